@@ -1,0 +1,29 @@
+"""The one base error of the product."""
+
+from __future__ import annotations
+
+
+class Refusal(Exception):
+    """A request that cannot be met. The message names the bad value and the next step.
+
+    `code` is stable, for programs. `details` become extra keys of a JSON reply.
+    """
+
+    def __init__(self, code: str, message: str, **details: object) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+        self.details = details
+
+    def __str__(self) -> str:
+        return self.message
+
+    def reply(self) -> dict[str, object]:
+        return {"ok": False, "error": {"code": self.code, "message": self.message}, **self.details}
+
+
+def describe_os_error(error: OSError) -> Refusal:
+    """Word a full disk, a missing file or a read-only folder for the person who can mend it."""
+    cause = error.strerror or str(error)
+    where = f"{error.filename}: " if error.filename else ""
+    return Refusal("io_error", f"{where}{cause}. Check the path, its permissions and the free space.")
