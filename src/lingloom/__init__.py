@@ -1,0 +1,31 @@
+"""Teams of AI agents whose work survives a crash."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from lingbase import __version__
+from lingbase.errors import Refusal
+
+if TYPE_CHECKING:
+    from lingloom.errors import TurnFailed
+    from lingloom.loom import Loom
+    from lingloom.records import Event, Step, Turn
+    from lingloom.settings import Settings
+
+__all__ = ["Event", "Loom", "Refusal", "Settings", "Step", "Turn", "TurnFailed", "__version__"]
+
+_HOMES = {
+    "Event": "records",
+    "Loom": "loom",
+    "Settings": "settings",
+    "Step": "records",
+    "Turn": "records",
+    "TurnFailed": "errors",
+}
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that `lingloom --help` does not pay for the database layer.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lingloom' has no attribute {name!r}")
+    return getattr(import_module(f"lingloom.{_HOMES[name]}"), name)

@@ -1,0 +1,64 @@
+"""Refusals, sorted by who must act. Interfaces map the class to an exit code or HTTP status."""
+
+from collections.abc import Iterable, Sequence
+
+from lingbase.errors import Refusal
+from lingbase.names import suggest
+from lingloom.records import Issue, Problem, Turn
+
+
+class NotFound(Refusal):
+    def __init__(self, kind: str, name: object, known: Iterable[str] = (), advice: str = "") -> None:
+        hint = suggest(str(name), known) or (f" {advice}" if advice else "")
+        super().__init__(f"{kind}_not_found", f"There is no {kind} {str(name)[:200]!r}.{hint}")
+
+
+class Conflict(Refusal):
+    """The request is sound, but the present state forbids it."""
+
+
+class Forbidden(Refusal):
+    """The caller may not do this."""
+
+
+class OverLimit(Refusal):
+    """Too much was asked. The same request can succeed after `retry_after` seconds."""
+
+    def __init__(self, code: str, message: str, *, retry_after: int) -> None:
+        super().__init__(code, message)
+        self.retry_after = retry_after
+
+
+class Unavailable(Refusal):
+    """The database cannot be used just now, or this process is shutting down."""
+
+
+class Invalid(Refusal):
+    """A definition breaks rules. All of them are listed."""
+
+    def __init__(self, subject: str, issues: Sequence[Issue]) -> None:
+        lines = "".join(f"\n  {issue.path or 'top level'}: {issue.message}" for issue in issues)
+        super().__init__("invalid", f"{subject} is not valid:{lines}", issues=[i._asdict() for i in issues])
+        self.issues = issues
+
+
+class ProviderError(Refusal):
+    """A model call failed. `transient` says that the same call may work later."""
+
+    def __init__(
+        self, code: str, message: str, *, transient: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(code, message)
+        self.transient = transient
+        self.retry_after = retry_after
+
+
+class TurnFailed(Refusal):
+    """The turn is stored with its steps, and can be resumed."""
+
+    def __init__(self, turn: Turn) -> None:
+        problem = turn.error or Problem("turn_failed", "The turn failed.")
+        details = turn.to_json()
+        del details["error"]
+        super().__init__(problem.code, problem.message, **details)
+        self.turn = turn

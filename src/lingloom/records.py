@@ -1,0 +1,217 @@
+"""What happened: conversations, turns, steps and the events of a running turn."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+def now_ms() -> int:
+    """Times are stored as milliseconds since 1970, which both databases treat alike."""
+    return time.time_ns() // 1_000_000
+
+
+def to_datetime(ms: int) -> datetime:
+    return datetime.fromtimestamp(ms / 1000, UTC)
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    DONE = "done"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+    @property
+    def is_active(self) -> bool:
+        """Whether the turn will move on without anyone's help."""
+        return self in (Status.QUEUED, Status.RUNNING)
+
+
+class Usage(NamedTuple):
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class Problem(NamedTuple):
+    """Why a turn failed."""
+
+    code: str
+    message: str
+
+
+class Issue(NamedTuple):
+    """One broken rule in a definition. `path` is dotted, such as `nodes.2.role`."""
+
+    path: str
+    code: str
+    message: str
+
+
+class Exchange(NamedTuple):
+    """An earlier turn, as agents see it."""
+
+    turn: int
+    message: str
+    answer: str
+    tokens: int
+
+
+class StepKey(NamedTuple):
+    round: int
+    node: str
+    attempt: int = 0
+
+
+StepKind = Literal["reply", "decision", "person"]
+
+
+class Step(NamedTuple):
+    """A recorded model reply, routing decision or answer from a person."""
+
+    key: StepKey
+    kind: StepKind
+    text: str
+    data: Mapping[str, Any]
+    """What was read from or said about the reply: routing, bids, suggestions, `estimated` usage."""
+    reasoning: str = ""
+    usage: Usage = Usage()
+    cost: float = 0
+    started_ms: int = 0
+    duration_ms: int = 0
+    elapsed_ms: int = 0
+    """The turn's running time when this step ended."""
+
+    @property
+    def node(self) -> str:
+        return self.key.node
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "round": self.key.round,
+            "node": self.key.node,
+            "try": self.key.attempt,
+            "kind": self.kind,
+            "text": self.text,
+            "reasoning": self.reasoning,
+            "data": dict(self.data),
+            "usage": self.usage._asdict(),
+            "cost": self.cost,
+            "started_at": to_datetime(self.started_ms).isoformat(),
+            "duration_ms": self.duration_ms,
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Turn:
+    """One message with its answer."""
+
+    id: int
+    """Unique in the database, where `turn` counts within the conversation."""
+    conversation: str
+    turn: int
+    team: str
+    revision: int
+    input: str
+    status: Status
+    created_at: datetime
+    text: str = ""
+    """The answer, or the question of a waiting turn."""
+    limit: str | None = None
+    error: Problem | None = None
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def usage(self) -> Usage:
+        usages = [step.usage for step in self.steps]
+        return Usage(
+            sum(usage.input_tokens for usage in usages), sum(usage.output_tokens for usage in usages)
+        )
+
+    @property
+    def suggestions(self) -> list[str]:
+        """Follow-up questions that came with the last reply."""
+        return list(self.steps[-1].data.get("suggestions", ())) if self.steps else []
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "conversation": self.conversation,
+            "turn": self.turn,
+            "team": self.team,
+            "revision": self.revision,
+            "input": self.input,
+            "status": self.status.value,
+            "text": self.text,
+            "limit": self.limit,
+            "error": self.error._asdict() if self.error else None,
+            "usage": self.usage._asdict(),
+            "cost": sum(step.cost for step in self.steps),
+            "created_at": self.created_at.isoformat(),
+            "steps": [step.to_json() for step in self.steps],
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conversation:
+    id: str
+    user: str
+    team: str
+    revision: int
+    revision_id: int
+    title: str
+    source: str
+    """The interface that began it. Sources in `HIDDEN_SOURCES` stay out of chat history."""
+    turns: int
+    created_at: datetime
+    updated_at: datetime
+
+
+HIDDEN_SOURCES = ("api", "trial", "roundtable", "task")
+
+EventKind = Literal["accepted", "queued", "step_start", "progress", "reasoning", "step_end", "answer", "end"]
+
+
+class Event(NamedTuple):
+    """News of a turn.
+
+    | kind | has | meaning |
+    |---|---|---|
+    | `accepted` | `turn` | The message is stored. Always first |
+    | `queued` | `text` | It waits, and why |
+    | `step_start` | `key` | An agent starts. Sent again when its call is retried: drop what it had said |
+    | `progress`, `reasoning` | `key`, `text` | More of that agent's reply or reasoning |
+    | `step_end` | `key`, `step` | A step is recorded. It may come without a start |
+    | `answer` | `text` | More of the answer. Joined, these equal the text of a turn that ends `done` |
+    | `end` | `turn` | The turn is done, waiting, failed or stopped. Always last |
+    """
+
+    kind: EventKind
+    text: str = ""
+    key: StepKey | None = None
+    step: Step | None = None
+    turn: Turn | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Caller:
+    """A user who acts through the network. Where none is given, the operator acts, as `admin`."""
+
+    user: str
+    is_admin: bool = False
+    group: str | None = None
+    key_id: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[T]):
+    items: list[T] = field(default_factory=list)
+    total: int = 0
