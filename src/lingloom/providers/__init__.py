@@ -1,0 +1,3 @@
+"""How models are reached. The engine talks to `gateway.Gateway`; each other kind of service is one module."""
+
+TRIAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -1,0 +1,146 @@
+"""The engine's one door to every model: caps, retries and clear errors, whatever the wire format."""
+
+import asyncio
+import random
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from lingloom.providers import failures
+from lingloom.providers.base import Call, Endpoint, Listener, Reply
+from lingloom.providers.failures import Failure
+from lingloom.providers.provider import Provider
+from lingloom.providers.reply import ReplyWriter
+from lingloom.providers.slots import Gate, Slot
+from lingloom.specs import AgentSpec
+
+if TYPE_CHECKING:
+    from lingloom.providers.http import Http
+
+T = TypeVar("T")
+
+# A connection's kind, and the module whose `create(resources)` makes its provider on first use.
+PROVIDERS = {
+    "coze": "lingloom.providers.coze",
+    "local": "lingloom.providers.local",
+    "openai": "lingloom.providers.openai",
+}
+
+FIRST_PAUSE_SECONDS = 0.5
+MAX_PAUSE_SECONDS = 15
+MAX_RETRY_AFTER_SECONDS = 60
+MODELS_SECONDS = 15
+
+
+class Resources:
+    """What providers share."""
+
+    def __init__(self, models_dir: Path) -> None:
+        self.models_dir = models_dir
+
+    @cached_property
+    def http(self) -> "Http":
+        from lingloom.providers.http import Http
+
+        return Http()
+
+    async def close(self) -> None:
+        if http := vars(self).get("http"):
+            await http.close()
+
+
+class Gateway:
+    """Serves one event loop. `providers` replaces the built-in provider of each kind that it names."""
+
+    def __init__(self, models_dir: Path, providers: Mapping[str, Provider] | None = None) -> None:
+        self._resources = Resources(models_dir)
+        self._providers = dict(providers or {})
+        self._gates: defaultdict[str, Gate] = defaultdict(Gate)
+
+    def slot(self, endpoint: Endpoint, on_wait: Callable[[], None]) -> AbstractAsyncContextManager[None]:
+        """A place among the connection's calls at once. `on_wait` is called if there is none yet."""
+        gate = self._gates[endpoint.name]
+        capacity = self._provider(endpoint).capacity(endpoint)
+        if capacity != gate.capacity:
+            gate.resize(capacity)
+        return Slot(gate, on_wait)
+
+    async def prepare(self, endpoint: Endpoint, agent: AgentSpec) -> None:
+        """Download and load a local model, so that the wait is not counted against a turn."""
+        if endpoint.spec.enabled:
+            await _explained(self._provider(endpoint).prepare(endpoint, agent), endpoint)
+
+    async def complete(self, call: Call, listener: Listener) -> Reply:
+        """Get one whole reply, or raise `ProviderError`."""
+        endpoint = call.endpoint
+        if not endpoint.spec.enabled:
+            raise Failure(failures.DISABLED).explain(endpoint)
+        _check_expiry(endpoint)
+        provider = self._provider(endpoint)
+        retries = 0
+        while True:
+            reply = ReplyWriter(listener)
+            try:
+                await provider.complete(call, reply)
+                return reply.finish()
+            except Failure as failure:
+                failure.trace_id = failure.trace_id or reply.trace_id
+                error = failure.explain(endpoint)
+            # Raised out here, the error has no link to the failure, whose text may hold the token.
+            if (
+                not error.transient
+                or not reply.can_repeat
+                or retries >= endpoint.spec.max_retries
+                or (call.is_answer and reply.has_text)
+                or (error.retry_after or 0) > MAX_RETRY_AFTER_SECONDS
+            ):
+                raise error
+            listener.on_retry()
+            await asyncio.sleep(_pause(retries, error.retry_after))
+            retries += 1
+
+    async def models(self, endpoint: Endpoint) -> list[str]:
+        """The service's models. This tests the address and token, also of a connection not yet enabled."""
+        _check_expiry(endpoint)
+        try:
+            async with asyncio.timeout(MODELS_SECONDS):
+                return await _explained(self._provider(endpoint).models(endpoint), endpoint)
+        except TimeoutError:
+            raise Failure(failures.UNREACHABLE, f"no answer in {MODELS_SECONDS} s").explain(
+                endpoint
+            ) from None
+
+    async def close(self) -> None:
+        for provider in list(self._providers.values()):
+            await provider.close()
+        await self._resources.close()
+
+    def _provider(self, endpoint: Endpoint) -> Provider:
+        kind = endpoint.spec.kind
+        if kind not in self._providers:
+            self._providers[kind] = import_module(PROVIDERS[kind]).create(self._resources)
+        return self._providers[kind]
+
+
+async def _explained(work: Awaitable[T], endpoint: Endpoint) -> T:
+    try:
+        return await work
+    except Failure as failure:
+        error = failure.explain(endpoint)
+    raise error
+
+
+def _check_expiry(endpoint: Endpoint) -> None:
+    expiry = endpoint.spec.token_expires_at
+    if expiry and expiry.timestamp() <= time.time():
+        raise Failure(failures.EXPIRED, f"since {expiry:%Y-%m-%d %H:%M %Z}").explain(endpoint)
+
+
+def _pause(retries: int, retry_after: float | None) -> float:
+    pause = min(FIRST_PAUSE_SECONDS * 2.0**retries, MAX_PAUSE_SECONDS) if retry_after is None else retry_after
+    return pause * random.uniform(1, 1.25)  # so that calls which failed together do not return together

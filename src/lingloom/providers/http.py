@@ -1,0 +1,250 @@
+"""The HTTP client that all providers share. Whatever goes wrong on the wire leaves here as a `Failure`."""
+
+import asyncio
+import json
+import math
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, NamedTuple
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from multidict import CIMultiDict
+from pydantic_core import from_json, to_json
+from yarl import URL
+
+from lingbase import __version__
+from lingbase.limits import MAX_RECORD_BYTES
+from lingloom.providers import failures
+from lingloom.providers.base import Endpoint
+from lingloom.providers.failures import Cause, Failure
+from lingloom.providers.sse import Event, EventParser
+
+CONNECT_SECONDS = 10
+DRAIN_SECONDS = 0.1
+
+_TRACE_HEADERS = ("x-tt-logid", "x-request-id", "x-ds-trace-id", "apim-request-id", "request-id", "cf-ray")
+_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_CAUSES = {
+    401: failures.BAD_TOKEN,
+    402: failures.NO_CREDIT,
+    403: failures.FORBIDDEN,
+    404: failures.NOT_FOUND,
+    413: failures.TOO_LONG,
+    429: failures.RATE_LIMITED,
+    501: failures.REJECTED,
+    **dict.fromkeys((408, 409, 425), failures.SERVICE_FAULT),
+}
+
+
+def cause_of(status: int) -> Cause:
+    by_class = {3: failures.REDIRECTED, 5: failures.SERVICE_FAULT}
+    return _CAUSES.get(status) or by_class.get(status // 100, failures.REJECTED)
+
+
+def decode(data: bytes) -> Any:
+    try:
+        return from_json(data)
+    except ValueError:
+        pass
+    try:
+        return json.loads(data)  # slower, but it accepts half a surrogate pair
+    except (ValueError, RecursionError):
+        raise Failure(failures.GARBLED, f"not JSON: {data.decode(errors='replace')}") from None
+
+
+class Route(NamedTuple):
+    """All that can be worked out once for requests to one path of a connection."""
+
+    endpoint: Endpoint
+    url: URL
+    headers: CIMultiDict[str]
+    proxy: str | None
+    timeout: aiohttp.ClientTimeout
+
+
+class Response:
+    """An open response. Leaving its `with` block before the end of the body hangs up."""
+
+    def __init__(self, response: aiohttp.ClientResponse, route: Route) -> None:
+        self._response = response
+        self._route = route
+        self._parser = EventParser()
+        self._first = b""
+        self._has_ended = False
+        self.status = response.status
+
+    def __enter__(self) -> "Response":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._response.close()  # a connection that was read to its end is back in the pool already
+
+    @property
+    def trace_id(self) -> str:
+        headers = self._response.headers
+        for name in _TRACE_HEADERS:
+            if name in headers:
+                return headers[name]
+        return ""
+
+    async def is_stream(self) -> bool:
+        """Whether events follow. The first bytes decide, since services and proxies mislabel both ways."""
+        if self.status >= 300:
+            return False
+        while (chunk := await self._read()).isspace():  # some keep a slow call alive with blank lines
+            pass
+        self._first = chunk
+        return not chunk.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[", b"<"))
+
+    async def events(self) -> list[Event]:
+        """The next events, as many as have arrived. Empty at the end of the body."""
+        while not self._has_ended:
+            chunk = await self._read()
+            self._has_ended = not chunk
+            if events := self._parser.feed(chunk):
+                return events
+        return []
+
+    async def body(self) -> bytes:
+        body = bytearray()
+        while chunk := await self._read():
+            body += chunk
+            if len(body) > MAX_RECORD_BYTES:
+                raise Failure(failures.TOO_LARGE)
+        return bytes(body)
+
+    async def drain(self) -> None:
+        """Give the body a moment to end after its last event, so that the connection can be used again."""
+        if not self._response.content.is_eof():
+            with suppress(*_NETWORK_ERRORS):
+                async with asyncio.timeout(DRAIN_SECONDS):
+                    await self._response.content.wait_eof()
+
+    def failure(self, cause: Cause, detail: str, status: int = 0) -> Failure:
+        if cause is failures.REDIRECTED:
+            detail = f"to {self._response.headers.get('location', 'nowhere')}"
+        if self.status >= 300:
+            detail = f"HTTP {self.status}: {detail}".rstrip(": ")
+        return Failure(
+            cause, detail, status or self.status, _retry_after(self._response.headers), self.trace_id
+        )
+
+    async def _read(self) -> bytes:
+        if self._first:
+            chunk, self._first = self._first, b""
+            return chunk
+        try:
+            return await self._response.content.readany()
+        except TimeoutError:
+            raise _silence(self._route) from None
+        except _NETWORK_ERRORS:
+            raise Failure(failures.CUT_OFF, "the connection was lost") from None
+
+
+class Http:
+    """One pool of connections. `socket` sends every request to that Unix socket."""
+
+    def __init__(self, socket: str | None = None) -> None:
+        self._socket = socket
+        self._session: aiohttp.ClientSession | None = None
+        self._routes: dict[tuple[str, str], Route] = {}
+
+    async def send(
+        self, endpoint: Endpoint, path: str, body: object = None, query: Mapping[str, str] | None = None
+    ) -> Response:
+        """POST `body` as JSON, or GET if there is none. Returns once the headers have come."""
+        route = self._routes.get((endpoint.name, path))
+        if route is None or (route.endpoint is not endpoint and route.endpoint != endpoint):
+            route = self._routes[endpoint.name, path] = _plan_route(endpoint, path)
+        session = self._session or self._open()
+        try:
+            # aiohttp's own clock starts only once the request is sent, which a stuck service can prevent.
+            async with asyncio.timeout(endpoint.spec.timeout_seconds):
+                response = await session.request(
+                    "GET" if body is None else "POST",
+                    route.url,
+                    params=query,
+                    data=None if body is None else to_json(body),
+                    headers=route.headers,
+                    proxy=route.proxy,
+                    timeout=route.timeout,
+                    allow_redirects=False,
+                )
+        except _NETWORK_ERRORS as error:
+            raise _describe(error, route) from None
+        return Response(response, route)
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+    def _open(self) -> aiohttp.ClientSession:
+        # The gateway caps calls for each connection, so the pool needs no cap of its own.
+        pool = aiohttp.UnixConnector(self._socket, limit=0) if self._socket else aiohttp.TCPConnector(limit=0)
+        self._session = aiohttp.ClientSession(connector=pool, cookie_jar=aiohttp.DummyCookieJar())
+        return self._session
+
+
+def _plan_route(endpoint: Endpoint, path: str) -> Route:
+    spec = endpoint.spec
+    headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": f"lingloom/{__version__}"})
+    headers.update(spec.headers)
+    if token := (endpoint.token or "").strip():
+        if not (token.isascii() and token.isprintable()):
+            raise Failure(failures.UNSENDABLE_TOKEN)
+        headers[spec.token_header or "Authorization"] = token if spec.token_header else f"Bearer {token}"
+    try:
+        url = URL(spec.url + path)
+    except ValueError as error:
+        raise Failure(failures.UNREACHABLE._replace(transient=False), str(error)) from None
+    timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=spec.timeout_seconds)
+    return Route(endpoint, url, headers, _proxy_for(url), timeout)
+
+
+def _proxy_for(url: URL) -> str | None:
+    if url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    proxy = getproxies().get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+def _describe(error: Exception, route: Route) -> Failure:
+    """aiohttp's own words are left out where they could quote a proxy's password."""
+    where = route.endpoint.spec.url + (" through the proxy" if route.proxy else "")
+    match error:
+        case aiohttp.ClientSSLError():
+            return Failure(failures.UNTRUSTED, str(error))
+        case aiohttp.ClientConnectorError(os_error=reason):
+            words = os.strerror(reason.errno) if reason.errno and reason.errno > 0 else reason.strerror
+            return Failure(failures.UNREACHABLE, f"{where}: {words or 'no connection'}")
+        case aiohttp.ConnectionTimeoutError():
+            return Failure(failures.UNREACHABLE, f"{where}: no connection in {CONNECT_SECONDS} s")
+        case aiohttp.ClientHttpProxyError():
+            return Failure(failures.UNREACHABLE, f"{where}: HTTP {error.status}")
+        case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
+            return Failure(failures.UNREACHABLE._replace(transient=False), f"{where}: not a usable address")
+        case aiohttp.ClientResponseError():
+            return Failure(failures.GARBLED, f"{where} does not speak HTTP")
+        case TimeoutError():
+            return _silence(route)
+    return Failure(failures.CUT_OFF, f"{where} hung up")
+
+
+def _silence(route: Route) -> Failure:
+    return Failure(failures.SILENT, f"nothing came for {route.endpoint.spec.timeout_seconds:g} s")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds, from a count of them, a date, or the milliseconds that OpenAI and Azure add."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if 0 <= (seconds := float(headers[name]) * unit) < math.inf:
+                return seconds
+    with suppress(KeyError, ValueError, OverflowError):
+        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

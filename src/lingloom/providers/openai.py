@@ -1,0 +1,121 @@
+"""OpenAI's chat completions, which DeepSeek, DashScope, Ollama, vLLM, llama.cpp and others also speak."""
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from lingloom.providers import failures
+from lingloom.providers.base import Call, Endpoint
+from lingloom.providers.failures import Failure
+from lingloom.providers.http import Http
+from lingloom.providers.openai_reply import read_reply, read_whole
+from lingloom.providers.provider import Provider
+from lingloom.providers.reply import ReplyWriter
+
+if TYPE_CHECKING:
+    from lingloom.providers.gateway import Resources
+
+MAX_REMEMBERED_MODELS = 1000
+
+# How a service's complaint names each field that a call can do without.
+_OPTIONAL_FIELDS = {
+    "response_format": r"response.?format|json.?schema|structured.output|grammar|guided",
+    "stream_options": r"stream.?options|include_usage",
+    "temperature": r"temperature",
+    "max_tokens": r"max_tokens",
+    "max_completion_tokens": r"max_completion_tokens",
+}
+_UNKNOWN_FIELD = re.compile(
+    r"unsupported|not supported|not support|unknown|unrecognized|unexpected|not (?:permitted|allowed)|extra",
+    re.IGNORECASE,
+)
+
+
+def create(resources: "Resources") -> Provider:
+    return OpenAIProvider(resources.http)
+
+
+class OpenAIProvider(Provider):
+    def __init__(self, http: Http) -> None:
+        self._http = http
+        self._refused: dict[tuple[object, ...], frozenset[str]] = {}
+
+    async def complete(self, call: Call, reply: ReplyWriter) -> None:
+        if call.agent.model is None:
+            raise Failure(failures.REJECTED, "its agents need a model, not a Coze bot or workflow")
+        # A service may refuse one temperature and take another.
+        key = (call.endpoint.spec.base_url, call.agent.model, call.agent.temperature)
+        refused = known = self._refused.get(key, frozenset())
+        while True:
+            body = request_body(call, refused)
+            try:
+                with await self._http.send(call.endpoint, "/chat/completions", body) as response:
+                    await read_reply(response, reply)
+                break
+            except Failure as failure:
+                blamed = set() if reply.has_text else _blame(failure, call, body)
+                if not blamed:
+                    raise
+                refused |= blamed
+        # Remembered only now: success without the fields is the proof that they were the cause.
+        if refused is not known:
+            if len(self._refused) >= MAX_REMEMBERED_MODELS:
+                self._refused.clear()
+            self._refused[key] = refused
+
+    async def models(self, endpoint: Endpoint) -> list[str]:
+        with await self._http.send(endpoint, "/models") as response:
+            listing = await read_whole(response)
+        try:
+            entries = listing if isinstance(listing, list) else listing["data"] or []
+            return sorted({str(entry["id"]) for entry in entries})
+        except (KeyError, TypeError):
+            raise response.failure(failures.GARBLED, "not a list of models") from None
+
+
+def request_body(call: Call, refused: frozenset[str] = frozenset()) -> dict[str, Any]:
+    agent = call.agent
+    extra = call.endpoint.spec.extra_body | agent.extra_body
+    body: dict[str, Any] = {"model": agent.model, "stream": True}
+    if extra.get("stream", True):
+        body["stream_options"] = {"include_usage": True}
+    if agent.temperature is not None:
+        body["temperature"] = agent.temperature
+    if (limit := call.max_output_tokens or agent.max_output_tokens) and "max_completion_tokens" not in extra:
+        # The older name goes first, because services that lack the newer one ignore it without a word.
+        body["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = limit
+    if call.schema is not None:
+        schema = {"name": "reply", "schema": dict(call.schema), "strict": _is_strict(call.schema)}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    for name in refused:
+        body.pop(name, None)
+    if extra:
+        body = {name: value for name, value in (body | extra).items() if value is not None}
+    body["messages"] = call.prompt.as_chat()
+    return body
+
+
+def _is_strict(schema: Mapping[str, Any]) -> bool:
+    """OpenAI enforces only a closed schema whose keys are all required, and refuses `strict` on others."""
+    is_closed = schema.get("additionalProperties") is False
+    return is_closed and set(schema.get("required", ())) == set(schema.get("properties", ()))
+
+
+def _blame(failure: Failure, call: Call, body: Mapping[str, Any]) -> set[str]:
+    """The optional fields to leave out of another try. What the admin put in `extra_body` always stays."""
+    if failure.cause not in (failures.REJECTED, failures.SERVICE_FAULT):
+        return set()
+    ours = body.keys() - call.endpoint.spec.extra_body.keys() - call.agent.extra_body.keys()
+    mentions = {
+        name: found.start()
+        for name, words in _OPTIONAL_FIELDS.items()
+        if name in ours and (found := re.search(words, failure.detail, re.IGNORECASE))
+    }
+    if mentions:
+        name = min(mentions, key=mentions.__getitem__)
+        # A limit that is merely too high is the admin's to mend: dropping it would lift the cap on spending.
+        is_bad_limit = name.startswith("max_") and not _UNKNOWN_FIELD.search(failure.detail)
+        return set() if is_bad_limit else {name}
+    if failure.cause is failures.REJECTED:
+        return set([name for name in ("response_format", "stream_options") if name in ours][:1])
+    return set()

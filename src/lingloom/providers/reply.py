@@ -1,0 +1,126 @@
+"""Turns the pieces that a service sends into a clean reply, passing them on as they come."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lingbase.limits import MAX_RECORD_BYTES
+from lingloom.providers import failures
+from lingloom.providers.base import Listener, Reply
+from lingloom.providers.failures import Failure
+from lingloom.records import Usage
+from lingloom.text import storable
+
+_OPEN, _CLOSE = "<think>", "</think>"
+_OPENING = re.compile(rf"\s*{_OPEN}")
+
+
+def token_count(reported: object) -> int:
+    """A count from a service, or 0 if it is nonsense that would upset a budget or a column."""
+    return int(reported) if isinstance(reported, int | float) and 0 < reported < 2**31 else 0
+
+
+class ReplyWriter:
+    """One attempt's reply. A provider calls `write` and `reason`, and sets the fields that apply.
+
+    `<think>` opens reasoning only before the text begins: later on, it is something the model talks about.
+    """
+
+    usage: Usage | None = None
+    truncated = False
+    state: Mapping[str, Any] | None = None
+    is_question = False
+    suggestions: Sequence[str] = ()
+    trace_id = ""
+    can_repeat = True
+    """False while the service may have done something that must not be done twice."""
+
+    _size = 0
+    _is_thinking = False
+    _held = ""
+    """What may be the start of a tag."""
+    _half_pair = ""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self._text)
+
+    def write(self, piece: str) -> None:
+        piece = self._admit(piece)
+        if not self._text:
+            piece = self._skip_to_text(piece)
+        if piece:
+            self._text.append(piece)
+            self._listener.on_text(piece)
+
+    def reason(self, piece: str) -> None:
+        self._add_reasoning(self._admit(piece))
+
+    def finish(self) -> Reply:
+        if self._held and not self._is_thinking:
+            self._text.append(self._held)
+            self._listener.on_text(self._held)
+        if not self._text:
+            raise Failure(failures.ALL_REASONING if self.truncated else failures.EMPTY)
+        return Reply(
+            "".join(self._text),
+            "".join(self._reasoning).rstrip(),
+            self.usage,
+            self.truncated,
+            self.state,
+            self.is_question,
+            self.suggestions,
+        )
+
+    def _admit(self, piece: str) -> str:
+        if piece.isascii():
+            self._size += len(piece)
+        else:
+            piece = self._join_pairs(piece)
+            self._size += len(piece.encode())
+        if self._size > MAX_RECORD_BYTES:
+            raise Failure(failures.TOO_LARGE)
+        return storable(piece)
+
+    def _join_pairs(self, piece: str) -> str:
+        """Services that count in UTF-16 can cut an emoji in two between chunks."""
+        piece, self._half_pair = self._half_pair + piece, ""
+        if "\ud800" <= piece[-1] <= "\udbff":
+            piece, self._half_pair = piece[:-1], piece[-1]
+        return piece.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+    def _skip_to_text(self, piece: str) -> str:
+        """Take white space and `<think>` blocks off the front, and return the text that follows."""
+        rest, self._held = self._held + piece, ""
+        at = 0
+        while True:
+            if self._is_thinking:
+                end = rest.find(_CLOSE, at)
+                if end < 0:
+                    self._think_up_to_tag(rest[at:])
+                    return ""
+                self._add_reasoning(rest[at:end])
+                at, self._is_thinking = end + len(_CLOSE), False
+            elif opening := _OPENING.match(rest, at):
+                at, self._is_thinking = opening.end(), True
+            else:
+                text = rest[at:].lstrip()
+                if not _OPEN.startswith(text):
+                    return text
+                self._held = text
+                return ""
+
+    def _think_up_to_tag(self, thought: str) -> None:
+        if (start := thought.rfind("<")) >= 0 and _CLOSE.startswith(thought[start:]):
+            thought, self._held = thought[:start], thought[start:]
+        self._add_reasoning(thought)
+
+    def _add_reasoning(self, piece: str) -> None:
+        if piece := piece if self._reasoning else piece.lstrip():
+            self._reasoning.append(piece)
+            self._listener.on_reasoning(piece)

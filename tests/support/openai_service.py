@@ -1,0 +1,122 @@
+"""A stand-in for an OpenAI-style service.
+
+    with OpenAIService(lambda request: f"You said {request.last}") as service:
+        ...  # service.url is the base_url; service.requests lists the calls
+
+A script returns one of:
+
+    "text"                                      the reply
+    ["Hel", hold, 0.05, "lo"]                   pieces, with a `Hold` or a pause in seconds between them
+    Answer("ok", reasoning="hm", usage=(7, 2))  the same, with more to say
+    error(429, "Slow down", headers={...})      an HTTP error
+    Raw(chunk("a"), b"data: ...", cut=True)     exactly these chunks and bytes
+"""
+
+from tests.support.loopback import Hold, LoopbackService, Raw, Request, json_reply
+
+__all__ = ["DONE", "Answer", "Hold", "OpenAIService", "Raw", "chunk", "error", "json_reply", "usage_chunk"]
+
+DONE = b"data: [DONE]\n\n"
+_HEAD = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "stand-in"}
+
+
+class ChatRequest(Request):
+    @property
+    def model(self):
+        return self.body["model"]
+
+    @property
+    def messages(self):
+        return self.body["messages"]
+
+    @property
+    def system(self):
+        return "".join(message["content"] for message in self.messages if message["role"] == "system")
+
+    @property
+    def last(self):
+        return self.messages[-1]["content"]
+
+
+class Answer:
+    """`usage` is (input, output), or None to report nothing. Left out, it is a token for four characters."""
+
+    def __init__(self, *parts, reasoning="", usage=(), finish_reason="stop"):
+        self.parts = parts
+        self.reasoning = reasoning
+        self.usage = usage
+        self.finish_reason = finish_reason
+        self.text = "".join(part for part in parts if isinstance(part, str))
+
+
+def chunk(content=None, *, finish_reason=None, **delta):
+    if content is not None:
+        delta["content"] = content
+    return {**_HEAD, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+
+
+def usage_chunk(input_tokens, output_tokens):
+    total = input_tokens + output_tokens
+    usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens, "total_tokens": total}
+    return {**_HEAD, "choices": [], "usage": usage}
+
+
+def error(status, message, *, headers=None, **fields):
+    return json_reply({"error": {"message": message, **fields}}, status, headers)
+
+
+class OpenAIService(LoopbackService):
+    """With `token`, any other is refused. `record=False` keeps no requests, for long benchmarks."""
+
+    base_path = "/v1"
+
+    def __init__(self, script=lambda request: "ok", *, models=("stand-in",), **options):
+        super().__init__(script, **options)
+        self.models = models
+
+    def make_request(self, *fields):
+        return ChatRequest(*fields)
+
+    async def respond(self, request):
+        given = request.headers.get("authorization", "").removeprefix("Bearer ")
+        if self.token and given != self.token:
+            # Real services quote the key too, which is how tokens end up in logs.
+            return error(401, f"Incorrect API key provided: {given}", code="invalid_api_key")
+        if (request.method, request.path) == ("GET", "/v1/models"):
+            models = [
+                {"id": name, "object": "model", "created": 1, "owned_by": "test"} for name in self.models
+            ]
+            return json_reply({"object": "list", "data": models})
+        if (request.method, request.path) != ("POST", "/v1/chat/completions"):
+            return error(404, f"Unknown path {request.path}")
+        reply = await self.run_script(request)
+        if isinstance(reply, Raw):
+            return reply
+        if not isinstance(reply, Answer):
+            reply = Answer(reply) if isinstance(reply, str) else Answer(*reply)
+        return _streamed(request, reply) if request.body.get("stream") else _whole(request, reply)
+
+
+def _usage(request, answer):
+    asked = sum(len(message["content"]) for message in request.messages)
+    return usage_chunk(*(answer.usage or (asked // 4 + 1, len(answer.text) // 4 + 1)))
+
+
+def _streamed(request, answer):
+    parts = [chunk("", role="assistant")]
+    if answer.reasoning:
+        parts.append(chunk(reasoning_content=answer.reasoning))
+    parts += (chunk(part) if isinstance(part, str) else part for part in answer.parts)
+    parts.append(chunk(finish_reason=answer.finish_reason))
+    if answer.usage is not None and request.body.get("stream_options", {}).get("include_usage"):
+        parts.append(_usage(request, answer))
+    return Raw(*parts, DONE)
+
+
+def _whole(request, answer):
+    message = {"role": "assistant", "content": answer.text, "reasoning_content": answer.reasoning or None}
+    choice = {"index": 0, "message": message, "finish_reason": answer.finish_reason}
+    usage = None if answer.usage is None else _usage(request, answer)["usage"]
+    reply = json_reply({**_HEAD, "object": "chat.completion", "choices": [choice], "usage": usage})
+    reply.parts = (*(part for part in answer.parts if not isinstance(part, str)), *reply.parts)
+    return reply
