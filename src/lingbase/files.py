@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 from contextlib import suppress
@@ -75,17 +76,22 @@ def create_file(path: StrPath, data: bytes, *, sync: bool = True, mode: int = 0o
     return True
 
 
+def write_new_file(path: StrPath, data: bytes, *, sync: bool = True, mode: int = 0o666) -> None:
+    """Write a file that nobody reads yet, as in a folder that is about to be renamed into place."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | O_BINARY, mode)
+    try:
+        write_all(descriptor, data)
+        if sync:
+            sync_file(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def _write_temp(path: StrPath, data: bytes, sync: bool, mode: int) -> str:
     folder, name = os.path.split(path)
-    temp = os.path.join(folder, f".{name[:100]}.{os.urandom(6).hex()}{TEMP_SUFFIX}")
+    temp = os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}{TEMP_SUFFIX}")
     try:
-        descriptor = os.open(temp, os.O_WRONLY | os.O_CREAT | os.O_EXCL | O_BINARY, mode)
-        try:
-            write_all(descriptor, data)
-            if sync:
-                sync_file(descriptor)
-        finally:
-            os.close(descriptor)
+        write_new_file(temp, data, sync=sync, mode=mode)
     except OSError as error:
         with suppress(OSError):
             os.unlink(temp)
@@ -97,13 +103,22 @@ def _write_temp(path: StrPath, data: bytes, sync: bool, mode: int) -> str:
 def read_text(path: StrPath) -> str:
     """Read a UTF-8 file of at most 16 MB, with or without a BOM."""
     with open(path, "rb", buffering=0) as file:
-        if os.fstat(file.fileno()).st_size > MAX_RECORD_BYTES:
+        size = os.fstat(file.fileno()).st_size
+        if size > MAX_RECORD_BYTES:
             raise too_large(os.fspath(path))
-        data = file.readall()
+        # A pipe states no size, and may never end.
+        data = file.readall() if size else io.BufferedReader(file).read(MAX_RECORD_BYTES + 1)
+    return decode_text(data, os.fspath(path))
+
+
+def decode_text(data: bytes, source: str) -> str:
+    """Decode at most 16 MB of UTF-8, with or without a BOM. `source` names it in a refusal."""
+    if len(data) > MAX_RECORD_BYTES:
+        raise too_large(source)
     try:
-        return data.decode("utf-8-sig")
+        return data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        message = f"{os.fspath(path)} is not UTF-8 text (byte {error.start}). Save it as UTF-8."
+        message = f"{source} is not UTF-8 text (byte {error.start}). Save it as UTF-8."
         raise Refusal("not_utf8", message) from None
 
 

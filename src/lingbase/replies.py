@@ -6,6 +6,7 @@ import argparse
 import io
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 
@@ -15,8 +16,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if code not in b"\n\t"}
-_CONTROLS |= {code: f"\\u{code:04x}" for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A))}
+# Control characters but for tab and newline, and the marks that reorder text.
+_STEERING = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 class UsageError(Refusal):
@@ -35,7 +36,12 @@ class Parser(argparse.ArgumentParser):
 
 def printable(text: str) -> str:
     """Spell out the characters that would steer a terminal."""
-    return text.replace("\r\n", "\n").translate(_CONTROLS)
+    return re.sub(_STEERING, _spell_out, text.replace("\r\n", "\n"))
+
+
+def _spell_out(found: re.Match[str]) -> str:
+    code = ord(found[0])
+    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
 
 
 def print_text(text: str) -> None:
@@ -44,8 +50,14 @@ def print_text(text: str) -> None:
 
 def print_json(reply: Mapping[str, object]) -> None:
     """Print a reply. `ok` is true unless the reply says otherwise."""
+    print(json_text({"ok": True, **reply}))
+
+
+def json_text(value: object) -> str:
+    """JSON that standard output can carry and that cannot steer a terminal."""
     is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
-    print(json.dumps({"ok": True, **reply}, ensure_ascii=not is_utf8))
+    text = json.dumps(value, ensure_ascii=not is_utf8)
+    return text if text.isprintable() else re.sub(_STEERING, lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def warn(text: str) -> None:
@@ -61,9 +73,8 @@ def run_command(command: Callable[[], int | None], *, as_json: bool) -> int:
         code = command() or 0
         sys.stdout.flush()
         return code
-    except BrokenPipeError:
-        # The reader left, as `head` does. Keep the flush at exit from failing too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader left, as `head` does
+        _drop_output()
         return 141
     except KeyboardInterrupt:
         refusal, code = Refusal("interrupted", "Interrupted."), 130
@@ -71,8 +82,18 @@ def run_command(command: Callable[[], int | None], *, as_json: bool) -> int:
         refusal, code = describe_os_error(error), 1
     except Refusal as error:
         refusal, code = error, 2 if isinstance(error, UsageError) else 1
-    if as_json:
-        print_json(refusal.reply())
-    else:
+    try:
+        if as_json:
+            print_json(refusal.reply())
+        sys.stdout.flush()
+    except OSError:  # standard output itself is what failed
+        _drop_output()
+        as_json = False
+    if not as_json:
         print(printable(f"error: {refusal.message}"), file=sys.stderr)
     return code
+
+
+def _drop_output() -> None:
+    """Keep the flush at exit from failing too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,142 @@
+"""The SQLite cache behind lists, inboxes and search. Deleted or corrupt, it is rebuilt from the files."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from lingbase.errors import Refusal
+from lingbase.locks import FileLock
+from lingmessage import indexer
+from lingmessage.store import Store
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    Answer = TypeVar("Answer")
+
+CACHE_FOLDER = ".cache"
+# Another schema takes another name, so that two versions can share a mailbox.
+CACHE_FILE = "index-1.db"
+LOCK_SECONDS = 60
+SCHEMA = """
+BEGIN;
+CREATE TABLE folders (thread_id TEXT PRIMARY KEY, stamp INTEGER) WITHOUT ROWID;
+CREATE TABLE threads (
+    id INTEGER PRIMARY KEY, thread_id TEXT UNIQUE, channel TEXT, status TEXT, created_at TEXT,
+    updated_at TEXT, message_count INTEGER, entry BLOB
+);
+CREATE INDEX threads_by_age ON threads (created_at, thread_id, channel, status);
+CREATE INDEX threads_by_activity ON threads (updated_at, thread_id, channel, status);
+CREATE TABLE states (thread_id TEXT PRIMARY KEY, state TEXT);
+CREATE TABLE participants (id INTEGER PRIMARY KEY, thread_id TEXT, name TEXT, UNIQUE (thread_id, name));
+CREATE INDEX participants_by_name ON participants (name, thread_id);
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY, thread_id TEXT, file TEXT, stamp INTEGER, message_id TEXT, timestamp TEXT,
+    author TEXT, recipient TEXT, UNIQUE (thread_id, file)
+);
+CREATE INDEX messages_by_id ON messages (message_id);
+CREATE TABLE exported (stamp INTEGER);
+
+-- How far each view (the search index, a member's inbox) has followed `messages` and `participants`.
+CREATE TABLE views (name TEXT PRIMARY KEY, message INTEGER, participant INTEGER, position INTEGER, tail BLOB);
+CREATE TABLE receipts (member TEXT, message_id TEXT, PRIMARY KEY (member, message_id)) WITHOUT ROWID;
+CREATE TABLE unread (
+    member TEXT, timestamp TEXT, message_id TEXT, message INTEGER,
+    PRIMARY KEY (member, timestamp, message_id, message)
+) WITHOUT ROWID;
+PRAGMA user_version = 1;
+COMMIT;
+"""
+# What a damaged database can raise, in SQLite or when its values are used.
+DAMAGE = (sqlite3.DatabaseError, ValueError, TypeError, LookupError, AttributeError)
+
+
+def query(
+    store: Store,
+    ask: Callable[[sqlite3.Connection], Answer],
+    *,
+    only: Mapping[str, Sequence[str] | None] | None = None,
+) -> Answer:
+    """Bring the cache up to date and ask it.
+
+    `only` limits the refresh to some threads: to the named files of each, or with None to all its files.
+    """
+    stamps = indexer.sweep(store) if only is None else {}
+
+    def answer(database: sqlite3.Connection) -> Answer:
+        with closing(database), database:
+            if not database.execute("PRAGMA user_version").fetchone()[0]:
+                database.executescript(SCHEMA)
+            database.execute("BEGIN")
+            for thread_id, files in (indexer.stale(database, stamps) if only is None else only).items():
+                indexer.refresh(database, store, thread_id, files)
+            return ask(database)
+
+    folder = store.path(CACHE_FOLDER)
+    path, lock = os.path.join(folder, CACHE_FILE), FileLock(folder)
+    try:
+        if _take(store, lock):
+            for _ in range(2):
+                try:
+                    return answer(_connect(path))
+                except Refusal:
+                    raise
+                except DAMAGE as error:
+                    if _is_unwritable(error) or not _remove(path):
+                        break
+        with suppress(*DAMAGE):
+            return answer(_copy_to_memory(path))
+        return answer(sqlite3.connect(":memory:"))
+    finally:
+        lock.release()
+
+
+def discard(store: Store) -> None:
+    lock = FileLock(store.path(CACHE_FOLDER))
+    if _take(store, lock):
+        _remove(os.path.join(lock.path, CACHE_FILE))
+        lock.release()
+
+
+def _take(store: Store, lock: FileLock) -> bool:
+    """One process uses the cache at a time, so that a damaged one can be removed safely."""
+    try:
+        if not os.path.isdir(store.threads):
+            return False
+        os.makedirs(lock.path, 0o700, exist_ok=True)
+        return lock.acquire(LOCK_SECONDS)
+    except OSError:
+        return False
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(path, isolation_level=None)
+
+
+def _copy_to_memory(path: str) -> sqlite3.Connection:
+    """A cache that cannot be written to still saves reading most of the files."""
+    with closing(sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True)) as saved:
+        saved.execute("PRAGMA schema_version")  # `backup` would wait for ever on a locked database
+        memory = _connect(":memory:")
+        saved.backup(memory)
+    return memory
+
+
+def _is_unwritable(error: Exception) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY)
+
+
+def _remove(path: str) -> bool:
+    try:
+        for leftover in (f"{path}-journal", path):
+            with suppress(FileNotFoundError):
+                os.unlink(leftover)
+    except OSError:
+        return False
+    return True

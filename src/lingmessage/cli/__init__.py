@@ -1,0 +1,27 @@
+"""The `lingmessage` command: it parses, calls `Mailbox` and prints."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from lingbase.replies import run_command
+from lingmessage.cli.parser import build_parser, parse
+
+__all__ = ["build_parser", "main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    as_json = "--json" in words[: words.index("--") if "--" in words else None]
+
+    def run() -> None:
+        args = parse(words)
+        if args.command is None:
+            build_parser().print_help()
+            return
+        from lingmessage.cli.commands import dispatch
+
+        dispatch(args, as_json=as_json)
+
+    return run_command(run, as_json=as_json)

@@ -1,0 +1,5 @@
+import sys
+
+from lingmessage.cli import main
+
+sys.exit(main())

@@ -1,0 +1,238 @@
+"""LingYi keeps each discussion in one JSON file. This converts both ways."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from lingbase.errors import Refusal
+from lingbase.files import StrPath, read_json
+from lingmessage import times
+from lingmessage.drafts import MAX_TITLE_CHARS, check_content
+from lingmessage.errors import MailError, as_mail_error
+from lingmessage.ids import derive_id
+from lingmessage.mailbox import Mailbox
+from lingmessage.members import canonical
+from lingmessage.store import explain
+from lingmessage.types import (
+    ALL,
+    IDENTITY_MAP,
+    Channel,
+    LingIdentity,
+    Message,
+    MessageType,
+    ThreadHeader,
+    ThreadStatus,
+    as_text,
+    create_message,
+    create_thread_header,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Raw = Mapping[str, Any]
+
+CHANNEL_OF_TAG = {channel.value: channel for channel in Channel} | {
+    "战略": Channel.ECOSYSTEM,
+    "生态": Channel.ECOSYSTEM,
+    "集成": Channel.INTEGRATION,
+    "基础设施": Channel.SHARED_INFRA,
+    "知识": Channel.KNOWLEDGE,
+    "优化": Channel.SELF_OPTIMIZE,
+    "身份": Channel.IDENTITY,
+}
+_STATUSES = {status.value: status for status in ThreadStatus}
+_YEAR_FIRST = r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?:[ T]+(\d\d?):(\d\d)(:\d\d)?)?"
+
+
+@dataclass(frozen=True, slots=True)
+class ImportResult:
+    discussions: int
+    """How many were given, empty ones included."""
+    thread_ids: list[str]
+    """The thread of each that has messages."""
+    changed: list[str]
+    """The threads that are new or gained messages."""
+    new_messages: int
+
+
+def _sender(raw: Raw) -> str:
+    name = as_text(raw.get("from_id")).strip()
+    return IDENTITY_MAP.get(canonical(name), name) or LingIdentity.LINGYI
+
+
+def _channel(discussion: Raw, first: Raw) -> Channel:
+    listed = (
+        tags if isinstance(tags, list) else [tags] for tags in (discussion.get("tags"), first.get("tags"))
+    )
+    known = (CHANNEL_OF_TAG.get(as_text(tag).strip().lower()) for tags in listed for tag in tags)
+    return next(filter(None, known), Channel.ECOSYSTEM)
+
+
+def _time(value: object) -> datetime | None:
+    """An ISO 8601 time, or another spelling that can mean only one thing."""
+    text = as_text(value).strip()
+    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
+        return datetime.fromtimestamp(float(text) / (1000 if text.isdigit() and len(text) > 10 else 1), UTC)
+    if found := re.fullmatch(_YEAR_FIRST, text):
+        year, month, day, hour, minute, seconds = found.groups("")
+        text = f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute:0>2}{seconds}"
+    return times.parse(text)
+
+
+def _timestamps(discussion: Raw, raws: list[Raw]) -> list[str]:
+    """Keep each time. One that is missing or repeated is put just after the last, which keeps the order."""
+    given = [_time(raw.get("timestamp")) for raw in raws]
+    start = _time(discussion.get("created_at")) or next(filter(None, given), datetime.now(UTC))
+    moments: list[datetime] = []
+    last_given = None
+    for moment in given:
+        follows = moments and (moment is None or moment == (last_given or start))
+        moments.append(moments[-1] + times.TICK if follows else moment or start)
+        last_given = moment or last_given
+    return [moment.isoformat() for moment in moments]
+
+
+def _origin(raw: Raw) -> tuple[str, ...]:
+    moment = as_text(raw.get("timestamp"))
+    return as_text(raw.get("id")), _sender(raw), moment, as_text(raw.get("content"))
+
+
+def _message(raw: Raw, header_topic: str, channel: Channel, *, opens: bool) -> Message:
+    sender = _sender(raw)
+    metadata = {"imported_from": "lingyi", "original_id": raw.get("id")}
+    if sender not in IDENTITY_MAP and raw.get("from_name"):
+        metadata["from_name"] = raw["from_name"]
+    if raw.get("timestamp") and not _time(raw["timestamp"]):
+        metadata["original_timestamp"] = raw["timestamp"]
+    subject = as_text(raw.get("topic")) or (header_topic if opens else f"Re: {header_topic}")
+    kind, body = MessageType.OPEN if opens else MessageType.REPLY, as_text(raw.get("content"))
+    return create_message(sender, ALL, kind, channel, subject[:MAX_TITLE_CHARS], body, metadata=metadata)
+
+
+def _convert(discussion: object) -> tuple[ThreadHeader, list[Message]] | None:
+    if not isinstance(discussion, Mapping) or not isinstance(raws := discussion.get("messages"), list | None):
+        raise MailError("invalid_discussion", "A discussion is an object with a 'messages' array.")
+    if not raws:
+        return None
+    for number, raw in enumerate(raws, 1):
+        if not isinstance(raw, Mapping) or not raw.keys() & {"content", "from_id"}:
+            raise MailError("invalid_discussion", f"Message {number} is not an object with 'content'.")
+    topic = (as_text(discussion.get("topic")) or as_text(raws[0].get("topic")) or "Untitled")[
+        :MAX_TITLE_CHARS
+    ]
+    thread_id = derive_id("lingyi", as_text(discussion.get("id")) or topic, *_origin(raws[0]))
+    channel, repeats = _channel(discussion, raws[0]), Counter[tuple[str, ...]]()
+    message_ids = []
+    for origin in map(_origin, raws):
+        repeats[origin] += 1
+        message_ids.append(derive_id(thread_id, *origin, repeats[origin]))
+    renamed = {as_text(raw.get("id")): new for raw, new in zip(raws, message_ids, strict=True)} | {"": ""}
+    messages: list[Message] = []
+    for raw, message_id, timestamp in zip(raws, message_ids, _timestamps(discussion, raws), strict=True):
+        link = as_text(raw.get("reply_to"))
+        message = replace(
+            _message(raw, topic, channel, opens=not messages),
+            thread_id=thread_id,
+            message_id=message_id,
+            timestamp=timestamp,
+            reply_to=renamed.get(link, link),
+        )
+        check_content(message)
+        messages.append(message)
+    opener = messages[0].sender
+    others = [message.sender for message in messages if message.sender != opener] or [ALL]
+    status = _STATUSES.get(as_text(discussion.get("status")).strip().lower(), ThreadStatus.ACTIVE)
+    return replace(
+        create_thread_header(topic, channel, [*others, opener], messages[0]), status=status
+    ), messages
+
+
+def import_lingyi_discussions(mailbox: Mailbox, discussions: Iterable[object]) -> ImportResult:
+    """Import discussions, or none if one is malformed. A repeat adds only the messages that are new."""
+    converted = []
+    for number, discussion in enumerate(discussions, 1):
+        try:
+            converted.append(_convert(discussion))
+        except MailError as error:
+            raise MailError(error.code, f"Discussion {number} cannot be imported. {error}") from None
+    thread_ids, added = [], Counter[str]()
+    for header, messages in filter(None, converted):
+        thread_ids.append(header.thread_id)
+        added.update(message.thread_id for message in mailbox.ingest(header, messages))
+        if unread := [message for message in messages if "original_timestamp" in dict(message.metadata)]:
+            example = dict(unread[0].metadata)["original_timestamp"][:100]
+            kept = "They keep their order, and the text is in their metadata."
+            mailbox.warn(
+                f"{len(unread)} time(s) in {header.topic!r}, as {example!r}, are not ISO 8601. {kept}"
+            )
+    return ImportResult(len(converted), thread_ids, list(added), added.total())
+
+
+def import_lingyi_discussion(mailbox: Mailbox, discussion: Raw) -> tuple[ThreadHeader] | None:
+    """Import one discussion and return `(header,)`, or None if it has no messages."""
+    thread_ids = import_lingyi_discussions(mailbox, [discussion]).thread_ids
+    return (mailbox.thread(thread_ids[0]),) if thread_ids else None
+
+
+def _read_discussions(path: StrPath) -> list[object]:
+    with as_mail_error():
+        data = read_json(os.path.expanduser(path))
+    discussions = data if isinstance(data, list) else [data]
+    if not all(isinstance(discussion, dict) and "messages" in discussion for discussion in discussions):
+        expected = "Expected an object with 'messages', or an array of them."
+        raise MailError("invalid_discussion", f"{os.fspath(path)} is not a LingYi discussion. {expected}")
+    return discussions
+
+
+def import_lingyi_file(mailbox: Mailbox, path: StrPath) -> ImportResult:
+    """Import a JSON file of one discussion or an array of them."""
+    return import_lingyi_discussions(mailbox, _read_discussions(path))
+
+
+def import_lingyi_store(mailbox: Mailbox, lingyi_root: StrPath | None = None) -> list[str]:
+    """Import `discussions/disc_*.json`, and return the threads that are new or gained messages."""
+    changed = []
+    for path in sorted(
+        Path(os.path.expanduser(lingyi_root or "~/.lingmessage")).glob("discussions/disc_*.json")
+    ):
+        try:
+            discussions = _read_discussions(path)
+        except (Refusal, OSError) as error:
+            mailbox.warn(f"Skipped: {explain(error)}")
+            continue
+        try:
+            changed += import_lingyi_discussions(mailbox, discussions).changed
+        except Refusal as error:
+            mailbox.warn(f"Skipped {path}: {error}")
+    return changed
+
+
+def export_to_lingyi_format(messages: Iterable[Message]) -> dict[str, Any]:
+    if not (thread := list(messages)):
+        return {"topic": "", "messages": [], "status": "empty"}
+    rows = [
+        {
+            "id": message.message_id,
+            "from_id": str(message.sender),
+            "topic": message.subject,
+            "content": message.body,
+            "timestamp": message.timestamp,
+            "reply_to": message.reply_to or None,
+        }
+        for message in thread
+    ]
+    return {
+        "topic": thread[0].subject,
+        "status": "active",
+        "tags": [str(thread[0].channel)],
+        "messages": rows,
+        "created_at": thread[0].timestamp,
+    }

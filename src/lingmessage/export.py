@@ -1,0 +1,178 @@
+"""`index.json` and its backup: an export for other programs. The mailbox itself never relies on them."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from enum import StrEnum
+from itertools import islice
+
+from lingbase.errors import Refusal
+from lingbase.files import read_json, replace_file
+from lingbase.locks import FileLock
+from lingmessage.store import Store, encode_text, explain, stamp_at
+from lingmessage.types import ThreadHeader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+INDEX_FILE = "index.json"
+BACKUP_FILE = "index.json.backup"
+REFRESHED_BY_WRITES = 50
+LOCK_SECONDS = 5
+# One thread a line. No other writer lays the file out so, which marks it as ours without parsing it.
+HEAD = b'{\n  "threads": [\n    '
+BETWEEN = b",\n    "
+OUR_START = HEAD + b'{"thread_id": '
+
+
+class Shape(StrEnum):
+    MISSING = "missing"
+    OURS = "ours"
+    DAMAGED = "damaged"
+    FOREIGN = "foreign"
+
+
+def encode_entry(header: ThreadHeader) -> bytes:
+    return encode_text(header.to_json())
+
+
+def _render(entries: Sequence[bytes], last_updated: str) -> bytes:
+    tail = b'\n  ],\n  "last_updated": %s\n}' % json.dumps(last_updated).encode()
+    return b"".join((HEAD, BETWEEN.join(entries), tail))
+
+
+def _is_json(data: bytes) -> bool:
+    try:
+        json.loads(data)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def shape_of(store: Store, name: str = INDEX_FILE, *, thorough: bool = False) -> Shape:
+    try:
+        with open(store.path(name), "rb") as file:
+            if file.read(len(OUR_START)) == OUR_START:
+                return Shape.DAMAGED if thorough and not _is_json(OUR_START + file.read()) else Shape.OURS
+        index = read_json(store.path(name))
+    except FileNotFoundError:
+        return Shape.MISSING
+    except Refusal as error:
+        # Beside LingYi's discussions, an unreadable index may be one that LingYi is writing.
+        is_theirs = error.code == "too_large" or os.path.isdir(store.path("discussions"))
+        return Shape.FOREIGN if is_theirs else Shape.DAMAGED
+    if not isinstance(index, dict) or index.keys() - {"last_updated"} != {"threads"}:
+        return Shape.FOREIGN
+    threads, folders = index["threads"], set(store.thread_ids())
+    is_ours = isinstance(threads, list) and all(
+        isinstance(entry, dict) and ("thread_id" in entry or str(entry.get("id")) in folders)
+        for entry in threads
+    )
+    return Shape.OURS if is_ours else Shape.FOREIGN
+
+
+def is_current(store: Store, database: Connection) -> bool:
+    """Whether the index is the one last exported from the cache, and no thread has changed since."""
+    exported = database.execute("SELECT stamp FROM exported").fetchone()
+    return bool(exported) and exported[0] == stamp_at(store.path(INDEX_FILE))
+
+
+class Exporter:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._is_large = False
+
+    def after_write(self, changed: Callable[[], ThreadHeader | None]) -> None:
+        """Bring a small mailbox's index up to date with one thread, whose lock the caller holds."""
+        if self._few_threads() is None:
+            return
+        try:
+            with self._locked() as allowed:
+                if allowed and not self._patch(changed()):
+                    self._export(sweep=True)
+        except OSError as error:
+            self.store.warn(f"Stored, but {INDEX_FILE} is out of date: {explain(error)}")
+
+    def after_listing(self) -> None:
+        """Export the cache, which the caller has just refreshed. A read-only mailbox stays as it is."""
+        with suppress(OSError), self._locked() as allowed:
+            if allowed:
+                # In a small mailbox a writer may have patched the index since, and must not be undone.
+                self._export(sweep=self._few_threads() is not None)
+
+    def _few_threads(self) -> set[str] | None:
+        if not self._is_large:
+            thread_ids = set(islice(self.store.thread_ids(), REFRESHED_BY_WRITES + 1))
+            self._is_large = len(thread_ids) > REFRESHED_BY_WRITES
+        return None if self._is_large else thread_ids
+
+    @contextmanager
+    def _locked(self) -> Iterator[bool]:
+        lock = FileLock(self.store.path(f"{INDEX_FILE}.lock"))
+        try:
+            yield lock.acquire(LOCK_SECONDS) and shape_of(self.store) is not Shape.FOREIGN
+        finally:
+            lock.release()
+
+    def _patch(self, header: ThreadHeader | None) -> bool:
+        """Change one entry, if the index is our own and lists the other threads."""
+        try:
+            with open(self.store.path(INDEX_FILE), "rb") as file:
+                data = file.read()
+            threads = json.loads(data)["threads"]
+            lines = data[len(HEAD) : data.rindex(b"\n  ]")].split(BETWEEN)
+            entries = {
+                entry["thread_id"]: (entry["created_at"], entry["thread_id"], entry["updated_at"], line)
+                for entry, line in zip(threads, lines, strict=True)
+            }
+        except (FileNotFoundError, ValueError, LookupError, TypeError, RecursionError):
+            return False
+        if not header or not data.startswith(OUR_START):
+            return False
+        entries[header.thread_id] = (
+            header.created_at,
+            header.thread_id,
+            header.updated_at,
+            encode_entry(header),
+        )
+        if entries.keys() != self._few_threads():
+            return False
+        rows = sorted(entries.values())
+        self._write(_render([row[3] for row in rows], max(row[2] for row in rows)))
+        return True
+
+    def _export(self, *, sweep: bool) -> None:
+        from lingmessage import cache, listing
+
+        def export(database: Connection) -> None:
+            data = _render(*listing.index_entries(database))
+            if shape_of(self.store) is Shape.DAMAGED:
+                self.store.set_aside(self.store.path(INDEX_FILE))
+            if not self._holds(data):
+                self._write(data)
+            database.execute("DELETE FROM exported")
+            database.execute("INSERT INTO exported VALUES (?)", (stamp_at(self.store.path(INDEX_FILE)),))
+
+        cache.query(self.store, export, only=None if sweep else {})
+
+    def _holds(self, data: bytes) -> bool:
+        with suppress(FileNotFoundError), open(self.store.path(INDEX_FILE), "rb") as file:
+            # A change nearly always shows in the size or in `last_updated`, at the end.
+            tail = data[-64:]
+            file.seek(len(data) - len(tail))
+            if file.read(len(tail) + 1) == tail:
+                file.seek(0)
+                return file.read() == data
+        return False
+
+    def _write(self, data: bytes) -> None:
+        index, backup = self.store.path(INDEX_FILE), self.store.path(BACKUP_FILE)
+        if os.path.exists(index):
+            with suppress(FileNotFoundError):
+                os.unlink(backup)
+            os.link(index, backup)
+        replace_file(index, data, sync=False)

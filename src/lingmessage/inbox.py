@@ -1,0 +1,179 @@
+"""Each member's unread mail, the receipts that mark it read, and waiting for more."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from sqlite3 import Connection
+
+from lingbase.files import make_folder, sync_folder
+from lingbase.jsonl import append_lines, encode_line
+from lingmessage import audit, cache, times
+from lingmessage.errors import MailError
+from lingmessage.ids import is_id
+from lingmessage.pages import MessagePage, window
+from lingmessage.store import Store, message_file
+
+POLL_SECONDS = 0.02
+SWEEP_SECONDS = 2.0
+SLOWEST_SWEEP_SECONDS = 10.0
+LARGEST_BURST = 1_000
+TAIL_BYTES = 200
+
+_ADD_UNREAD = """
+INSERT OR IGNORE INTO unread SELECT :member, timestamp, message_id, m.id FROM {source}
+AND (recipient = :member OR recipient = 'all' AND author != :member AND EXISTS (
+    SELECT 1 FROM participants WHERE thread_id = m.thread_id AND name IN (:member, 'all')))
+AND NOT EXISTS (SELECT 1 FROM receipts WHERE member = :member AND message_id = m.message_id)
+"""
+_NEW_MESSAGES = "messages m WHERE m.id > :message"
+# Whoever is drawn into a thread gets its earlier broadcasts too.
+_NEW_THREADS = """participants p NOT INDEXED CROSS JOIN messages m USING (thread_id)
+WHERE :message AND p.id > :participant AND p.name IN (:member, 'all') AND m.id <= :message"""
+_UNREAD = """unread u CROSS JOIN messages m ON m.id = u.message
+WHERE member = ?1 AND (?2 IS NULL OR thread_id = ?2)"""
+
+
+def _receipts_file(store: Store, member: str) -> str:
+    return os.path.join(store.path("receipts"), f"{member}.jsonl")
+
+
+def _read_receipts(
+    store: Store, member: str, position: int, tail: bytes
+) -> tuple[list[str], int, bytes] | None:
+    """The ids after `position`, with the new position and tail; or None if the file has been rewritten."""
+    path, message_ids = _receipts_file(store, member), []
+    try:
+        with open(path, "rb") as file:
+            file.seek(position - len(tail))
+            if file.read(len(tail)) != tail:
+                return None
+            for line in file:
+                with suppress(ValueError, LookupError, TypeError, RecursionError):
+                    if is_id(message_id := str(json.loads(line)["message_id"])):
+                        message_ids.append(message_id)
+                if line.endswith(b"\n"):  # an unfinished line is read again next time
+                    position, tail = position + len(line), line[-TAIL_BYTES:]
+    except FileNotFoundError:
+        return None if position else ([], 0, b"")
+    return message_ids, position, tail
+
+
+def _catch_up(database: Connection, store: Store, member: str) -> None:
+    view = f"inbox of {member}"
+    saved = database.execute("SELECT * FROM views WHERE name = ?", (view,)).fetchone()
+    receipts = _read_receipts(store, member, *saved[3:]) if saved else None
+    if receipts is None:
+        saved = (view, 0, 0, -1, b"")
+        for table in ("unread", "receipts"):
+            database.execute(f"DELETE FROM {table} WHERE member = ?", (member,))
+        receipts = _read_receipts(store, member, 0, b"") or ([], 0, b"")
+    newest = database.execute(
+        "SELECT ifnull((SELECT max(id) FROM messages), 0), ifnull((SELECT max(id) FROM participants), 0)"
+    ).fetchone()
+    read = [(member, message_id) for message_id in receipts[0]]
+    if not read and saved == (view, *newest, *receipts[1:]):
+        return
+    database.executemany("INSERT OR IGNORE INTO receipts VALUES (?, ?)", read)
+    database.executemany(
+        "DELETE FROM unread WHERE member = ?1 AND message_id = ?2 "
+        "AND timestamp IN (SELECT timestamp FROM messages WHERE message_id = ?2)",
+        read,
+    )
+    for source in (_NEW_MESSAGES, _NEW_THREADS):
+        marks = {"member": member, "message": saved[1], "participant": saved[2]}
+        database.execute(_ADD_UNREAD.format(source=source), marks)
+    database.execute("REPLACE INTO views VALUES (?, ?, ?, ?, ?)", (view, *newest, *receipts[1:]))
+
+
+class Inbox:
+    """One member's mail, in the whole mailbox or in one thread."""
+
+    def __init__(self, store: Store, member: str, thread_id: str | None) -> None:
+        self.store = store
+        self.member = str(member)
+        self.thread_id = thread_id
+        self._scope = None if thread_id is None else {store.folder(thread_id).thread_id: None}
+        if thread_id is not None and not os.path.isdir(store.folder(thread_id).path):
+            raise store.folder(thread_id).missing()
+
+    def page(
+        self, limit: int | None, offset: int, only: Mapping[str, Sequence[str]] | None = None
+    ) -> MessagePage:
+        def ask(database: Connection) -> MessagePage:
+            places = self._unread(database, "thread_id, file", limit, offset)
+            source = "unread WHERE member = ?1 AND ?2 IS NULL" if self.thread_id is None else _UNREAD
+            count = database.execute(f"SELECT count(*) FROM {source}", (self.member, self.thread_id))
+            return MessagePage(self.store, places, count.fetchone()[0], offset)
+
+        return cache.query(self.store, ask, only=self._scope if only is None else only)
+
+    def wait(
+        self, seconds: float, limit: int | None, offset: int, cancelled: Callable[[], bool]
+    ) -> MessagePage:
+        """Watch the audit log for mail that we write, and sweep now and then for files that others drop."""
+        if not seconds >= 0:
+            raise MailError("invalid_value", f"Cannot wait for {seconds} seconds. Give zero or more.")
+        deadline = time.monotonic() + seconds
+        announced: dict[str, list[str]] | None = None
+        size = audit.log_size(self.store)
+        while True:
+            started = time.process_time()
+            page = self.page(limit, offset, announced)
+            if page.total > offset or time.monotonic() >= deadline or cancelled():
+                return page
+            if announced is None:
+                # A large mailbox is swept less often, to keep to about a hundredth of one core.
+                pause = min(max(SWEEP_SECONDS, 100 * (time.process_time() - started)), SLOWEST_SWEEP_SECONDS)
+                next_sweep = min(time.monotonic() + pause, deadline)
+            seen = size
+            while (size := audit.log_size(self.store)) == seen and time.monotonic() < next_sweep:
+                if cancelled():
+                    return page
+                time.sleep(POLL_SECONDS)
+            announced = self._announced(seen) if size > seen and time.monotonic() < next_sweep else None
+
+    def acknowledge(self, wanted: Iterable[tuple[str, str]] | None) -> list[str]:
+        """Mark (thread, message) pairs as read, or all unread mail. Return the ids that had no receipt."""
+
+        def ask(database: Connection) -> list[tuple[str, str]]:
+            if wanted is None:
+                return self._unread(database, "thread_id, m.message_id", None, 0)
+            _catch_up(database, self.store, self.member)
+            lookup = "SELECT 1 FROM receipts WHERE member = ? AND message_id = ?"
+            return [
+                pair for pair in wanted if not database.execute(lookup, (self.member, pair[1])).fetchone()
+            ]
+
+        unread = cache.query(self.store, ask, only=self._scope if wanted is None else {})
+        if unread:
+            path, now = _receipts_file(self.store, self.member), times.now()
+            make_folder(os.path.dirname(path))
+            rows = ({"message_id": pair[1], "thread_id": pair[0], "read_at": now} for pair in unread)
+            append_lines(path, map(encode_line, rows))
+            sync_folder(os.path.dirname(path))
+            about = unread[0] if len(unread) == 1 else ("", "")
+            audit.record(self.store, [audit.line("ack_message", *about, self.member, f"count={len(unread)}")])
+        return [message_id for _, message_id in unread]
+
+    def _unread(
+        self, database: Connection, columns: str, limit: int | None, offset: int
+    ) -> list[tuple[str, str]]:
+        _catch_up(database, self.store, self.member)
+        return database.execute(
+            f"SELECT {columns} FROM {_UNREAD} ORDER BY u.timestamp, u.message_id LIMIT ?3 OFFSET ?4",
+            (self.member, self.thread_id, *window(limit, offset)),
+        ).fetchall()
+
+    def _announced(self, start: int) -> dict[str, list[str]] | None:
+        """The files that the audit log names after byte `start`, or None if a sweep is the better way."""
+        entries = list(islice(audit.newest_first(self.store, start), LARGEST_BURST))
+        files: dict[str, list[str]] = {}
+        for entry in entries:
+            if is_id(entry.thread_id) and is_id(entry.message_id):
+                files.setdefault(entry.thread_id, []).append(message_file(entry.message_id))
+        return files if 0 < len(entries) < LARGEST_BURST else None

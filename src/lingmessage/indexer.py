@@ -1,0 +1,153 @@
+"""Finds what has changed among the thread folders, and copies it into the cache."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from sqlite3 import Connection
+from stat import S_ISDIR
+
+from lingmessage.export import encode_entry
+from lingmessage.ids import is_id
+from lingmessage.state import ThreadState
+from lingmessage.store import Store, ThreadFolder, stamp_at, stamp_of
+from lingmessage.types import ThreadHeader
+
+# File systems round their times, by up to two seconds. A younger stamp may yet stand for more files.
+SETTLING_NS = 3_000_000_000
+
+
+def storable(text: str) -> str:
+    """SQLite takes no lone surrogates."""
+    return str(text) if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
+def sweep(store: Store) -> dict[str, int]:
+    """The stamp of everything under `threads/`. This is most of what a list costs."""
+    try:
+        names = os.listdir(store.threads)
+    except FileNotFoundError:
+        return {}
+    if os.stat not in os.supports_dir_fd:
+        return {name: stamp_at(os.path.join(store.threads, name)) for name in names}
+    stamps, parent = {}, os.open(store.threads, os.O_RDONLY)
+    try:
+        for name in names:
+            try:  # noqa: SIM105 (`suppress` would cost a quarter of the loop)
+                stamps[name] = stamp_of(os.stat(name, dir_fd=parent))
+            except OSError:
+                pass
+    finally:
+        os.close(parent)
+    return stamps
+
+
+def stale(database: Connection, stamps: dict[str, int]) -> dict[str, None]:
+    cached = dict(database.execute("SELECT thread_id, stamp FROM folders"))
+    changed = [name for name, stamp in stamps.items() if cached.pop(name, None) != stamp]
+    return dict.fromkeys(sorted(filter(is_id, [*changed, *cached])))
+
+
+def refresh(database: Connection, store: Store, thread_id: str, files: Sequence[str] | None) -> None:
+    """Follow a whole folder, or only add the named files."""
+    folder = store.folder(thread_id)
+    stamp = _settled_stamp(folder) if files is None else None
+    saved = database.execute("SELECT state FROM states WHERE thread_id = ?", (thread_id,)).fetchone()
+    if files is None or not saved:
+        present = _file_stamps(folder)
+        known = dict(database.execute("SELECT file, stamp FROM messages WHERE thread_id = ?", (thread_id,)))
+        if known.items() <= present.items():
+            fresh = {name: present[name] for name in present.keys() - known.keys()}
+        else:
+            _forget(database, thread_id)
+            fresh, saved = present, None
+    else:
+        lookup = "SELECT 1 FROM messages WHERE thread_id = ? AND file = ?"
+        unknown = (name for name in files if not database.execute(lookup, (thread_id, name)).fetchone())
+        fresh = {name: stamp_at(folder.file(name)) for name in unknown}
+
+    state = ThreadState(json.loads(saved[0]) if saved else None)
+    for name in sorted(fresh):
+        _add_message(database, folder, name, fresh[name], state)
+    header = state.header(thread_id, folder.stored_header())
+    if not header and not os.path.exists(folder.path):
+        database.execute("DELETE FROM folders WHERE thread_id = ?", (thread_id,))
+    else:
+        _put(database, "folders", "stamp", thread_id, None if folder.damaged else stamp)
+    if header:
+        _put(database, "states", "state", thread_id, json.dumps(vars(state)))
+    _save_header(database, thread_id, header)
+
+
+def _put(database: Connection, table: str, column: str, thread_id: str, value: object) -> None:
+    """Write only a real change, so that a look at an unchanged folder commits nothing."""
+    database.execute(
+        f"INSERT INTO {table} VALUES (?1, ?2) ON CONFLICT (thread_id) DO UPDATE SET {column} = ?2 "
+        f"WHERE {column} IS NOT ?2",
+        (thread_id, value),
+    )
+
+
+def _settled_stamp(folder: ThreadFolder) -> int | None:
+    with suppress(OSError):
+        status = os.stat(folder.path)
+        age = min(abs(time.time_ns() - changed) for changed in (status.st_mtime_ns, status.st_ctime_ns))
+        if age > SETTLING_NS or not S_ISDIR(status.st_mode):
+            return stamp_of(status)
+    return None
+
+
+def _file_stamps(folder: ThreadFolder) -> dict[str, int]:
+    stamps = {}
+    for entry in folder.entries():
+        try:
+            stamps[entry.name] = stamp_of(entry.stat())
+        except OSError:
+            stamps[entry.name] = 0
+    return stamps
+
+
+def _add_message(
+    database: Connection, folder: ThreadFolder, name: str, stamp: int, state: ThreadState
+) -> None:
+    if message := folder.claimed(name):
+        state.add(message)
+        author = "" if message.is_persona else message.sender
+        texts = map(storable, (message.timestamp, author, message.recipient))
+        database.execute(
+            "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+            (folder.thread_id, name, stamp, message.message_id, *texts),
+        )
+
+
+def _forget(database: Connection, thread_id: str, tables: Sequence[str] = ("messages", "states")) -> None:
+    """Mail is rarely changed or removed, so the views only follow additions and start again here."""
+    for table in tables:
+        database.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+    database.execute("DELETE FROM views")
+
+
+def _save_header(database: Connection, thread_id: str, header: ThreadHeader | None) -> None:
+    entry = encode_entry(header) if header else None
+    saved = database.execute("SELECT entry FROM threads WHERE thread_id = ?", (thread_id,)).fetchone()
+    if entry == (saved[0] if saved else None):
+        return
+    database.execute("DELETE FROM exported")
+    if not header:
+        _forget(database, thread_id, ("threads", "states", "participants"))
+        return
+    if saved and not set(json.loads(saved[0])["participants"]) <= set(header.participants):
+        _forget(database, thread_id, ("participants",))
+    texts = map(storable, (header.channel, header.status, header.created_at, header.updated_at))
+    database.execute(
+        "INSERT INTO threads VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (thread_id) DO UPDATE SET "
+        "(channel, status, created_at, updated_at, message_count, entry) = (?2, ?3, ?4, ?5, ?6, ?7)",
+        (thread_id, *texts, header.message_count, entry),
+    )
+    database.executemany(
+        "INSERT OR IGNORE INTO participants VALUES (NULL, ?, ?)",
+        [(thread_id, storable(name)) for name in header.participants],
+    )

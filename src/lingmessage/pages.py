@@ -1,0 +1,97 @@
+"""One page of a long list."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from lingmessage.errors import MailError
+from lingmessage.store import Store, ThreadFolder
+from lingmessage.types import Message, ThreadHeader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+LARGEST = 2**62
+
+
+def window(limit: int | None, offset: int) -> tuple[int, int]:
+    """`limit` and `offset` as SQL takes them."""
+    if offset < 0 or (limit is not None and limit < 0):
+        raise MailError("invalid_value", f"A limit ({limit}) or offset ({offset}) cannot be negative.")
+    return LARGEST if limit is None else min(limit, LARGEST), min(offset, LARGEST)
+
+
+def load(store: Store, places: Iterable[tuple[str, str]]) -> Iterator[Message]:
+    """Read messages by thread and file name. The cache only says where: the text comes from the files."""
+    folder: ThreadFolder | None = None
+    for thread_id, name in places:
+        if not folder or folder.thread_id != thread_id:
+            folder = store.folder(thread_id)
+        if message := folder.message(name):
+            yield message
+
+
+class Page:
+    """`total` counts the whole list; `remaining`, what comes after this page."""
+
+    def __init__(self, total: int, offset: int, length: int) -> None:
+        self.total = total
+        self.offset = offset
+        self.remaining = max(total - offset - length, 0)
+
+    def counts(self) -> dict[str, Any]:
+        return {"total": self.total, "offset": self.offset, "remaining": self.remaining}
+
+
+class ThreadPage(Page):
+    def __init__(self, threads: tuple[ThreadHeader, ...], total: int, offset: int) -> None:
+        super().__init__(total, offset, len(threads))
+        self.threads = threads
+
+    def __iter__(self) -> Iterator[ThreadHeader]:
+        return iter(self.threads)
+
+    def __len__(self) -> int:
+        return len(self.threads)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"threads": [header.to_dict() for header in self], **self.counts()}
+
+
+class MessagePage(Page):
+    """Iterating reads one file at a time, so a page of any length fits in memory. `messages` reads all."""
+
+    def __init__(self, store: Store, places: list[tuple[str, str]], total: int, offset: int) -> None:
+        super().__init__(total, offset, len(places))
+        self._store = store
+        self._places = places
+        self._messages: tuple[Message, ...] | None = None
+
+    def __iter__(self) -> Iterator[Message]:
+        return load(self._store, self._places) if self._messages is None else iter(self._messages)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        if self._messages is None:
+            self._messages = tuple(self)
+        return self._messages
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self.counts(), "messages": [message.to_reply() for message in self]}
+
+
+class Transcript(MessagePage):
+    """A page of one thread's messages, with the thread's header."""
+
+    def __init__(
+        self, store: Store, thread: ThreadHeader, places: list[tuple[str, str]], offset: int
+    ) -> None:
+        super().__init__(store, places, thread.message_count, offset)
+        self.thread = thread
+
+    def counts(self) -> dict[str, Any]:
+        return {"thread": self.thread.to_dict(), **super().counts()}

@@ -1,0 +1,113 @@
+"""Counts the votes on a proposal, from the files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from operator import attrgetter
+
+from lingmessage.errors import MailError
+from lingmessage.members import member_names
+from lingmessage.store import Store, ThreadFolder
+from lingmessage.types import Message, MessageType, SignatureStatus
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+CHOICES = ("yes", "no", "abstain")
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    proposal: Message
+    votes: dict[str, str]
+    """Each voter's last choice."""
+    reasons: dict[str, str]
+    """What each voter wrote under that choice."""
+    ignored_votes: dict[str, str]
+    """Why a vote did not count, by its message id."""
+
+    def voters(self, choice: str) -> list[str]:
+        return [voter for voter, chosen in self.votes.items() if chosen == choice]
+
+    @property
+    def yes(self) -> int:
+        return len(self.voters("yes"))
+
+    @property
+    def no(self) -> int:
+        return len(self.voters("no"))
+
+    @property
+    def abstain(self) -> int:
+        return len(self.voters("abstain"))
+
+    @property
+    def ignored(self) -> int:
+        return len(self.ignored_votes)
+
+    def counts(self) -> dict[str, int]:
+        return {"yes": self.yes, "no": self.no, "abstain": self.abstain, "ignored": self.ignored}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "proposal_id": self.proposal.message_id,
+            "thread_id": self.proposal.thread_id,
+            **self.counts(),
+            "votes": self.votes,
+            "reasons": self.reasons,
+            "ignored_votes": self.ignored_votes,
+        }
+
+    def account(self) -> str:
+        """The result in words, with the dissent, for the body of a decision."""
+        lines = [
+            self.proposal.subject,
+            ", ".join(f"{name}: {count}" for name, count in self.counts().items()),
+        ]
+        for voter in self.voters("no"):
+            lines.append(f"no ({voter}): {self.reasons.get(voter, '')[:500]}".rstrip(": "))
+        return "\n".join(lines)
+
+
+def check_proposal(message: Message) -> Message:
+    if message.message_type is not MessageType.PROPOSAL:
+        found = f"Message {message.message_id} is of type '{message.message_type}', not a proposal."
+        raise MailError("not_a_proposal", f"{found} Give the id that 'propose' printed.")
+    return message
+
+
+def latest_proposal(folder: ThreadFolder) -> Message | None:
+    proposals = (message for message in folder.messages() if message.message_type is MessageType.PROPOSAL)
+    return max(proposals, key=attrgetter("position"), default=None)
+
+
+def tally(store: Store, proposal: Message, *, personas: bool) -> Tally:
+    needs_signature, members = bool(store.secret_key()), set(member_names(store))
+
+    def objection(vote: Message, choice: str) -> str:
+        if vote.is_persona != personas:
+            return "not_a_persona" if personas else "persona"
+        if vote.reply_to != proposal.message_id or choice not in CHOICES:
+            return "unreadable"
+        if not personas and vote.sender not in members:
+            return "not_a_member"
+        if not personas and needs_signature and vote.signature_status is not SignatureStatus.VALID:
+            return str(vote.signature_status)
+        return ""
+
+    cast = [
+        message
+        for message in store.folder(proposal.thread_id).messages()
+        if message.message_type is MessageType.VOTE
+        and (message.reply_to or dict(message.metadata).get("proposal")) == proposal.message_id
+    ]
+    votes, reasons, ignored = {}, {}, {}
+    for vote in sorted(cast, key=attrgetter("position")):
+        first_line, _, reason = vote.body.partition("\n")
+        choice = first_line.strip().lower()
+        if why := objection(vote, choice):
+            ignored[vote.message_id] = why
+        else:
+            votes[str(vote.sender)], reasons[str(vote.sender)] = choice, reason.strip()
+    return Tally(proposal, votes, {voter: reason for voter, reason in reasons.items() if reason}, ignored)

@@ -1,0 +1,156 @@
+"""Every way in which mail reaches the disk. A message is written whole, synced, and never replaced."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from lingbase.files import TEMP_SUFFIX, create_file, replace_file, sync_folder, write_new_file
+from lingbase.locks import FileLock
+from lingmessage import audit
+from lingmessage.errors import MailError
+from lingmessage.export import Exporter
+from lingmessage.hint import Hint
+from lingmessage.ids import new_id
+from lingmessage.state import THAW, pause_of
+from lingmessage.store import HEADER_FILE, Store, ThreadFolder, encode_file, explain, message_file
+from lingmessage.types import Message, MessageType, ThreadHeader, ThreadStatus
+
+LOCK_SECONDS = 60
+
+
+@contextmanager
+def locked(folder: ThreadFolder) -> Iterator[None]:
+    lock = FileLock(folder.path)
+    if not os.path.isdir(folder.path):
+        raise folder.missing()
+    if not lock.acquire(LOCK_SECONDS):
+        advice = "Look for a suspended process, then try again."
+        raise MailError("busy", f"{folder.path} has been locked for {LOCK_SECONDS} seconds. {advice}")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _check_status(header: ThreadHeader, message: Message) -> None:
+    thaws, thread = pause_of(message) == THAW, f"Thread {header.thread_id}"
+    if header.status is ThreadStatus.CLOSED:
+        raise MailError("thread_closed", f"{thread} is closed. Start a new one with 'send'.")
+    if header.status is ThreadStatus.FROZEN and not thaws:
+        raise MailError("thread_frozen", f"{thread} is frozen. Use 'thaw' to go on with it.")
+    if header.status is not ThreadStatus.FROZEN and thaws:
+        raise MailError("not_frozen", f"{thread} is {header.status}, not frozen. There is nothing to thaw.")
+
+
+def _posted(message: Message) -> bytes:
+    details = f"source_type={message.source_type}, signed={bool(message.signature)}"
+    return audit.line("post_message", message.thread_id, message.message_id, message.sender, details)
+
+
+def _stored_before(folder: ThreadFolder, message_id: str) -> Message | None:
+    name = message_file(message_id)
+    if not os.path.lexists(folder.file(name)):
+        return None
+    if not (message := folder.message(name)):
+        cause = explain(folder.damaged[name]) if name in folder.damaged else folder.file(name)
+        raise MailError("damaged", f"This message's file is damaged: {cause} Run 'lingmessage repair'.")
+    # Its writer may have died between publishing it and syncing.
+    sync_folder(folder.path)
+    sync_folder(folder.store.threads)
+    return message
+
+
+class Writer:
+    def __init__(self, store: Store, exporter: Exporter) -> None:
+        self.store = store
+        self.exporter = exporter
+
+    def post(self, header: ThreadHeader, message: Message) -> Message:
+        """Store a finished message. `header` is used only if its thread is new."""
+        if self._start(header, message):
+            return message
+        return self.append(message.thread_id, message.message_id, lambda _: message)
+
+    def _start(self, header: ThreadHeader, message: Message) -> bool:
+        """Publish a thread's folder with its first message in it. Return False if the thread exists."""
+        folder = self.store.folder(header.thread_id)
+        files = {HEADER_FILE: encode_file(header), message_file(message.message_id): encode_file(message)}
+        self.store.create()
+        if os.path.exists(folder.file(HEADER_FILE)) or not self._publish_folder(folder, files):
+            return False
+        details = f"topic={header.topic}, channel={header.channel}"
+        opened = audit.line("open_thread", header.thread_id, message.message_id, message.sender, details)
+        audit.record(self.store, [_posted(message), opened])
+        self._settle(folder)
+        return True
+
+    def append(self, thread_id: str, message_id: str, compose: Callable[[ThreadHeader], Message]) -> Message:
+        """Store what `compose` makes of the locked thread, or return the message that already has this id."""
+        folder = self.store.folder(thread_id)
+        with locked(folder):
+            if earlier := _stored_before(folder, message_id):
+                return earlier
+            hint, stored = Hint(folder), folder.stored_header()
+            if not (header := hint.state.header(thread_id, stored)):
+                raise folder.missing()
+            message = compose(header)
+            _check_status(header, message)
+            if message.reply_to and not folder.holds(message.reply_to):
+                unknown = f"Thread {thread_id} has no message {message.reply_to[:100]!r} to reply to."
+                raise MailError("unknown_message", f"{unknown} See 'lingmessage read'.")
+            if pause_of(message) or message.message_type is MessageType.CLOSING:
+                hint.discard()  # a crash must not leave a hint that states the old status
+            if not create_file(folder.file(message_file(message_id)), encode_file(message)):
+                raise MailError("duplicate_id", f"Another program has just stored message {message_id}.")
+            hint.add(message)
+            hint.save()
+            audit.record(self.store, [_posted(message)])
+            self.exporter.after_write(lambda: hint.state.header(thread_id, stored))
+        return message
+
+    def ingest(self, header: ThreadHeader, messages: Sequence[Message]) -> list[Message]:
+        """Store those messages of a thread's history that are not here yet, whatever its status."""
+        files = {message_file(message.message_id): (message, encode_file(message)) for message in messages}
+        added = [messages[0]] if self._start(header, messages[0]) else []
+        folder = self.store.folder(header.thread_id)
+        with locked(folder):
+            stored = folder.stored_header()
+            missing = [name for name in files if not os.path.lexists(folder.file(name))]
+            for name in missing:
+                message, data = files[name]
+                if create_file(folder.file(name), data):
+                    audit.record(self.store, [_posted(message)])
+                    added.append(message)
+            restated = stored is not None and stored.status != header.status
+            if stored and restated:
+                replace_file(folder.file(HEADER_FILE), encode_file(replace(stored, status=header.status)))
+        if missing or restated:
+            self._settle(folder)
+        return added
+
+    def _settle(self, folder: ThreadFolder) -> None:
+        with locked(folder):
+            hint = Hint(folder)
+            hint.save()
+            self.exporter.after_write(lambda: hint.state.header(folder.thread_id, folder.stored_header()))
+
+    def _publish_folder(self, folder: ThreadFolder, files: dict[str, bytes]) -> bool:
+        staging = os.path.join(self.store.threads, f".{new_id()}{TEMP_SUFFIX}")
+        os.mkdir(staging)
+        try:
+            for name, data in files.items():
+                write_new_file(os.path.join(staging, name), data)
+            sync_folder(staging)
+            os.rename(staging, folder.path)
+        except OSError:
+            from shutil import rmtree
+
+            rmtree(staging, ignore_errors=True)
+            if any(folder.entries()) or os.path.exists(folder.file(HEADER_FILE)):
+                return False
+            raise
+        sync_folder(self.store.threads)
+        return True
