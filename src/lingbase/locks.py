@@ -65,6 +65,12 @@ class FileLock:
                 os.close(descriptor)
         return taken
 
+    def fileno(self) -> int:
+        """The descriptor of a held lock. A child that inherits it holds the lock until it exits."""
+        if self._descriptor is None:
+            raise ValueError(f"The lock on {os.fspath(self.path)} is not held.")
+        return self._descriptor
+
     def release(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)

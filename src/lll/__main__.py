@@ -1,0 +1,5 @@
+import sys
+
+from lll.cli import main
+
+sys.exit(main())

@@ -1,0 +1,104 @@
+"""Adding tasks to the queue, one or many."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, BinaryIO
+
+from lingbase.errors import Refusal
+from lingbase.files import StrPath
+from lingbase.jsonl import parse_rows
+from lll.definitions import check_out, default_out, read_definition, uses_worktree
+from lll.graph import describe_cycle, find_cycles
+from lll.layout import absolute
+from lll.store.rows import Row, task_number
+from lll.texts import one_line, some
+from lll.workdir import Workdir
+
+
+def add_task(workdir: Workdir, *, title: str, goal: str, **fields: Any) -> Row:
+    """Queue a task. The keywords are the fields of a row; `repo` and `cwd` start from the current folder."""
+    settings = workdir.settings()
+    if fields.get("repo"):
+        fields["repo"] = workdir.layout.relative(absolute(fields["repo"]))
+    if fields.get("cwd"):
+        fields["cwd"] = os.fspath(fields["cwd"])
+        if not uses_worktree(settings | {name: value for name, value in fields.items() if value is not None}):
+            fields |= {"cwd": workdir.layout.relative(absolute(fields["cwd"])), "use_worktree": False}
+    return _add(workdir, [("", {"title": title, "goal": goal, **fields})])[0]
+
+
+def add_tasks(workdir: Workdir, tasks: Iterable[Mapping[str, Any]]) -> list[Row]:
+    """Queue all of these rows, or none. Relative paths in them start from the workdir."""
+    return _add(workdir, ((f"Task {number}: ", task) for number, task in enumerate(tasks, 1)))
+
+
+def import_tasks(workdir: Workdir, source: StrPath | BinaryIO) -> list[Row]:
+    """Like `add_tasks`, from a JSON Lines file."""
+    if isinstance(source, str | os.PathLike):
+        with open(os.path.expanduser(source), "rb") as file:
+            return import_tasks(workdir, file)
+    name = str(getattr(source, "name", "The input"))
+    tasks = []
+    for number, row in parse_rows(source, name):
+        if isinstance(row, Refusal):
+            raise row
+        tasks.append((f"{name} line {number}: ", row))
+    if not tasks:
+        raise Refusal(
+            "no_tasks", f"{name} holds no tasks. Write one JSON object a line, with a title and a goal."
+        )
+    return _add(workdir, tasks)
+
+
+def _add(workdir: Workdir, tasks: Iterable[tuple[str, Mapping[str, Any]]]) -> list[Row]:
+    settings = workdir.settings()
+    drafts = []
+    for origin, typed in tasks:
+        try:
+            drafts.append((origin, read_definition(typed, settings)))
+        except Refusal as error:
+            raise Refusal(error.code, origin + error.message) from None
+    if workdir.layout.name == "lite":
+        from lll.creating import grow_queue
+
+        grow_queue(workdir)
+    queue, added = workdir.queue, []
+    with queue.changing():
+        number = max([queue.last_number, *(task_number(row["id"]) for _, row in drafts if row["id"])])
+        for origin, row in drafts:
+            while not row["id"]:
+                number += 1
+                if not os.path.lexists(workdir.layout.task_folder(f"T{number:03}")):
+                    row["id"] = f"T{number:03}"
+            try:
+                added.append(_put(workdir, row))
+            except Refusal as error:
+                raise Refusal(error.code, origin + error.message) from None
+        for cycle in find_cycles(queue.rows, (row["id"] for row in added if row["depends_on"])):
+            raise Refusal("dependency_cycle", describe_cycle(cycle))
+        if missing := dict.fromkeys(
+            key for row in added for key in row["depends_on"] if key not in queue.rows
+        ):
+            workdir.warn(f"There is no task {some(missing)} yet, so the tasks that depend on it will wait.")
+    return added
+
+
+def _put(workdir: Workdir, row: Row) -> Row:
+    layout, queue, task_id = workdir.layout, workdir.queue, row["id"]
+    if task_id in queue.rows:
+        raise Refusal(
+            "duplicate_id", f"There is already a task {task_id}. Choose another id, or leave it out."
+        )
+    out = check_out(layout, task_id, row["out"]) if row["out"] else default_out(layout, task_id)
+    row = queue.put(row, out=out)
+    page = f"{default_out(layout, task_id)}task.md"
+    queue.log(
+        "queued",
+        task_id=task_id,
+        carrier=row["carrier"],
+        message=one_line(row["title"], 200),
+        artifacts=[page],
+    )
+    return row

@@ -1,0 +1,125 @@
+"""Commands about a workdir as a whole."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import lll
+from lll.cli.support import Call, Commands, Reply, add_command, count, duration, failure
+
+_ROWS_SHOWN = 50
+
+
+def add_commands(commands: Commands) -> None:
+    init_parser = parser = add_command(commands, "init", init, workdir=False)
+    parser.add_argument(
+        "workdir", nargs="?", metavar="WORKDIR", help="default: a dated folder under ~/lll-work"
+    )
+    parser.add_argument("--objective", help="what the work is for")
+    parser.add_argument("--lite", action="store_true", help="only mission.md and notes.md, with no queue")
+    parser.add_argument("--repo", help="the git repository that tasks work on by default")
+    parser.add_argument("--verify", metavar="COMMAND", help="the default check of a task")
+    parser.add_argument(
+        "--lease-ttl", type=duration, metavar="TIME", help="how long a claim lasts (default: 2h)"
+    )
+    parser.add_argument("--force", action="store_true", help="complete an existing workdir; nothing is lost")
+
+    parser = add_command(commands, "status", status)
+    parser.add_argument("--all", action="store_true", help="in plain output, list every task")
+    parser.add_argument("--compact", action="store_true", help="in JSON, list only the open tasks, briefly")
+    add_command(commands, "resume", resume)
+    validate_parser = add_command(commands, "validate", validate)
+    closeout_parser = parser = add_command(commands, "closeout", closeout)
+    parser.add_argument(
+        "--language", choices=("skip", "zh", "en"), help="warn of deliverables in another language"
+    )
+    parser.add_argument("--write-report", action="store_true", help="save the reply as closeout-report.json")
+
+    parser = add_command(commands, "list", list_workdirs, workdir=False)
+    parser.add_argument("--root", help="where to look (default: ~/lll-work and ~/dop-work)")
+    parser.add_argument(
+        "--all", action="store_true", dest="include_all", help="folders that are not workdirs too"
+    )
+    parser.add_argument("--limit", type=count, help="the most to list (default: 50; 0 is all)")
+
+    doctor_parser = parser = add_command(commands, "doctor", doctor, workdir=False)
+    parser.add_argument("workdir", nargs="?", metavar="WORKDIR", help="a workdir to check too")
+    parser.add_argument("--root", help="the folder of workdirs (default: ~/lll-work)")
+    parser.add_argument("--create-root", action="store_true", help="create that folder")
+    for parser in (validate_parser, closeout_parser, doctor_parser):
+        parser.add_argument(
+            "--mode", choices=("auto", "full", "lite"), help="which files to expect (default: auto)"
+        )
+    for parser in (init_parser, validate_parser, closeout_parser):
+        parser.add_argument(
+            "--strict-name", action="store_true", help="require a YYYYMMDD-HHMMSS_slug folder name"
+        )
+
+
+def init(call: Call) -> Reply:
+    """Make a workdir."""
+    from lll.naming import name_report
+
+    options = call.options("objective", "lite", "repo", "verify", "lease_ttl", "force", "strict_name")
+    workdir = call.workdir = lll.create_workdir(call.args.workdir, on_warning=call.warn, **options)
+    is_lite = workdir.layout.name == "lite"
+    fields = {"mode": "lite" if is_lite else "full", "config": None if is_lite else workdir.layout.config}
+    return Reply({**fields, "name": name_report(workdir.root)}, workdir.root)
+
+
+def status(call: Call) -> Reply:
+    """Count the tasks, and say why each waiting one waits."""
+    from lll.cli.tables import task_table
+    from lll.overview import describe_counts
+    from lll.statuses import CLOSED
+
+    state = lll.read_status(call.workdir, compact=call.args.json and call.args.compact)
+    if call.args.json:
+        return Reply(state, "")
+    tasks = [row for row in state["tasks"] if call.args.all or row["status"] not in CLOSED]
+    table = task_table(tasks, state["waiting"], None if call.args.all else _ROWS_SHOWN)
+    return Reply(state, f"{call.workdir.root}\nTasks: {describe_counts(state['counts'])}\n{table}".rstrip())
+
+
+def resume(call: Call) -> Reply:
+    """Print what a new agent needs: mission, state, failures and next steps."""
+    state = lll.resume_brief(call.workdir)
+    return Reply(state, state["brief"])
+
+
+def validate(call: Call) -> Reply:
+    """Check the files, the dependencies and the evidence."""
+    report = lll.validate(call.workdir, **call.options("mode", "strict_name"))
+    return _judgement(report, "valid", "invalid_workdir", report["messages"])
+
+
+def closeout(call: Call) -> Reply:
+    """Fail while a task is open or failed, or without an independent passing verdict."""
+    report = lll.closeout(call.workdir, **call.options("mode", "strict_name", "language", "write_report"))
+    return _judgement(report, "ready to close", "not_finished", report["blocking"])
+
+
+def list_workdirs(call: Call) -> Reply:
+    """List workdirs, newest first."""
+    found = lll.list_workdirs(**call.options("root", "include_all", "limit"))
+    lines = [f"{workdir['mtime']}  {workdir['path']}" for workdir in found["workdirs"]]
+    return Reply(found, "\n".join(lines) or f"There are no workdirs in {found['root']}.")
+
+
+def doctor(call: Call) -> Reply:
+    """Check this installation, and a workdir if one is given."""
+    report = lll.doctor(call.args.workdir, **call.options("root", "mode", "create_root"))
+    lines = [
+        f"{'ok  ' if check['ok'] else 'FAIL'} {check['name']}: {check['detail']}"
+        for check in report["checks"]
+    ]
+    faults = [check["detail"] for check in report["checks"] if not check["ok"]]
+    return Reply(report | (failure("unhealthy", faults[0]) if faults else {}), "\n".join(lines))
+
+
+def _judgement(report: dict[str, Any], good: str, code: str, faults: list[str]) -> Reply:
+    lines = [
+        *([f"error: {fault}" for fault in faults] or [good]),
+        *(f"warning: {text}" for text in report["warnings"]),
+    ]
+    return Reply(report | (failure(code, faults[0]) if faults else {}), "\n".join(lines))

@@ -1,0 +1,109 @@
+"""Deciding whether a workdir's work may be closed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from os.path import join
+
+from lingbase.files import make_folder, replace_file
+from lll.overview import list_deliverables, read_mission
+from lll.records import PASSING
+from lll.statuses import DONE, FAILED, OPEN
+from lll.store.rows import Row
+from lll.texts import excerpt, indented_json, some
+from lll.times import moment_of
+from lll.validating import Inspection, capped
+from lll.workdir import Workdir
+
+
+def closeout(
+    workdir: Workdir,
+    *,
+    mode: str = "auto",
+    strict_name: bool = False,
+    language: str = "skip",
+    write_report: bool = False,
+) -> Row:
+    """Decide whether the work is finished: sound files, no open or failed task, and an independent pass."""
+    found = Inspection(workdir, mode, strict_name)
+    tasks = found.rows.values()
+    blocking = [*_unfinished(found), *_verdict_faults(found), *found.faults]
+    unchecked = [row["id"] for row in tasks if row["status"] in DONE and not row.get("checked")]
+    mission_status, deliverables = read_mission(workdir)["status"], list_deliverables(workdir)
+    warnings = {
+        f"Done without a check: {some(unchecked)}.": unchecked,
+        f"The status in mission.md is {mission_status or 'not set'}. Set it to completed.": mission_status
+        not in ("completed", "archived"),
+        f"The verdict is older than the work of {some(later := _done_after_verdict(found))}. "
+        "Have it judged again.": later,
+    }
+    notes = [text for text, applies in warnings.items() if applies]
+    report = {
+        "schema": "lll.closeout.v1",
+        "ok": not blocking,
+        "workdir": workdir.root,
+        "mode": found.mode,
+        "structure_ok": not found.faults,
+        "blocking": capped(blocking),
+        "warnings": capped([*notes, *_wrong_language(workdir, deliverables, language), *found.warnings]),
+        "unchecked": unchecked,
+        "mission_status": mission_status,
+        "validation_verdict": found.validation.get("verdict"),
+        "deliverables": deliverables,
+        "name": found.name,
+    }
+    if write_report:
+        make_folder(workdir.layout.state)
+        replace_file(join(workdir.layout.state, "closeout-report.json"), indented_json(report))
+    return report
+
+
+def _unfinished(found: Inspection) -> Iterator[str]:
+    for statuses, state, advice in ((OPEN, "Still open", "Finish"), (FAILED, "Failed", "Retry")):
+        if ids := [
+            f"{row['id']} ({row['status']})" for row in found.rows.values() if row["status"] in statuses
+        ]:
+            yield f"{state}: {some(ids)}. {advice} or cancel each."
+
+
+def _verdict_faults(found: Inspection) -> Iterator[str]:
+    verdict = found.validation.get("verdict")
+    validator = str(found.validation.get("validator") or "").strip()
+    advice = "Have someone who did none of the work use 'lll validation set --verdict V --validator NAME'."
+    if verdict not in PASSING:
+        yield f"The verdict is {verdict}, not a pass. {advice}"
+    elif not validator:
+        yield f"The verdict names no validator. {advice}"
+    elif worked := [row["id"] for row in _work(found) if validator.casefold() in _workers(found, row)]:
+        yield f"The validator {validator} worked on {some(worked)}. {advice}"
+
+
+def _work(found: Inspection) -> Iterator[Row]:
+    """The tasks that are judged. A critic's task is the judging itself."""
+    return (row for row in found.rows.values() if row.get("preset") != "critic")
+
+
+def _workers(found: Inspection, row: Row) -> set[str]:
+    names = [row["id"], *(row.get("workers") or ()), *found.claimants.get(row["id"], ())]
+    return {name.strip().casefold() for name in names}
+
+
+def _done_after_verdict(found: Inspection) -> list[str]:
+    try:
+        judged = moment_of(found.validation.get("updated_at"))
+        return [
+            row["id"]
+            for row in _work(found)
+            if row["status"] in DONE and moment_of(row.get("updated_at")) > judged > 0
+        ]
+    except (TypeError, ValueError):  # a time that was typed by hand
+        return []
+
+
+def _wrong_language(workdir: Workdir, deliverables: list[str], language: str) -> Iterator[str]:
+    for name in deliverables if language != "skip" else ():
+        text = excerpt(workdir.layout.resolve(name), 100_000) if name.endswith(".md") else ""
+        chinese = len(re.findall("[\u3400-\u9fff]", text))
+        if len(text) > 500 and (chinese < 10 if language == "zh" else chinese > len(text) / 4):
+            yield f"{name} does not seem to be in {'Chinese' if language == 'zh' else 'English'}."

@@ -1,0 +1,122 @@
+"""What a new task must look like."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from lingbase.errors import Refusal
+from lingbase.names import suggest
+from lll.layout import Layout
+from lll.running.executors import EXECUTORS
+from lll.statuses import ACTIVE
+from lll.store.rows import DEFAULT_LEASE, DEFAULT_PRIORITY, DEFAULT_TIMEOUT, STATE_FIELDS, Row, clean_fields
+from lll.times import now
+
+# People name fields as the command line does. Taking `verify` for an extra field would lose the check.
+_FLAG_NAMES = {
+    "verify": "verify_cmd",
+    "check": "verify_cmd",
+    "timeout": "timeout_seconds",
+    "lease_ttl": "lease_ttl_seconds",
+    "retry_delay": "retry_delay_seconds",
+}
+
+
+def read_definition(typed: Mapping[str, Any], settings: Row) -> Row:
+    """Fill in a task's defaults. Its `id` and `out` are None unless they were given."""
+    blank: Row = {
+        "id": None,
+        "title": "",
+        "status": "pending",
+        "priority": DEFAULT_PRIORITY,
+        "depends_on": [],
+        "carrier": "lll",
+        "preset": "manual",
+        "attempts": 0,
+        "max_attempts": 2,
+        "out": None,
+        "goal": "",
+        "acceptance": ["handoff.md says what was done"],
+        "inputs": ["mission.md"],
+        "created_at": now(),
+        **dict.fromkeys(("updated_at", "claim_id", "lease_until", "error")),
+        "executor": "shell",
+        "command": None,
+        "verify_cmd": None,
+        "timeout_seconds": DEFAULT_TIMEOUT,
+        "lease_ttl_seconds": DEFAULT_LEASE,
+        "repo": None,
+        "cwd": None,
+        "use_worktree": None,
+        "delivery": "handoff",
+    }
+    given = clean_fields(_stored_names(typed, {*blank, "proposed", "retry_delay_seconds"}))
+    row = blank | {name: value for name, value in settings.items() if name != "agent_pause_seconds"}
+    row |= {name: value for name, value in given.items() if name not in STATE_FIELDS}
+    # A row from another queue may be finished, but its claim and its check mean nothing here.
+    if given.get("status", "pending") not in ACTIVE:
+        row["status"] = given.get("status", "pending")
+    row["use_worktree"] = uses_worktree(row)
+    for name in ("title", "goal"):
+        if not row[name].strip():
+            raise Refusal("invalid_task", f"The task has no {name}. Give it a title and a goal.")
+    check_runnable(row | (row.get("proposed") or {}))
+    return row
+
+
+def check_runnable(row: Row) -> None:
+    executor = row.get("executor") or "shell"
+    if executor not in EXECUTORS:
+        message = (
+            f"{executor!r} is not an executor.{suggest(executor, EXECUTORS)} Use {' or '.join(EXECUTORS)}."
+        )
+        raise Refusal("invalid_task", message)
+    if executor != "shell" and not row.get(needs := EXECUTORS[executor].needs):
+        raise Refusal("invalid_task", f"The {executor} executor needs a {needs}. Give it with --{needs}.")
+    if row.get("preset") == "code-loop" and not row.get("verify_cmd"):
+        raise Refusal("check_required", "A code-loop task needs a check. Give it with --verify.")
+    if (row.get("delivery") or "handoff") != "handoff" and not uses_worktree(row):
+        message = (
+            f"Delivery by {row['delivery']} needs a worktree. "
+            "Give --repo, without --no-worktree or an absolute --cwd."
+        )
+        raise Refusal("invalid_task", message)
+
+
+def uses_worktree(row: Row) -> bool:
+    """With a worktree, a `cwd` is a folder inside it. One that points elsewhere takes its place."""
+    cwd = os.path.normpath(os.path.expanduser(row.get("cwd") or "."))
+    is_inside = not os.path.isabs(cwd) and cwd.split(os.sep)[0] != ".."
+    return bool(row.get("repo")) and row.get("use_worktree") is not False and is_inside
+
+
+def check_out(layout: Layout, task_id: str, out: str) -> str:
+    """Return `out` as it is stored, if it is the task's folder or lies below it."""
+    folder = os.path.join(os.path.realpath(layout.agents), task_id)
+    resolved = os.path.realpath(os.path.join(layout.root, out)) if "\0" not in out else ""
+    if not (resolved + os.sep).startswith(folder + os.sep):
+        message = (
+            f"The out folder {out[:200]!r} of {task_id} must be {default_out(layout, task_id)} or lie "
+            "below it."
+        )
+        raise Refusal("invalid_task", message)
+    return layout.relative(layout.resolve(out)) + "/"
+
+
+def default_out(layout: Layout, task_id: str) -> str:
+    return layout.relative(layout.task_folder(task_id)) + "/"
+
+
+def _stored_names(typed: Mapping[str, Any], known: set[str]) -> Row:
+    fields = {}
+    for name, value in typed.items():
+        if name not in known:
+            spelled = name.strip().lower().replace("-", "_").replace(" ", "_")
+            name = _FLAG_NAMES.get(spelled, spelled if spelled in known else name)
+        if value is not None and value != "":
+            fields[name] = (
+                _stored_names(value, known) if name == "proposed" and isinstance(value, dict) else value
+            )
+    return fields

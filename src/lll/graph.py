@@ -1,0 +1,83 @@
+"""Dependencies between tasks, and why a task is waiting. Nothing here recurses, so chains may be deep."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping
+
+from lll.running.executors import EXECUTORS, executor_of
+from lll.statuses import CLAIMABLE, DONE
+from lll.store.rows import Row
+from lll.texts import some
+from lll.times import moment_of
+
+
+def unmet_dependency(row: Row, rows: Mapping[str, Row]) -> str | None:
+    # The last one is likely to finish last, so a task with many is looked at again only a few times.
+    for task_id in reversed(row.get("depends_on") or ()):
+        if not _is_done(task_id, rows):
+            return str(task_id)
+    return None
+
+
+def obstacle(row: Row, rows: Mapping[str, Row]) -> str | None:
+    """Say why nobody may claim an open task now."""
+    if row.get("proposed"):
+        return "its commands are only proposed: see them with 'lll task approve --dry-run'"
+    if row["status"] == "blocked":
+        return f"blocked: {row.get('error') or 'no reason given'}"
+    if unmet := [task_id for task_id in row.get("depends_on") or () if not _is_done(task_id, rows)]:
+        return "waits for " + some(
+            (f"{x} ({rows[x]['status'] if x in rows else 'missing'})" for x in unmet), 5
+        )
+    if row.get("runner") and row["status"] in CLAIMABLE:
+        return "the processes of its last attempt are being ended"
+    if moment_of(row.get("not_before")) > time.time():
+        return f"backs off until {row['not_before']}"
+    return None
+
+
+def why_waiting(row: Row, rows: Mapping[str, Row], paused_until: str | None) -> str | None:
+    """Say why a runner would not start this task now. None if it would, or if the task is not waiting."""
+    if row["status"] not in CLAIMABLE and row["status"] != "blocked":
+        return None
+    if reason := obstacle(row, rows):
+        return reason
+    executor = executor_of(row)
+    if (row.get("executor") or "shell") not in EXECUTORS:
+        return f"its executor {row['executor']!r} is unknown"
+    if executor is None:
+        return "has no command: an agent takes it with 'lll task claim'"
+    if executor.is_agent and paused_until:
+        return f"agent tasks keep failing, so they are paused until {paused_until}"
+    return None
+
+
+def find_cycles(rows: Mapping[str, Row], starts: Iterable[str], limit: int = 10) -> list[list[str]]:
+    """Return up to `limit` cycles that can be reached from `starts`."""
+    cycles: list[list[str]] = []
+    seen: set[str] = set()
+    path: dict[str, None] = {}
+    pending = [iter(starts)]
+    while pending and len(cycles) < limit:
+        task_id = next(pending[-1], None)
+        if task_id is None:
+            pending.pop()
+            if path:
+                path.popitem()
+        elif task_id in path:
+            ids = list(path)
+            cycles.append(ids[ids.index(task_id) :])
+        elif task_id not in seen and task_id in rows:
+            seen.add(task_id)
+            path[task_id] = None
+            pending.append(iter(rows[task_id].get("depends_on") or ()))
+    return cycles
+
+
+def describe_cycle(cycle: list[str]) -> str:
+    return f"Tasks wait for each other in a cycle: {some(cycle)}. Remove one of these dependencies."
+
+
+def _is_done(task_id: str, rows: Mapping[str, Row]) -> bool:
+    return task_id in rows and rows[task_id]["status"] in DONE

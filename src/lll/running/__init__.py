@@ -1,0 +1,1 @@
+"""Doing the work: claims, attempts, their processes and their worktrees."""

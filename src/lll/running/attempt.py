@@ -1,0 +1,224 @@
+"""One attempt at a task: prepare a place, do the work, check it and deliver it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from os.path import join
+from typing import Any
+
+from lingbase.errors import Refusal
+from lingbase.locks import FileLock
+from lll.definitions import uses_worktree
+from lll.running.brief import run_folder, write_brief
+from lll.running.executors import executor_of
+from lll.running.git import Repository
+from lll.running.processes import Exit, Job
+from lll.store.folders import make_task_folder
+from lll.store.logs import event_row
+from lll.store.rows import DEFAULT_TIMEOUT, Row
+from lll.texts import write_text
+from lll.workdir import Workdir
+
+
+@dataclass
+class Outcome:
+    """How an attempt went. `failed_in` is setup, command, check, commit, conflict, merge, worker or lost."""
+
+    failed_in: str | None = None
+    error: str | None = None
+    was_stopped: bool = False
+    command: Exit | None = None
+    check: Exit | None = None
+    cwd: str | None = None
+    place: Row = field(default_factory=dict)
+    """The task's `worktree`, `branch` and `commit`."""
+    events: list[Row] = field(default_factory=list)
+
+
+class _Failure(Exception):
+    def __init__(self, stage: str, message: str) -> None:
+        self.stage, self.message = stage, message
+
+
+class Attempt:
+    """`task` is the row as it was claimed, so edits made later do not change what is run or checked."""
+
+    def __init__(
+        self, workdir: Workdir, task: Row, *, still_holds: Callable[[Row], bool] | None = None
+    ) -> None:
+        self.workdir = workdir
+        self.task = task
+        self.folder = run_folder(workdir.layout, task["id"], task["run_id"])
+        self.prompt_file = join(self.folder, "prompt.md")
+        self.outcome = Outcome()
+        self.variables = {
+            "LLL_WORKDIR": workdir.root,
+            "LLL_TASK_ID": task["id"],
+            "LLL_TASK_DIR": workdir.layout.task_folder(task["id"]),
+            "LLL_ATTEMPT": str(task.get("attempts") or 0),
+            "LLL_PROMPT_FILE": self.prompt_file,
+            "LLL_RUN_ID": task["run_id"],
+        }
+        self._still_holds = still_holds or (lambda row: row.get("claim_id") == task["claim_id"])
+        self._stage = "setup"
+        self._tree: str | None = None
+        self._job: Job
+
+    def execute(self, job: Job) -> Outcome:
+        """Do all of it, as the runner does."""
+        return self._conclude(job, self.prepare, self._work, self._check, self._deliver)
+
+    def review(self, job: Job) -> Outcome:
+        """Check and deliver work that an agent did by itself."""
+        return self._conclude(job, lambda: self.prepare(is_new=False), self._check, self._deliver)
+
+    def prepare(self, *, is_new: bool = True) -> None:
+        """Make the attempt's folder, its working directory and its brief."""
+        task, layout = self.task, self.workdir.layout
+        try:
+            os.mkdir(self.folder)
+        except (FileNotFoundError, FileExistsError):
+            make_task_folder(layout, task)
+            os.makedirs(self.folder, exist_ok=True)
+        if uses_worktree(task):
+            self._tree, branch = self._repository.prepare_worktree(
+                task["id"],
+                task.get("attempts") or 1,
+                merges=task.get("delivery") == "merge",
+                afresh=is_new and task.get("failed_in") in ("conflict", "merge"),
+            )
+            self.outcome.place = {"worktree": layout.relative(self._tree), "branch": branch}
+            self._record(failed_in=None, **self.outcome.place)
+            cwd = self._inside(self._tree)
+        else:
+            stored = task.get("cwd") or task.get("repo")
+            cwd = layout.resolve(stored) if stored else layout.task_folder(task["id"])
+        if not os.path.isdir(cwd):
+            raise Refusal(
+                "missing_cwd", f"The working directory {cwd} does not exist. Create it, or mend the task."
+            )
+        self.outcome.cwd = self._cwd = cwd
+        if is_new or not os.path.exists(self.prompt_file):
+            write_text(self.prompt_file, write_brief(self.workdir, task, cwd))
+
+    def run_command(self, command: str, *, feed_brief: bool = False) -> Exit:
+        """Run the task's own command. This is what executors call."""
+        stdin = self.prompt_file if feed_brief else os.devnull
+        return self._run("executor_exit", command, self._cwd, ("stdout.log", "stderr.log"), stdin)
+
+    def _conclude(self, job: Job, *steps: Callable[[], None]) -> Outcome:
+        self._job = job
+        with job:
+            try:
+                for step in steps:
+                    step()
+            except _Failure as failure:
+                self.outcome.failed_in, self.outcome.error = failure.stage, failure.message
+            except Refusal as refusal:
+                self.outcome.failed_in = "conflict" if refusal.code == "merge_conflict" else self._stage
+                self.outcome.error = refusal.message
+        self.outcome.was_stopped = job.is_stopped and self.outcome.failed_in is not None
+        return self.outcome
+
+    def _work(self) -> None:
+        self._stage = "command"
+        executor = executor_of(self.task)
+        if executor:
+            self._note("executor_started", status="info", message=self.task.get("executor") or "shell")
+            self.outcome.command = executor.run(self)
+            self._require(self.outcome.command, "The command")
+
+    def _check(self) -> None:
+        self._stage = "check"
+        if self.task.get("claimed_check"):
+            if self.task.get("runner"):
+                self._record(status="verifying")
+            self._run_check(self._cwd, "verify.log", "The check")
+
+    def _deliver(self) -> None:
+        if self._tree and self.task.get("delivery") in ("local-commit", "merge"):
+            self._stage = "commit"
+            title = self.task.get("title") or self.task["id"]
+            commit = self.outcome.place["commit"] = self._repository.commit(self._tree, title)
+            if self.task["delivery"] == "merge":
+                self._merge(commit, title)
+
+    def _merge(self, commit: str, title: str) -> None:
+        turn = FileLock(join(self.workdir.layout.locks, "merge.lock"))
+        while not turn.acquire(0.1):
+            if self._job.is_stopped:
+                raise _Failure("commit", "It was stopped while it waited to merge.")
+        try:
+            folder, tip, candidate = self._repository.merge(commit, title)
+            if self.task.get("claimed_check"):
+                self._stage = "merge"
+                self._run_check(
+                    self._inside(folder), "merge-verify.log", f"After merging {commit[:12]}, the check"
+                )
+            # If we die once the branch has moved, this tells the reaper that the task is done.
+            self._record(merging=candidate, commit=commit)
+            self._stage = "commit"
+            self._repository.publish(tip, candidate)
+            self.outcome.place["integration_branch"] = self._repository.integration
+        finally:
+            turn.release()
+
+    def _run_check(self, cwd: str, log: str, subject: str) -> None:
+        logs = (log, f"{log}.stderr")
+        self.outcome.check = self._run("verify_exit", self.task["claimed_check"], cwd, logs, os.devnull)
+        self._require(self.outcome.check, subject)
+
+    def _run(self, event: str, command: str, cwd: str, logs: tuple[str, str], stdin: str) -> Exit:
+        if not os.path.isdir(cwd):
+            raise _Failure(self._stage, f"The working directory {cwd} is gone.")
+        paths = (join(self.folder, logs[0]), join(self.folder, logs[1]))
+        started = time.monotonic()
+        result = self._job.run(
+            command, cwd=cwd, variables=self.variables, stdin=stdin, logs=paths, timeout=self._timeout
+        )
+        self._note(
+            event,
+            status="ok" if result.ok else "error",
+            artifacts=[self.workdir.layout.relative(paths[0])],
+            exit_code=result.code,
+            duration_ms=round((time.monotonic() - started) * 1000),
+        )
+        return result
+
+    def _require(self, result: Exit, subject: str) -> None:
+        if result.timed_out:
+            raise _Failure(self._stage, f"{subject} timed out after {self._timeout:g} s.")
+        if self._job.is_stopped and self._job.was_cut_short:
+            raise _Failure(self._stage, f"{subject} was stopped.")
+        if result.code:
+            how = f"was ended by signal {-result.code}" if result.code < 0 else f"exited with {result.code}"
+            raise _Failure(self._stage, f"{subject} {how}.")
+
+    def _record(self, **changes: Any) -> None:
+        """Store progress, unless the task is no longer ours."""
+        queue = self.workdir.queue
+        with queue.changing(fold=not self.task.get("runner"), despite_damage=True):
+            row = queue.rows.get(self.task["id"])
+            if row is None or not self._still_holds(row):
+                raise _Failure(self._stage, "The task was changed or taken over meanwhile.")
+            queue.put(row, **changes)
+
+    def _note(self, event: str, **fields: Any) -> None:
+        self.outcome.events.append(
+            event_row(event, run_id=self.task["run_id"], task_id=self.task["id"], **fields)
+        )
+
+    def _inside(self, tree: str) -> str:
+        return os.path.normpath(join(tree, self.task.get("cwd") or ""))
+
+    @property
+    def _timeout(self) -> float:
+        return self.task.get("timeout_seconds") or DEFAULT_TIMEOUT
+
+    @cached_property
+    def _repository(self) -> Repository:
+        return Repository(self.workdir.layout, self.task["repo"], self.variables)

@@ -1,0 +1,153 @@
+"""For agents that work by themselves: claim a task, keep it, then finish it or give it back."""
+
+from __future__ import annotations
+
+from lingbase.errors import Refusal
+from lingbase.files import read_text
+from lingbase.limits import check_text_length
+from lll.graph import obstacle
+from lll.running.attempt import Attempt, Outcome
+from lll.running.brief import output_of
+from lll.running.processes import Job, Keeper
+from lll.running.reaper import reap_held
+from lll.running.transitions import (
+    end_attempt,
+    give_back,
+    holds,
+    lease_for,
+    lease_length,
+    new_run_id,
+    start_attempt,
+    success,
+)
+from lll.statuses import ACTIVE, CLAIMABLE
+from lll.store.rows import DEFAULT_TIMEOUT, Row, is_undisturbed
+from lll.tasks import require_approved
+from lll.workdir import Workdir
+
+
+def claim_task(workdir: Workdir, owner: str, *, task_id: str | None = None) -> Row | None:
+    """Claim the named task, or else the next one that has no command. Return None if there is none."""
+    if not owner.strip() or len(owner) > 100:
+        raise Refusal("invalid_owner", "The owner must be a name of 1 to 100 characters.")
+    queue = workdir.queue
+    if workdir.layout.name == "lite":
+        return None
+    with queue.changing():
+        reap_held(workdir)
+        row = queue.get(task_id) if task_id else workdir.schedule.first(["manual"])
+        if row is None:
+            return None
+        reason = obstacle(row, queue.rows) if row["status"] in CLAIMABLE else f"it is {row['status']}"
+        if reason:
+            raise Refusal("not_claimable", f"{row['id']} cannot be claimed: {reason}. See 'lll status'.")
+        task = start_attempt(workdir, row, owner.strip())
+    attempt = Attempt(workdir, task)
+    try:
+        attempt.prepare()
+    except (Refusal, OSError) as error:
+        release_claim(workdir, task["claim_id"], note=str(error))
+        raise
+    worktree = attempt.outcome.place.get("worktree")
+    return {
+        **_describe(task),
+        "attempt": task["attempts"],
+        "cwd": attempt.outcome.cwd,
+        "task_dir": attempt.variables["LLL_TASK_DIR"],
+        "worktree": worktree and workdir.layout.resolve(worktree),
+        "branch": attempt.outcome.place.get("branch"),
+        "prompt_file": attempt.prompt_file,
+        "brief": read_text(attempt.prompt_file),
+    }
+
+
+def renew_claim(workdir: Workdir, claim_id: str) -> Row:
+    with workdir.queue.changing():
+        row = _claimed(workdir, claim_id)
+        return _describe(workdir.queue.put(row, lease_until=lease_for(lease_length(row))))
+
+
+def release_claim(workdir: Workdir, claim_id: str, *, note: str = "") -> Row:
+    """Give a task back without using up an attempt."""
+    check_text_length(note, "note")
+    with workdir.queue.changing():
+        return give_back(workdir, _claimed(workdir, claim_id), note or "Released by its owner.")
+
+
+def finish_claim(workdir: Workdir, claim_id: str, *, note: str = "", error: str | None = None) -> Row:
+    """End an attempt and return its result. The check decides, unless the worker reports an `error`."""
+    check_text_length(note + (error or ""), "note")
+    with workdir.queue.changing():
+        row = _claimed(workdir, claim_id)
+        require_approved(row)
+        # Nobody renews the lease while the check runs, and it runs again after a merge.
+        seconds = lease_length(row) + 2 * (row.get("timeout_seconds") or DEFAULT_TIMEOUT)
+        lease = lease_for(seconds)
+        task = workdir.queue.put(row, lease_until=lease, **({} if row.get("run_id") else _as_attempt(row)))
+    if error:
+        outcome = Outcome("worker", error)
+    else:
+        outcome = _review(Attempt(workdir, task, still_holds=lambda row: holds(row, task)))
+    with workdir.queue.changing():
+        result = end_attempt(workdir, task, outcome, note=note)
+    if result["status"] == "discarded":
+        raise _lost(claim_id)
+    return result
+
+
+def check_work(workdir: Workdir, row: Row) -> Row:
+    """Check and deliver a task that someone says is done. Return the fields that record its success."""
+    task = {"claim_id": None, **row, **_as_attempt(row)}
+    if row.get("claim_id") and row["status"] in ACTIVE and "claimed_check" in row:
+        task["claimed_check"] = row["claimed_check"]
+    outcome = _review(Attempt(workdir, task, still_holds=lambda current: is_undisturbed(current, row)))
+    with workdir.queue.changing():
+        for event in outcome.events:
+            workdir.queue.log(**event)
+        current = workdir.queue.get(row["id"])
+        if outcome.failed_in and is_undisturbed(current, row) and not row.get("claim_id"):
+            # The next attempt is then given this check's output.
+            workdir.queue.put(current, error=outcome.error, run_id=task["run_id"])
+    if outcome.failed_in:
+        output = output_of(workdir.layout, row["id"], task["run_id"], 1000)
+        said = "".join(f"\n{text}" for text in output.values())
+        message = (
+            f"{row['id']} is not done. "
+            f"{outcome.error} Mend the work, or use --force to record it as unchecked."
+        )
+        raise Refusal("check_failed", message + said, output=output)
+    return {**outcome.place, **success(outcome), "run_id": task["run_id"]}
+
+
+def _as_attempt(row: Row) -> Row:
+    return {"run_id": new_run_id(), "claimed_check": row.get("verify_cmd")}
+
+
+def _review(attempt: Attempt) -> Outcome:
+    with Keeper(attempt.workdir) as keeper:
+        return attempt.review(Job(keeper, attempt.task["run_id"]))
+
+
+def _claimed(workdir: Workdir, claim_id: str) -> Row:
+    for row in workdir.schedule.held():
+        if row.get("claim_id") == claim_id and row["status"] in ACTIVE:
+            if row.get("runner"):
+                message = (
+                    f"A runner is doing {row['id']}, and ends the attempt itself. "
+                    "Just exit when the work is done."
+                )
+                raise Refusal("held_by_runner", message)
+            return row
+    raise _lost(claim_id)
+
+
+def _lost(claim_id: str) -> Refusal:
+    message = (
+        f"No task is held by the claim {claim_id[:120]!r}: it has ended, "
+        "run out or been cancelled. Claim again."
+    )
+    return Refusal("claim_lost", message)
+
+
+def _describe(task: Row) -> Row:
+    return {"task_id": task["id"], "claim_id": task["claim_id"], "lease_until": task["lease_until"]}

@@ -1,0 +1,204 @@
+"""Worktrees, commits and the workdir's integration branch. The user's own checkout is only read."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import zlib
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import count
+from os.path import exists, join
+
+from lingbase.errors import Refusal
+from lingbase.files import replace_file
+from lingbase.locks import FileLock
+from lll.layout import Layout
+from lll.texts import excerpt, indented_json, one_line, read_object, some
+
+_GIT_SECONDS = 600
+# Set when we are started from a git hook. They would aim every command at the user's checkout.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+
+class Repository:
+    def __init__(self, layout: Layout, stored_path: str, variables: Mapping[str, str]) -> None:
+        self.path = layout.resolve(stored_path)
+        self._layout = layout
+        inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+        self._environment = {**inherited, **variables, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+        if not os.path.isdir(self.path) or not self._ask(self.path, "rev-parse", "-q", "--verify", "HEAD"):
+            message = f"{self.path} is not a git repository with a commit. Mend the task's repo."
+            raise Refusal("invalid_repo", message)
+        self._git_folder = os.path.realpath(
+            join(self.path, self._git(self.path, "rev-parse", "--git-common-dir"))
+        )
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """The prefix of this workdir's branches. A workdir that is moved keeps it; a copy gets its own."""
+        path = join(self._layout.state, "branches.json")
+        with FileLock(self._git_folder):
+            stored = read_object(path)
+            if stored.get("workdir") == self._layout.root:
+                return stored
+            names = {**stored, "workdir": self._layout.root}
+            original = join(stored.get("workdir", ""), self._layout.relative(path))
+            if not stored or read_object(original) == stored:
+                names |= {"prefix": f"agent-loop/{os.urandom(5).hex()}", "copied_from": stored.get("prefix")}
+            replace_file(path, indented_json(names))
+            return names
+
+    @property
+    def integration(self) -> str:
+        return f"{self._names['prefix']}/integration"
+
+    def prepare_worktree(self, task_id: str, attempt: int, *, merges: bool, afresh: bool) -> tuple[str, str]:
+        """Return a task's worktree and branch. A retry continues in it, unless it must start `afresh`."""
+        folder = join(self._layout.worktrees, task_id)
+        is_reused = self._adopt(folder)
+        if not is_reused or afresh:
+            start = self._start(merges)
+            stem = (
+                f"{self._names['prefix']}/{task_id.replace('.', '+')}-attempt"  # git forbids '..' and '.lock'
+            )
+            branch = next(name for number in count(attempt) if not self._tip(name := f"{stem}-{number}"))
+            if is_reused:
+                self.commit(folder, f"Keep the work of {task_id}")
+                self._git(folder, "checkout", "-q", "-b", branch, start)
+            else:
+                self._add_worktree(folder, start, "-b", branch)
+        return folder, self._ask(folder, "symbolic-ref", "-q", "--short", "HEAD") or "HEAD"
+
+    def commit(self, folder: str, title: str) -> str:
+        """Commit every change in a worktree, and return its head."""
+        if not self._adopt(folder):  # git would look upward, and might find the user's checkout
+            raise Refusal("lost_worktree", f"{folder} is no longer this task's worktree. Retry the task.")
+        self._git(folder, "add", "-A")
+        if self._git(folder, "diff", "--cached", "--name-only"):
+            self._git(folder, *self._identity, "commit", "-q", "-m", f"agent-loop: {one_line(title, 72)}")
+        return self._git(folder, "rev-parse", "HEAD")
+
+    def merge(self, commit: str, title: str) -> tuple[str, str, str]:
+        """Merge on a spare checkout. Return its folder, the branch's tip and the candidate for the next."""
+        tip = self._start(merges=True)
+        folder = join(self._layout.worktrees, f"+integration-{zlib.crc32(os.fsencode(self._git_folder)):08x}")
+        if self._adopt(folder):
+            self._git(folder, "checkout", "-q", "--force", "--detach", tip)
+            self._git(folder, "clean", "-q", "-f", "-d")
+        else:
+            self._add_worktree(folder, tip, "--detach")
+        message = f"agent-loop: merge {one_line(title, 66)}"
+        try:
+            self._git(folder, *self._identity, "merge", "-q", "--ff", "--no-edit", "-m", message, commit)
+        except Refusal:
+            if files := self._git(folder, "diff", "--name-only", "--diff-filter=U"):
+                message = (
+                    f"Its commit {commit[:12]} conflicts with {self.integration} in "
+                    f"{some(files.splitlines())}."
+                )
+                raise Refusal("merge_conflict", message) from None
+            raise
+        return folder, tip, self._git(folder, "rev-parse", "HEAD")
+
+    def publish(self, tip: str, candidate: str) -> None:
+        if (
+            f"branch refs/heads/{self.integration}"
+            in self._git(self.path, "worktree", "list", "--porcelain").splitlines()
+        ):
+            message = (
+                f"{self.integration} is checked out, so it cannot be moved. "
+                "Switch that checkout to another branch."
+            )
+            raise Refusal("branch_in_use", message)
+        self._git(self.path, "update-ref", f"refs/heads/{self.integration}", candidate, tip)
+
+    def is_published(self, commit: str) -> bool:
+        return self._ask(self.path, "merge-base", "--is-ancestor", commit, self.integration) is not None
+
+    def _start(self, merges: bool) -> str:
+        """The commit that new work starts from."""
+        if tip := self._tip(self.integration):
+            return tip
+        original = self._names.get("copied_from")
+        start = (original and self._tip(f"{original}/integration")) or self._git(
+            self.path, "rev-parse", "HEAD"
+        )
+        if merges:
+            self._ask(
+                self.path, "update-ref", f"refs/heads/{self.integration}", start, ""
+            )  # another may be first
+            return self._tip(self.integration) or start
+        is_inside = self._layout.root.startswith(os.path.realpath(self.path) + os.sep)
+        outside = ["--", ".", f":(exclude,literal){self._layout.root}"] if is_inside else []
+        if self._git(self.path, "status", "--porcelain", *outside):
+            message = (
+                f"{self.path} has uncommitted changes, which a worktree would not see. Commit or stash them."
+            )
+            raise Refusal("dirty_repo", message)
+        return start
+
+    def _adopt(self, folder: str) -> bool:
+        """Tell whether the folder is a whole worktree of ours, mending what a move or a kill left behind."""
+        link = join(folder, ".git")
+        records = excerpt(link, 8192).removeprefix("gitdir: ")
+        records = records and os.path.realpath(join(folder, records))
+        if os.path.dirname(os.path.dirname(records)) != self._git_folder or not exists(
+            join(records, "index")
+        ):
+            return False
+        registered = os.path.realpath(join(records, excerpt(join(records, "gitdir"), 8192)))
+        if registered != os.path.realpath(link):
+            if exists(registered):  # this workdir is a copy, and the worktree is the original's
+                return False
+            self._git(self.path, "worktree", "repair", folder)
+        if exists(stale_lock := join(records, "index.lock")):
+            os.unlink(stale_lock)
+        return True
+
+    def _add_worktree(self, folder: str, start: str, *options: str) -> None:
+        if exists(folder):
+            os.rename(folder, f"{folder}+kept-{os.urandom(3).hex()}")
+        with FileLock(self._git_folder):  # git fails when two are added at once
+            self._git(self.path, "worktree", "add", "-q", "-f", "-f", *options, folder, start)
+
+    @cached_property
+    def _identity(self) -> list[str]:
+        defaults = {"user.name": "lll", "user.email": "lll@localhost"}
+        missing = [
+            f"{key}={value}" for key, value in defaults.items() if not self._ask(self.path, "config", key)
+        ]
+        return [word for setting in missing for word in ("-c", setting)]
+
+    def _tip(self, branch: str) -> str | None:
+        return self._ask(self.path, "rev-parse", "-q", "--verify", f"refs/heads/{branch}")
+
+    def _ask(self, folder: str, *arguments: str) -> str | None:
+        """Run a command for which failing is an answer."""
+        try:
+            return self._git(folder, *arguments)
+        except Refusal as error:
+            if error.code != "git_failed":
+                raise
+            return None
+
+    def _git(self, folder: str, *arguments: str) -> str:
+        try:
+            done = subprocess.run(
+                ["git", "-C", folder, "-c", "core.quotePath=false", *arguments],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=self._environment,
+                timeout=_GIT_SECONDS,
+                start_new_session=True,  # Ctrl-C is for the runner, which stops between git commands
+            )
+        except (FileNotFoundError, subprocess.TimeoutExpired) as error:
+            raise Refusal(
+                "git_unusable", f"git could not be run: {error}. Check that it is installed."
+            ) from None
+        if done.returncode:
+            said = one_line((done.stderr or done.stdout).decode(errors="replace"), 1000)
+            raise Refusal(
+                "git_failed", f"'git {one_line(' '.join(arguments), 100)}' failed in {folder}: {said}"
+            )
+        return os.fsdecode(done.stdout).strip()

@@ -1,0 +1,197 @@
+"""Starting commands so that none outlives its attempt, its time limit or its runner."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+from lingbase.locks import FileLock
+from lll.layout import Layout
+from lll.running import guardian
+from lll.store import presence
+from lll.workdir import Workdir
+
+GRACE_SECONDS = 5.0
+_WATCH_SECONDS = 0.05
+_SWEEP_AFTER_SECONDS = 0.05  # a look at every process costs more than a quicker attempt does
+
+
+class Exit(NamedTuple):
+    code: int | None
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.timed_out
+
+
+def marks_of(layout: Layout, run_id: str) -> list[str]:
+    """What every process of an attempt has in its environment. A copy of the workdir has other marks."""
+    return [f"LLL_RUN_ID={run_id}", f"LLL_WORKDIR={layout.root}"]
+
+
+class Keeper:
+    """A runner's presence in a workdir: its lock, its guardian, and the watchdog of its time limits."""
+
+    def __init__(self, workdir: Workdir) -> None:
+        self.layout = workdir.layout
+        self.name = f"{os.getpid()}-{os.urandom(4).hex()}"
+        self.environment = {**os.environ, "LLL_WORKDIR": workdir.root, "LLL_RUNNER": self.name}
+        self.jobs: set[Job] = set()
+        self._workdir = workdir
+        self._lock = FileLock(presence.runner_lock(self.layout, self.name))
+        self._guardian: subprocess.Popen[bytes] | None = None
+        self._guardian_mutex = threading.Lock()
+        self._closed = threading.Event()
+
+    def __enter__(self) -> Keeper:
+        os.makedirs(self.layout.locks, exist_ok=True)
+        # The queue is held so that nobody takes a new lock file for a dead runner's.
+        with self._workdir.queue.changing(fold=False):
+            for runner in presence.known_runners(self.layout):
+                if not presence.is_alive(self.layout, runner) and has_cleaned_up(self.layout, runner, 0):
+                    self._remove_locks(runner)
+            self._lock.acquire()
+        threading.Thread(target=self._watch, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        if self._guardian:
+            self._guardian.communicate()
+        self._lock.release()
+        self._remove_locks(self.name)
+
+    def pipe(self) -> int:
+        """Return the pipe to the guardian, which is started on first use and again if it was killed."""
+        with self._guardian_mutex:
+            if self._guardian is None or self._guardian.poll() is not None:
+                with FileLock(presence.guardian_lock(self.layout, self.name)) as lock:
+                    self._guardian = subprocess.Popen(
+                        [sys.executable, "-I", "-S", guardian.__file__, f"LLL_RUNNER={self.name}"],
+                        stdin=subprocess.PIPE,
+                        stdout=subprocess.DEVNULL,
+                        stderr=subprocess.DEVNULL,
+                        env={key: value for key, value in os.environ.items() if not key.startswith("LLL_")},
+                        pass_fds=[lock.fileno()],
+                        start_new_session=True,
+                    )
+            return self._guardian.stdin.fileno()  # type: ignore[union-attr]
+
+    def forget(self, group: int) -> None:
+        if sys.platform != "win32":
+            with suppress(BrokenPipeError):
+                os.write(self.pipe(), b"-%d\n" % group)
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_WATCH_SECONDS):
+            for job in list(self.jobs):
+                job.enforce_deadline()
+
+    def _remove_locks(self, runner: str) -> None:
+        for path in (presence.guardian_lock(self.layout, runner), presence.runner_lock(self.layout, runner)):
+            with suppress(OSError):
+                os.unlink(path)
+
+
+def has_cleaned_up(layout: Layout, runner: str, timeout: float) -> bool:
+    """Wait for a dead runner's guardian, which holds its lock until the processes are gone."""
+    path = presence.guardian_lock(layout, runner)
+    if not os.path.exists(path):
+        return True
+    lock = FileLock(path)
+    try:
+        return lock.acquire(timeout)
+    finally:
+        lock.release()
+
+
+class Job:
+    """The processes of one attempt. Leaving the `with` block ends those that are left."""
+
+    def __init__(self, keeper: Keeper, run_id: str) -> None:
+        self.is_stopped = False
+        self.was_cut_short = False  # a command that is asked to end may still exit 0
+        self._keeper = keeper
+        self._marks = marks_of(keeper.layout, run_id)
+        self._groups: set[int] = set()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._deadline: float | None = None
+        self._ender: threading.Thread | None = None
+        self._mutex = threading.Lock()
+        self._started = time.monotonic()
+
+    def __enter__(self) -> Job:
+        self._keeper.jobs.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._keeper.jobs.discard(self)
+        if self._groups or time.monotonic() - self._started > _SWEEP_AFTER_SECONDS:
+            guardian.end_processes(self._groups, self._marks, grace=GRACE_SECONDS)
+        for group in self._groups:
+            self._keeper.forget(group)
+
+    def stop(self) -> None:
+        """Have the watchdog end the running command, and start no other."""
+        self.is_stopped = True
+
+    def run(
+        self,
+        command: str,
+        *,
+        cwd: str,
+        variables: Mapping[str, str],
+        stdin: str,
+        logs: tuple[str, str],
+        timeout: float,
+    ) -> Exit:
+        """Run a shell command with its output going straight to the two log files."""
+        if self.is_stopped:
+            self.was_cut_short = True
+            return Exit(None)
+        environment = {**self._keeper.environment, "PWD": cwd, **variables}
+        with ExitStack() as files:
+            stdout, stderr = (files.enter_context(open(path, "wb", buffering=0)) for path in logs)
+            if sys.platform == "win32":
+                source = files.enter_context(open(stdin, "rb")).fileno()
+            else:
+                # The child tells the guardian about itself, so there is no moment at which it runs unknown.
+                source = self._keeper.pipe()
+                command = f"echo $$ >&0 || exit 125; exec <{shlex.quote(stdin)}; {command}"
+            process = subprocess.Popen(
+                command, shell=True, cwd=cwd, env=environment, stdin=source, stdout=stdout, stderr=stderr,
+                start_new_session=True,
+            )  # fmt: skip
+        with self._mutex:
+            self._groups.add(process.pid)
+            self._process, self._deadline = process, time.monotonic() + timeout
+        code = process.wait()  # with a time-out, `wait` would poll
+        with self._mutex:
+            ender, self._ender, self._deadline = self._ender, None, None
+        if ender:
+            self.was_cut_short = True
+            ender.join()
+        if not guardian.has_members(process.pid):  # its number may now be given to a stranger
+            self._groups.discard(process.pid)
+            self._keeper.forget(process.pid)
+        return Exit(code, timed_out=ender is not None and not self.is_stopped)
+
+    def enforce_deadline(self) -> None:
+        with self._mutex:
+            if self._deadline is not None and (self.is_stopped or time.monotonic() > self._deadline):
+                self._deadline = None
+                self._ender = threading.Thread(target=self._end_command, daemon=True)
+                self._ender.start()
+
+    def _end_command(self) -> None:
+        if sys.platform == "win32" and self._process:
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(self._process.pid)], capture_output=True)
+        guardian.end_processes(set(self._groups), self._marks, grace=GRACE_SECONDS)

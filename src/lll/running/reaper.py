@@ -1,0 +1,81 @@
+"""Recovering the tasks of runners that died and of claims that ran out."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from lingbase.errors import Refusal
+from lll.running.attempt import Outcome
+from lll.running.git import Repository
+from lll.running.guardian import end_processes
+from lll.running.processes import Exit, has_cleaned_up, marks_of
+from lll.running.transitions import end_attempt
+from lll.statuses import ACTIVE
+from lll.store.presence import is_alive
+from lll.store.rows import Row
+from lll.times import moment_of
+from lll.workdir import Workdir
+
+_GUARDIAN_SECONDS = 5.0
+
+
+def reap(workdir: Workdir) -> list[Row]:
+    """Recover every abandoned task, and return a `reaped` event for each."""
+    if workdir.layout.name == "lite":
+        return []
+    with workdir.queue.changing():
+        return reap_held(workdir)
+
+
+def reap_held(workdir: Workdir, *, own_runner: str | None = None) -> list[Row]:
+    """Like `reap`, inside `queue.changing`."""
+    events = []
+    for row in workdir.schedule.held():
+        if own_runner and row.get("runner") == own_runner:
+            continue
+        cause = _why_abandoned(workdir, row)
+        if not cause or not _has_no_processes(workdir, row):
+            continue
+        if row["status"] not in ACTIVE:
+            workdir.queue.put(row, runner=None)
+            continue
+        message = f"The attempt was lost: {cause}."
+        events.append(
+            workdir.queue.log(
+                "reaped", task_id=row["id"], run_id=row.get("run_id"), status="warning", message=message
+            )
+        )
+        end_attempt(workdir, {"claim_id": None, **row}, _merged(workdir, row) or Outcome("lost", message))
+    return events
+
+
+def _why_abandoned(workdir: Workdir, row: Row) -> str | None:
+    if row.get("runner") and not is_alive(workdir.layout, row["runner"]):
+        return "its runner died"
+    if row.get("lease_until") and moment_of(row["lease_until"]) < time.time():
+        return f"its lease ran out at {row['lease_until']}"
+    return None
+
+
+def _has_no_processes(workdir: Workdir, row: Row) -> bool:
+    layout, runner = workdir.layout, row.get("runner")
+    if not runner:
+        return True
+    # The guardian may have been killed along with its runner, or the runner may only be frozen.
+    if row.get("run_id") and not end_processes(
+        set(), marks_of(layout, row["run_id"]), patience=_GUARDIAN_SECONDS
+    ):
+        return False
+    return is_alive(layout, runner) or has_cleaned_up(layout, runner, _GUARDIAN_SECONDS)
+
+
+def _merged(workdir: Workdir, row: Row) -> Outcome | None:
+    """An attempt that was lost after its merge has succeeded, and must not be made again."""
+    if row.get("merging") and row.get("repo"):
+        with suppress(Refusal):
+            repository = Repository(workdir.layout, row["repo"], {})
+            if repository.is_published(str(row["merging"])):
+                place = {"integration_branch": repository.integration}
+                return Outcome(check=Exit(0) if row.get("claimed_check") else None, place=place)
+    return None

@@ -1,0 +1,251 @@
+"""The runner. Worker threads go from task to task; the calling thread watches over them."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lingbase.errors import Refusal
+from lll.running.attempt import Attempt, Outcome
+from lll.running.pause import read_streak
+from lll.running.processes import Job, Keeper
+from lll.running.reaper import reap_held
+from lll.running.schedule import lane_of
+from lll.running.transitions import end_attempt, holds, lease_for, lease_length, start_attempt
+from lll.statuses import FAILED
+from lll.store.rows import Row
+from lll.times import moment_of
+from lll.workdir import Workdir
+
+MAX_CONCURRENT = 256
+_TICK_SECONDS = 0.05
+_REAP_SECONDS = 0.25
+_FOLD_SECONDS = 1.0
+_SHORT_WAIT_SECONDS = 5.0
+_RESULTS_KEPT = 20
+
+
+class Report(NamedTuple):
+    """What a runner did."""
+
+    iterations: int
+    counts: dict[str, int]
+    """Attempts, by how they ended."""
+    failed: list[str]
+    """Tasks that it ran and that have failed for good."""
+    runs: list[Row]
+    """The results of the latest attempts."""
+    stopped_by: str
+    """idle, max_iterations, max_runtime, or the reason given to `stop`."""
+
+
+class _Running(NamedTuple):
+    task: Row
+    job: Job
+
+
+class Runner:
+    """Runs a workdir's tasks, beside any number of other runners. One object serves one call."""
+
+    def __init__(
+        self,
+        workdir: Workdir,
+        *,
+        owner: str | None = None,
+        max_concurrent: int = 1,
+        max_runtime: float | None = None,
+        on_result: Callable[[Row], None] | None = None,
+    ) -> None:
+        if not 1 <= max_concurrent <= MAX_CONCURRENT:
+            message = f"A runner runs 1 to {MAX_CONCURRENT} tasks at once, not {max_concurrent}."
+            raise Refusal("invalid_option", message)
+        if workdir.layout.name == "lite":
+            raise Refusal("no_queue", f"{workdir.root} is a Lite workdir. 'lll task add' gives it a queue.")
+        self.workdir = workdir
+        self.owner = owner or f"lll-{os.getpid()}"
+        self._queue, self._schedule = workdir.queue, workdir.schedule
+        self._slots, self._max_runtime, self._on_result = max_concurrent, max_runtime, on_result
+        self._running: dict[str, _Running] = {}  # by run id; changed only while the queue is held
+        self._workers: list[threading.Thread] = []
+        self._wake = threading.Event()
+        self._stopped_by: str | None = None
+        self._crash: BaseException | None = None
+        self._iterations = self._max_iterations = 0
+        self._next_idle_round = self._next_reap = self._next_fold = 0.0
+        self._counts: Counter[str] = Counter()
+        self._failed: dict[str, None] = {}
+        self._results: deque[Row] = deque(maxlen=_RESULTS_KEPT)
+
+    def once(self) -> Report:
+        """Run the next task, if there is one. A back-off that is about to end is waited for."""
+        self._max_iterations = 1
+        return self._run(lambda: self._next_chance() < time.time() + _SHORT_WAIT_SECONDS)
+
+    def drain(self) -> Report:
+        """Work until nothing can run, waiting out back-offs, pauses and other runners' dependencies."""
+        return self._run(lambda: self._next_chance() < float("inf") or self._waits_for_others())
+
+    def serve(self, *, interval: float = 1.0, max_iterations: int = 0) -> Report:
+        """Work until stopped. An iteration is one attempt, or `interval` seconds with nothing to do."""
+        self._max_iterations = max_iterations
+
+        def count_idle_round() -> bool:
+            if time.monotonic() >= self._next_idle_round:
+                self._next_idle_round = time.monotonic() + interval
+                self._iterations += 1
+                if max_iterations and not interval:
+                    self._wake.set()
+            return True
+
+        return self._run(count_idle_round, outlasts_damage=True)
+
+    def stop(self, reason: str = "stop") -> None:
+        """End the running commands and give their tasks back. Safe in a signal handler or another thread."""
+        self._stopped_by = self._stopped_by or reason
+        for running in list(self._running.values()):
+            running.job.stop()
+
+    def _run(self, keeps_waiting: Callable[[], bool], *, outlasts_damage: bool = False) -> Report:
+        deadline = time.monotonic() + (self._max_runtime or float("inf"))
+        self._next_fold = time.monotonic() + _FOLD_SECONDS
+        self.workdir.settings()  # a damaged configuration is refused before any work starts
+        with Keeper(self.workdir) as self._keeper:
+            try:
+                while self._tick(keeps_waiting, outlasts_damage):
+                    self._wake.wait(_TICK_SECONDS)
+                    self._wake.clear()
+                    if time.monotonic() > deadline:
+                        self.stop("max_runtime")
+            finally:
+                self.stop("max_iterations" if self._has_reached_limit() else "idle")
+                for worker in self._workers:
+                    worker.join()
+                with self._queue.changing(despite_damage=True):
+                    rows = self._queue.rows
+                    failed = [key for key in self._failed if key in rows and rows[key]["status"] in FAILED]
+        if self._crash:
+            raise self._crash
+        return Report(
+            self._iterations, dict(self._counts), failed, list(self._results), self._stopped_by or "idle"
+        )
+
+    def _tick(self, keeps_waiting: Callable[[], bool], outlasts_damage: bool) -> bool:
+        """Look after the running tasks and fill free slots. Return whether to go on."""
+        started: list[_Running] = []
+        should_fold = not self._running or time.monotonic() >= self._next_fold
+        with self._queue.changing(fold=should_fold, despite_damage=True):
+            self._watch_claims()
+            if not self._queue.damage and (not self._running or time.monotonic() >= self._next_reap):
+                self._next_reap = time.monotonic() + _REAP_SECONDS
+                reap_held(self.workdir, own_runner=self._keeper.name)
+            while len(self._running) < self._slots and (running := self._claim()):
+                started.append(running)
+            if self._queue.damage and not self._running and not outlasts_damage:
+                raise self._queue.damage[0]
+            for problem in self._queue.damage[:1]:
+                self.workdir.warn(problem.message)
+            goes_on = bool(self._running) or (
+                not self._is_ending() and keeps_waiting() and not self._is_ending()
+            )
+        if should_fold:  # a long queue is folded less often, so that folding stays a small share of the time
+            self._next_fold = time.monotonic() + max(_FOLD_SECONDS, 20 * self._queue.fold_seconds)
+        self._workers = [worker for worker in self._workers if worker.is_alive()]
+        for running in started:
+            worker = threading.Thread(target=self._work, args=[running])
+            worker.start()
+            self._workers.append(worker)
+        return goes_on and not self._crash
+
+    def _work(self, running: _Running | None) -> None:
+        try:
+            while running:
+                task = running.task
+                outcome = self._attempt(running)
+                # One change, and so one sync, ends this attempt and claims the next.
+                with self._queue.changing(fold=False, despite_damage=True):
+                    result = end_attempt(self.workdir, task, outcome)
+                    del self._running[task["run_id"]]
+                    self._count(result)
+                    running = self._claim()
+                if self._on_result:
+                    self._on_result(result)
+        except BaseException as error:
+            self._fail(error)
+        finally:
+            self._wake.set()
+
+    def _attempt(self, running: _Running) -> Outcome:
+        task = running.task
+        try:
+            return Attempt(self.workdir, task, still_holds=lambda row: holds(row, task)).execute(running.job)
+        except (NotADirectoryError, FileNotFoundError, FileExistsError, IsADirectoryError) as error:
+            return Outcome("setup", f"{error.filename}: {error.strerror}.")
+        except OSError as error:
+            # A full disk is not the task's fault, and would use up every other task's attempts too.
+            self._fail(error)
+            return Outcome("setup", str(error), was_stopped=True)
+
+    def _claim(self) -> _Running | None:
+        if self._is_ending() or self._queue.damage:
+            return None
+        row = self._schedule.first(["script", "agent"])
+        if row and lane_of(row) == "agent" and self._agents_may_start_at() > time.time():
+            row = self._schedule.first(["script"])
+        if row is None:
+            return None
+        task = start_attempt(self.workdir, row, self.owner, runner=self._keeper.name)
+        self._iterations += 1
+        running = self._running[task["run_id"]] = _Running(task, Job(self._keeper, task["run_id"]))
+        if self._stopped_by:  # `stop` was called while we claimed
+            running.job.stop()
+        return running
+
+    def _watch_claims(self) -> None:
+        for task, job in self._running.values():
+            row = self._queue.rows.get(task["id"])
+            if row is None or not holds(row, task):
+                job.stop()
+            elif moment_of(row.get("lease_until")) - time.time() < lease_length(task) * 2 / 3:
+                self._queue.put(row, lease_until=lease_for(lease_length(task)))
+
+    def _agents_may_start_at(self) -> float:
+        streak = read_streak(self.workdir.layout)
+        if streak.pauses and any(
+            row.get("runner") and lane_of(row) == "agent" for row in self._schedule.held()
+        ):
+            return (
+                time.time() + _SHORT_WAIT_SECONDS * 2
+            )  # one task at a time finds out whether it works again
+        return moment_of(streak.until)
+
+    def _next_chance(self) -> float:
+        """When a task that is only held back by time may start."""
+        moment = self._schedule.next_retry() or float("inf")
+        if self._schedule.first(["script"]):
+            return time.time()
+        return min(moment, self._agents_may_start_at()) if self._schedule.first(["agent"]) else moment
+
+    def _waits_for_others(self) -> bool:
+        return any(
+            row.get("runner") and self._schedule.is_awaited(row["id"]) for row in self._schedule.held()
+        )
+
+    def _count(self, result: Row) -> None:
+        self._counts[result["status"]] += 1
+        self._results.append(result)
+        if result["status"].startswith("failed"):
+            self._failed[result["task_id"]] = None
+
+    def _fail(self, error: BaseException) -> None:
+        self._crash = self._crash or error
+        self.stop("error")
+
+    def _has_reached_limit(self) -> bool:
+        return 0 < self._max_iterations <= self._iterations
+
+    def _is_ending(self) -> bool:
+        return self._stopped_by is not None or self._has_reached_limit()

@@ -1,0 +1,116 @@
+"""Which task is next. The cost of an answer does not grow with the queue."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from heapq import heappop, heappush
+from typing import Literal
+
+from lll.graph import unmet_dependency
+from lll.running.executors import executor_of
+from lll.statuses import ACTIVE, CLAIMABLE, DONE
+from lll.store.queue import Queue
+from lll.store.rows import Row, priority_of
+from lll.times import moment_of
+
+Lane = Literal["script", "agent", "manual"]
+_Place = tuple[int, int, str]  # higher priority first, then the order of the file
+
+
+def lane_of(row: Row) -> Lane:
+    executor = executor_of(row)
+    return "manual" if executor is None else "agent" if executor.is_agent else "script"
+
+
+def is_free(row: Row) -> bool:
+    """Tell whether nothing but its dependencies and its back-off keeps a task from being claimed."""
+    return row["status"] in CLAIMABLE and not row.get("proposed") and not row.get("runner")
+
+
+class Schedule:
+    """An index over the queue. Use it only while the queue is held."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        queue.touched = None
+
+    def first(self, lanes: Iterable[Lane]) -> Row | None:
+        self._update()
+        places = [place for lane in lanes if (place := self._top(lane))]
+        return self._queue.rows[min(places)[2]] if places else None
+
+    def held(self) -> list[Row]:
+        """Rows that are active, or whose runner is still ending their processes."""
+        self._update()
+        return [self._queue.rows[task_id] for task_id in self._held]
+
+    def next_retry(self) -> float | None:
+        """When the first back-off of a task for the runner ends."""
+        self._update()
+        return min(
+            (x for key, x in self._delayed.items() if lane_of(self._queue.rows[key]) != "manual"),
+            default=None,
+        )
+
+    def is_awaited(self, task_id: str) -> bool:
+        self._update()
+        rows = self._queue.rows
+        return any(key in rows and is_free(rows[key]) for key in self._dependants.get(task_id, ()))
+
+    def _update(self) -> None:
+        touched, self._queue.touched = self._queue.touched, set()
+        if touched is None:
+            self._ready: dict[Lane, list[_Place]] = {"script": [], "agent": [], "manual": []}
+            self._dependants: dict[str, set[str]] = defaultdict(set)
+            self._delayed: dict[str, float] = {}
+            self._alarms: list[tuple[float, str]] = []
+            self._held: set[str] = set()
+            self._positions: dict[str, int] = {}
+        if len(self._positions) != len(self._queue.rows):
+            self._positions = {task_id: index for index, task_id in enumerate(self._queue.rows)}
+        for task_id in self._queue.rows if touched is None else touched:
+            self._place(task_id)
+        while self._alarms and self._alarms[0][0] <= time.time():
+            self._place(heappop(self._alarms)[1])
+
+    def _place(self, task_id: str) -> None:
+        row = self._queue.rows.get(task_id)
+        self._held.discard(task_id)
+        self._delayed.pop(task_id, None)
+        if row is None:
+            return
+        if row["status"] in ACTIVE or row.get("runner"):
+            self._held.add(task_id)
+        if row["status"] in DONE:
+            for dependant in self._dependants.pop(task_id, ()):
+                self._place(dependant)
+        elif not is_free(row):
+            return
+        elif dependency := unmet_dependency(row, self._queue.rows):
+            self._dependants[dependency].add(task_id)
+        elif (moment := moment_of(row.get("not_before"))) > time.time():
+            self._delayed[task_id] = moment
+            heappush(self._alarms, (moment, task_id))
+        else:
+            heappush(self._ready[lane_of(row)], (-priority_of(row), self._positions.get(task_id, 0), task_id))
+
+    def _top(self, lane: Lane) -> _Place | None:
+        """Drop the entries that changes have made stale, and return the best of the rest."""
+        heap, rows = self._ready[lane], self._queue.rows
+        while heap:
+            rank, _, task_id = heap[0]
+            row = rows.get(task_id)
+            if (
+                row
+                and is_free(row)
+                and task_id not in self._delayed
+                and (lane_of(row), -rank) == (lane, priority_of(row))
+            ):
+                dependency = unmet_dependency(row, rows)
+                if not dependency:
+                    return heap[0]
+                self._dependants[dependency].add(task_id)
+            heappop(heap)
+        return None

@@ -1,0 +1,232 @@
+"""Wrapper files that keep `lll run serve` going under systemd, launchd or Task Scheduler."""
+
+from __future__ import annotations
+
+import os
+import plistlib
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from os.path import join
+from typing import NamedTuple
+
+from lingbase.errors import Refusal
+from lingbase.files import make_folder, replace_file
+from lll.layout import absolute
+from lll.naming import slug
+from lll.store.rows import Row
+from lll.texts import one_line
+from lll.workdir import Workdir
+
+
+class _Service(NamedTuple):
+    name: str
+    serve: list[str]
+    reap: list[str]
+    logs: str
+    search_path: str  # services start with a bare PATH, on which no agent's command is found
+
+
+def install_service(
+    workdir: Workdir,
+    target: str,
+    *,
+    name: str | None = None,
+    interval: float = 300,
+    max_concurrent: int = 1,
+    runner_bin: str | None = None,
+    apply: bool = False,
+    enable: bool = True,
+) -> Row:
+    """Write the wrapper files into the workdir. Only with `apply` is anything installed or started."""
+    if target not in _TARGETS:
+        raise Refusal("invalid_option", f"{target!r} is not a target. Use {', '.join(_TARGETS)}.")
+    program = _program(runner_bin)
+    options = [
+        "--interval",
+        f"{interval:g}",
+        *(["--max-concurrent", str(max_concurrent)] * (max_concurrent > 1)),
+    ]
+    service = _Service(
+        name=slug(name or os.path.basename(workdir.root)),
+        serve=[*program, "run", "serve", workdir.root, *options],
+        reap=[*program, "run", "reaper", workdir.root],
+        logs=join(workdir.layout.state, "logs"),
+        search_path=os.environ.get("PATH", os.defpath),
+    )
+    if re.search("[\x00-\x1f\ud800-\udfff]", "".join([*service.serve, service.search_path])):
+        raise Refusal(
+            "invalid_path", "A service file cannot hold a path with control characters. Rename the folder."
+        )
+    render, install = _TARGETS[target]
+    folder = join(workdir.layout.state, "service")
+    make_folder(folder)
+    make_folder(service.logs)
+    files = [_save(join(folder, file), content) for file, content in render(service).items()]
+    installed = install(files, enable) if apply else []
+    return {"target": target, "name": service.name, "apply": apply, "files": files, "installed": installed}
+
+
+def _program(runner_bin: str | None) -> list[str]:
+    if not runner_bin:
+        if launcher := shutil.which("lll", path=os.path.dirname(sys.executable)) or shutil.which("lll"):
+            return [os.path.abspath(launcher)]
+        checkout = join(os.path.dirname(__file__), "..", "..", "lll")
+        return (
+            [sys.executable, absolute(checkout)]
+            if os.path.isfile(checkout)
+            else [sys.executable, "-m", "lll"]
+        )
+    found = shutil.which(runner_bin) or os.path.expanduser(runner_bin)
+    return [os.path.abspath(found) if os.sep in found else found]
+
+
+def _save(path: str, content: bytes) -> str:
+    """Write a file. One that differs may have been edited, so it is kept under another name."""
+    if os.path.exists(path):
+        with open(path, "rb") as file:
+            old = file.read()
+        if old != content:
+            replace_file(f"{path}.{os.urandom(3).hex()}.bak", old)
+    replace_file(path, content)
+    return path
+
+
+def _systemd_word(word: str) -> str:
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+
+
+def _systemd_command(words: list[str]) -> str:
+    # systemd refuses a program whose own path holds a quote or a backslash, but takes any argument.
+    words = ["/usr/bin/env", *words] if re.search("""['"\\\\$]""", words[0]) else words
+    return " ".join(_systemd_word(word).replace("$", "$$") for word in words)
+
+
+def _systemd_files(service: _Service) -> dict[str, bytes]:
+    unit = (
+        "lll-" + re.sub("[^a-z0-9-]", lambda found: f"u{ord(found[0]):x}", service.name)[:200]
+    )  # unit names are ASCII
+    files = {
+        f"{unit}.service": (
+            f"[Unit]\nDescription=LLL runner for {service.name}\n\n"
+            f"[Service]\nExecStart={_systemd_command(service.serve)}\n"
+            f"Environment={_systemd_word('PATH=' + service.search_path)}\n"
+            "Restart=on-failure\nRestartSec=15\nKillMode=mixed\nTimeoutStopSec=60\n\n"
+            "[Install]\nWantedBy=default.target\n"
+        ),
+        f"{unit}-reaper.service": (
+            f"[Unit]\nDescription=LLL reaper for {service.name}\n\n"
+            f"[Service]\nType=oneshot\nExecStart={_systemd_command(service.reap)}\n"
+        ),
+        f"{unit}-reaper.timer": (
+            f"[Unit]\nDescription=LLL reaper timer for {service.name}\n\n"
+            "[Timer]\nOnBootSec=2min\nOnUnitActiveSec=5min\n\n[Install]\nWantedBy=timers.target\n"
+        ),
+    }
+    return {name: text.encode() for name, text in files.items()}
+
+
+def _launchd_files(service: _Service) -> dict[str, bytes]:
+    label = f"com.lin.lll.{service.name}"
+    job = {
+        "Label": label,
+        "ProgramArguments": service.serve,
+        "EnvironmentVariables": {"PATH": service.search_path},
+        "RunAtLoad": True,
+        "KeepAlive": True,
+        "StandardOutPath": join(service.logs, "runner.stdout.log"),
+        "StandardErrorPath": join(service.logs, "runner.stderr.log"),
+    }
+    return {f"{label}.plist": plistlib.dumps(job)}
+
+
+def _powershell_text(text: str) -> str:
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"  # curly quotes end a string too
+
+
+def _windows_files(service: _Service) -> dict[str, bytes]:
+    program, arguments = (
+        _powershell_text(service.serve[0]),
+        _powershell_text(subprocess.list2cmdline(service.serve[1:])),
+    )
+    task = _powershell_text(f"LLLRunner-{service.name}")
+    lines = [
+        "param([switch]$NoStart)",
+        "$ErrorActionPreference = 'Stop'",
+        f"$action = New-ScheduledTaskAction -Execute {program} -Argument {arguments}",
+        "$trigger = New-ScheduledTaskTrigger -AtLogOn -User $env:USERNAME",
+        "$settings = New-ScheduledTaskSettingsSet -RestartCount 3 -RestartInterval (New-TimeSpan -Minutes 1) "
+        "-ExecutionTimeLimit ([TimeSpan]::Zero) -AllowStartIfOnBatteries -DontStopIfGoingOnBatteries",
+        f"Register-ScheduledTask -TaskName {task} -Action $action -Trigger $trigger -Settings "
+        "$settings -Force",
+        f"if (-not $NoStart) {{ Start-ScheduledTask -TaskName {task} }}",
+    ]
+    # Without a BOM, Windows PowerShell reads the script in the local code page.
+    return {f"install-windows-task-{service.name}.ps1": "\r\n".join([*lines, ""]).encode("utf-8-sig")}
+
+
+def _install_systemd(files: list[str], enable: bool) -> list[str]:
+    installed = _copy(
+        files, join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "systemd", "user"), "systemctl"
+    )
+    _call("systemctl", "--user", "daemon-reload")
+    if enable:
+        _call(
+            "systemctl", "--user", "enable", "--now", os.path.basename(files[0]), os.path.basename(files[2])
+        )
+    return installed
+
+
+def _install_launchd(files: list[str], enable: bool) -> list[str]:
+    installed = _copy(files, "~/Library/LaunchAgents", "launchctl")
+    if enable:
+        _call("launchctl", "load", "-w", installed[0])
+    return installed
+
+
+def _install_windows(files: list[str], enable: bool) -> list[str]:
+    _call(
+        "powershell",
+        "-NoProfile",
+        "-ExecutionPolicy",
+        "Bypass",
+        "-File",
+        files[0],
+        *([] if enable else ["-NoStart"]),
+    )
+    return files
+
+
+def _copy(files: list[str], folder: str, manager: str) -> list[str]:
+    _require(manager)
+    make_folder(folder := absolute(folder))
+    installed = []
+    for path in files:
+        with open(path, "rb") as file:
+            installed.append(_save(join(folder, os.path.basename(path)), file.read()))
+    return installed
+
+
+def _require(manager: str) -> None:
+    if not shutil.which(manager):
+        raise Refusal(
+            "no_service_manager", f"{manager} was not found, so nothing was installed. Check --target."
+        )
+
+
+def _call(*command: str) -> None:
+    _require(command[0])
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    if done.returncode:
+        raise Refusal(
+            "install_failed", f"'{' '.join(command)}' failed: {one_line(done.stderr or done.stdout, 500)}"
+        )
+
+
+_TARGETS: dict[str, tuple[Callable[[_Service], dict[str, bytes]], Callable[[list[str], bool], list[str]]]] = {
+    "systemd": (_systemd_files, _install_systemd),
+    "launchd": (_launchd_files, _install_launchd),
+    "windows-task": (_windows_files, _install_windows),
+}

@@ -1,0 +1,166 @@
+"""The journal: every change to the queue, synced before it takes effect.
+
+A change is some entries and then a commit line. What follows the last commit line was never acknowledged.
+Callers hold the queue's lock.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from lingbase.errors import Refusal
+from lingbase.files import O_BINARY, replace_file, sync_file, sync_folder, write_all
+
+Entry = tuple[str, dict[str, Any]]
+
+TASK, REMOVED, FOLDED = "task", "removed", "folded"
+_COMMIT = b'{"commit":true}'
+_LAST_FOLD = b'\n{"folded":'
+_TAIL_BYTES = 65536
+
+
+def entry(kind: str, line: bytes) -> bytes:
+    """Wrap an encoded row, which is then encoded once for the journal and the queue file."""
+    return b'{"%b":%b}\n' % (kind.encode(), line.rstrip(b"\n"))
+
+
+def folded_ids(history: Iterable[Entry]) -> set[str]:
+    """The tasks that have been in the queue file. One that was added since its last fold has not."""
+    folded: set[str] = set()
+    recent: set[str] = set()
+    for kind, body in history:
+        if kind == TASK:
+            recent.add(body["id"])
+        elif kind == REMOVED:
+            folded.discard(body["id"])
+            recent.discard(body["id"])
+        elif kind == FOLDED:
+            folded |= recent
+            recent = set()
+    return folded
+
+
+class Journal:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.offset = 0  # the end of the last change that was read or written
+        self._first_line = b""  # unique to each rewrite, since inode numbers are reused
+        self._seen: tuple[int, int, int] | None = None
+
+    def exists(self) -> bool:
+        return self._seen is not None
+
+    def has_changed(self) -> bool:
+        try:
+            return _signature(os.stat(self.path)) != self._seen
+        except FileNotFoundError:
+            return self._seen is not None
+
+    def read_new(self) -> list[Entry] | None:
+        """Return what others have added, or None if the file was replaced and must be read afresh."""
+        if not self.has_changed():
+            return []
+        with suppress(FileNotFoundError), open(self.path, "rb") as file:
+            if file.readline(100) == self._first_line and file.seek(0, os.SEEK_END) >= self.offset:
+                return self._read_from(self.offset)
+        return None
+
+    def read_all(self) -> list[Entry]:
+        return self._read_from(0)
+
+    def read_since_fold(self) -> list[Entry]:
+        """Return the entries from the last fold on, without parsing those before it."""
+        with suppress(FileNotFoundError), open(self.path, "rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            span = _TAIL_BYTES
+            while True:
+                start = file.seek(max(0, size - span))
+                tail = file.read()
+                found = tail.rfind(_LAST_FOLD, 0, max(0, tail.rfind(b"\n" + _COMMIT)))
+                if found >= 0:
+                    return self._read_from(start + found + 1)
+                if not start:
+                    break
+                span *= 8
+        return self.read_all()
+
+    def append(self, entries: Iterable[bytes]) -> None:
+        is_new = not self.offset
+        header = _header() if is_new else b""
+        data = b"".join([header, *entries, _COMMIT, b"\n"])
+        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | O_BINARY, 0o666)
+        try:
+            if self._seen and self._seen[1] != self.offset:
+                os.ftruncate(descriptor, self.offset)
+            write_all(descriptor, data)
+            sync_file(descriptor)
+            if is_new:
+                sync_folder(os.path.dirname(self.path))
+            self._seen = _signature(os.fstat(descriptor))
+        except OSError as error:
+            with suppress(OSError):  # a change that is reported as failed must not appear later
+                os.ftruncate(descriptor, self.offset)
+            error.filename = self.path
+            raise
+        finally:
+            os.close(descriptor)
+        self._first_line = header or self._first_line
+        self.offset += len(data)
+
+    def rewrite(self, entries: Iterable[bytes]) -> None:
+        """Replace the history by these entries. Removals stay, so a row that returns keeps its state."""
+        with open(self.path, "rb") as file:
+            removals = [line for line in file if line.startswith(b'{"removed":') and line.endswith(b"\n")]
+        header = _header()
+        data = b"".join([header, *removals, *entries, _COMMIT, b"\n"])
+        replace_file(self.path, data)
+        self._first_line, self.offset, self._seen = header, len(data), _signature(os.stat(self.path))
+
+    def _read_from(self, start: int) -> list[Entry]:
+        try:
+            with open(self.path, "rb") as file:
+                self._seen = _signature(os.fstat(file.fileno()))
+                self._first_line = file.readline(100)
+                file.seek(start)
+                data = file.read()
+        except FileNotFoundError:
+            self.offset, self._seen = 0, None
+            return []
+        end = max((found.end() for found in re.finditer(re.escape(_COMMIT) + rb"\r?\n", data)), default=0)
+        self.offset = start + end
+        return list(self._parse(data[:end], start))
+
+    def _parse(self, data: bytes, start: int) -> Iterator[Entry]:
+        for line in data.split(b"\n"):
+            if line.strip() and not line.startswith(_COMMIT):
+                try:
+                    ((kind, body),) = json.loads(line.decode("utf-8-sig")).items()
+                    if kind in (TASK, REMOVED) and not (body["id"] and body["status"]):
+                        raise ValueError
+                except (ValueError, AttributeError, LookupError, TypeError, RecursionError):
+                    raise self._damage_at(start) from None
+                if kind != "schema":
+                    yield kind, body
+            start += len(line) + 1
+
+    def _damage_at(self, position: int) -> Refusal:
+        with open(self.path, "rb") as file:
+            number = file.read(position).count(b"\n") + 1
+        return Refusal(
+            "damaged_journal",
+            f"{self.path} line {number} is damaged. Remove that line, or move the journal aside to go on "
+            "from tasks.jsonl alone.",
+        )
+
+
+def _header() -> bytes:
+    return b'{"schema":"lll.journal.v1/%b"}\n' % os.urandom(8).hex().encode()
+
+
+def _signature(stat: os.stat_result) -> tuple[int, int, int]:
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns

@@ -1,0 +1,258 @@
+"""The queue: `tasks.jsonl` and the journal, seen as one table of rows."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lingbase.errors import Refusal, describe_os_error
+from lingbase.files import replace_file
+from lingbase.jsonl import append_lines, encode_line
+from lingbase.locks import FileLock
+from lingbase.names import suggest
+from lll.layout import Layout
+from lll.store import queue_file
+from lll.store.folders import refresh_derived_files
+from lll.store.journal import FOLDED, REMOVED, TASK, Entry, Journal, entry, folded_ids
+from lll.store.logs import event_row
+from lll.store.presence import any_runner_alive
+from lll.store.rows import Row, task_number
+from lll.texts import some
+from lll.times import now
+
+_JOURNAL_SLACK = 1 << 20
+
+
+class Queue:
+    """One process's view of the queue. Rows are replaced, never changed, so they may be kept."""
+
+    def __init__(self, layout: Layout, warn: Callable[[str], None]) -> None:
+        self.layout = layout
+        self.rows: dict[str, Row] = {}
+        self.damage: list[Refusal] = []
+        self.last_number = 0  # the highest T-number ever used, removed rows included
+        self.touched: set[str] | None = None  # ids changed since the schedule last looked; None is all
+        self.fold_seconds = 0.0
+        self._warn = warn
+        self._mutex = threading.Lock()
+        self._journal = Journal(layout.journal)
+        self._lines: dict[str, bytes] = {}  # encoded rows, so that a fold encodes only what changed
+        self._last_fold: Row = {}
+        self._signature: queue_file.Signature | None = None
+        self._is_loaded = False
+        self._unfolded: set[str] = set()
+        self._edits: list[Entry] | None = None  # what a person changed, until it is in the journal
+        self._staged: dict[str, None] = {}
+        self._afterwards: list[Callable[[], None]] = []
+        self._events: list[bytes] = []
+
+    @contextmanager
+    def reading(self) -> Iterator[dict[str, Row]]:
+        """Hold the current rows. A damaged or read-only queue can still be read."""
+        if not os.path.isdir(self.layout.state):
+            yield self.rows
+            return
+        with self._locked():
+            for problem in self.damage[:10]:
+                self._warn(problem.message)
+            is_behind = self._edits is not None or (self._unfolded and not any_runner_alive(self.layout))
+            if is_behind and self._journal.exists():
+                self._try(self._fold)
+            yield self.rows
+
+    @contextmanager
+    def changing(self, *, fold: bool = True, despite_damage: bool = False) -> Iterator[None]:
+        """Make one change, all or nothing. It is on disk when the block ends."""
+        with self._locked():
+            if self.damage and not despite_damage:
+                raise self.damage[0]
+            try:
+                self._adopt_edits()
+                yield
+                if self._staged:
+                    self._journal.append([self._entry(task_id) for task_id in self._staged])
+            except BaseException:
+                self._is_loaded = self._is_loaded and not self._staged
+                raise
+            else:
+                self._try(self._record_change)
+                if fold:
+                    self._try(self._fold)
+            finally:
+                self._staged, self._afterwards, self._events = {}, [], []
+
+    def get(self, task_id: str) -> Row:
+        if task_id not in self.rows:
+            hint = suggest(task_id, list(self.rows)[-1000:])
+            message = f"There is no task {task_id[:100]!r}.{hint} See 'lll task list --all'."
+            raise Refusal("unknown_task", message)
+        return self.rows[task_id]
+
+    def put(self, row: Row, **changes: Any) -> Row:
+        """Store a new or changed row. This and the next two work inside `changing`."""
+        row = {**row, **changes, "updated_at": now(), "rev": (row.get("rev") or 0) + 1}
+        line = encode_line(row)[:-1]
+        self._staged[row["id"]] = None
+        self._take(row)
+        self._lines[row["id"]] = line
+        return row
+
+    def log(self, event: str, **fields: Any) -> Row:
+        """Add an event to the run log once the change is safe."""
+        row = event_row(event, **fields)
+        self._events.append(encode_line(row))
+        return row
+
+    def afterwards(self, write: Callable[[], None]) -> None:
+        """Write a file that follows from the change once it is safe, while the lock is still held."""
+        self._afterwards.append(write)
+
+    def has_news(self) -> bool:
+        """Tell, without the lock, whether someone else has changed the queue."""
+        return self._journal.has_changed() or queue_file.signature_of(self.layout.queue) != self._signature
+
+    def is_folded(self) -> bool:
+        return not self._unfolded and self._signature is not None
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with self._mutex, FileLock(self.layout.state):
+            was_loaded, self._is_loaded = self._is_loaded, False
+            if not (was_loaded and self._catch_up()):
+                self._load()
+            self._is_loaded = True
+            yield
+
+    def _catch_up(self) -> bool:
+        """Apply what other processes have done. Return False if that takes a full load."""
+        entries = self._journal.read_new()
+        if entries is None or (entries and self._edits is not None):
+            return False
+        self._apply(entries)
+        if queue_file.signature_of(self.layout.queue) != self._signature:
+            snapshot = queue_file.take_snapshot(self.layout.queue)
+            if self.damage or self._edits is not None or not snapshot.matches(self._last_fold):
+                return False
+            self._signature = snapshot.signature
+        return True
+
+    def _load(self) -> None:
+        self.rows, self._lines, self._last_fold = {}, {}, {}
+        self.damage, self.touched, self._unfolded, self._edits = [], None, set(), None
+        snapshot = queue_file.take_snapshot(self.layout.queue)
+        recent = self._journal.read_since_fold()
+        if recent and recent[0][0] == FOLDED and snapshot.matches(recent[0][1]):
+            self.rows, self._lines = queue_file.parse_own(snapshot.data)
+            self._apply(recent)
+        else:
+            if self._journal.exists():
+                snapshot = queue_file.settled(snapshot, self.layout.queue)
+            self._merge(snapshot)
+        self._signature = snapshot.signature
+
+    def _merge(self, snapshot: queue_file.Snapshot) -> None:
+        """Load a queue file that someone else wrote, against all that the journal knows."""
+        history = self._journal.read_all()
+        self._apply(history)
+        gone = {row["id"]: row for kind, row in history if kind == REMOVED}
+        known, self.rows = self.rows, {}
+        edited, self.damage = queue_file.parse_edited(snapshot.data, self.layout.queue)
+        self._edits = []
+        for task_id, typed in edited.items():
+            row = self.rows[task_id] = queue_file.reconcile(typed, known.get(task_id) or gone.get(task_id))
+            self.last_number = max(self.last_number, task_number(task_id))
+            if row != known.get(task_id):
+                self._edits.append((TASK, row))
+        # A row that a missing file or a damaged line may have held is not taken as removed.
+        can_remove = snapshot.signature is not None and not self.damage
+        removed = folded_ids(history) - edited.keys() if can_remove else set()
+        self._edits += [(REMOVED, row) for task_id, row in known.items() if task_id in removed]
+        self.rows |= {key: row for key, row in known.items() if key not in edited and key not in removed}
+
+    def _apply(self, entries: list[Entry]) -> None:
+        for kind, body in entries:
+            if kind == TASK:
+                self._take(body)
+            elif kind == REMOVED:
+                self._take(body)
+                del self.rows[body["id"]]
+            elif kind == FOLDED:
+                self._last_fold = body
+                self.last_number = max(self.last_number, body.get("last_number", 0))
+                self._unfolded.clear()
+
+    def _take(self, row: Row) -> None:
+        task_id = row["id"]
+        if task_id not in self.rows:
+            self.last_number = max(self.last_number, task_number(task_id))
+        self.rows[task_id] = row
+        self._lines.pop(task_id, None)
+        self._unfolded.add(task_id)
+        if self.touched is not None:
+            self.touched.add(task_id)
+
+    def _adopt_edits(self) -> None:
+        """Put a person's edits in the journal, and bring the file up to date with it."""
+        if self._edits is None or self.damage:
+            return
+        if removed := [row for kind, row in self._edits if kind == REMOVED]:
+            note = "removed from tasks.jsonl by hand"
+            events = [
+                event_row("removed", task_id=r["id"], status="warning", message=note, task=r) for r in removed
+            ]
+            append_lines(self.layout.runs, map(encode_line, events))
+            names = some(sorted(row["id"] for row in removed))
+            self._warn(f"No longer in tasks.jsonl: {names}. Each row is kept whole in {self.layout.runs}.")
+        if self._edits:
+            self._journal.append([entry(kind, encode_line(row)) for kind, row in self._edits])
+        self._unfolded.update(row["id"] for _, row in self._edits)
+        self._edits = None
+        self._try(self._write_file)
+
+    def _record_change(self) -> None:
+        if self._events:
+            append_lines(self.layout.runs, self._events, sync=False)
+        for write in self._afterwards:
+            write()
+
+    def _fold(self) -> None:
+        self._adopt_edits()
+        if not self.is_folded() and not self.damage:
+            self._write_file()
+
+    def _write_file(self) -> None:
+        refresh_derived_files(self.layout, self.rows, self._unfolded, self._warn)
+        started = time.monotonic()
+        data = b"\n".join([*map(self._line, self.rows), b""])
+        if queue_file.signature_of(self.layout.queue) != self._signature:
+            return  # someone saved the file just now: the next command merges it
+        replace_file(self.layout.queue, data)
+        self._signature = queue_file.signature_of(self.layout.queue)
+        fold = {**queue_file.fingerprint(data), "last_number": self.last_number}
+        mark = entry(FOLDED, encode_line(fold))
+        if self._journal.offset > 4 * len(data) + _JOURNAL_SLACK:
+            self._journal.rewrite([*map(self._entry, self.rows), mark])
+        else:
+            self._journal.append([mark])
+        self._last_fold, self._unfolded = fold, set()
+        self.fold_seconds = time.monotonic() - started
+
+    def _line(self, task_id: str) -> bytes:
+        line = self._lines.get(task_id)
+        if line is None:
+            line = self._lines[task_id] = encode_line(self.rows[task_id])[:-1]
+        return line
+
+    def _entry(self, task_id: str) -> bytes:
+        return entry(TASK, self._line(task_id))
+
+    def _try(self, write: Callable[[], None]) -> None:
+        """The journal already holds the change, so a failure here must not be reported as its failure."""
+        try:
+            write()
+        except OSError as error:
+            self._warn(f"The queue is safe, but a file is out of date. {describe_os_error(error)}")

@@ -1,0 +1,108 @@
+"""Reading `tasks.jsonl`, as the loop wrote it or as a person saved it."""
+
+from __future__ import annotations
+
+import gc
+import io
+import json
+import os
+import time
+import zlib
+from typing import NamedTuple
+
+from lingbase.errors import Refusal
+from lingbase.jsonl import parse_rows
+from lll.statuses import CLOSED, DONE
+from lll.store.rows import STATE_FIELDS, Row, clean_row
+
+Signature = tuple[int, int, int, int]
+_SETTLE_SECONDS = 0.05
+
+
+class Snapshot(NamedTuple):
+    """The bytes of the queue file at one moment. A missing file has no signature."""
+
+    data: bytes
+    signature: Signature | None
+
+    def matches(self, fold: Row) -> bool:
+        return bool(self.signature) and all(fold.get(key) == x for key, x in fingerprint(self.data).items())
+
+
+def fingerprint(data: bytes) -> dict[str, int]:
+    return {"size": len(data), "crc32": zlib.crc32(data)}
+
+
+def signature_of(path: str) -> Signature | None:
+    try:
+        stat = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def take_snapshot(path: str) -> Snapshot:
+    signature = signature_of(path)
+    try:
+        with open(path, "rb") as file:
+            return Snapshot(file.read(), signature)
+    except FileNotFoundError:
+        return Snapshot(b"", None)
+
+
+def settled(snapshot: Snapshot, path: str) -> Snapshot:
+    """Let an editor finish saving: half a file would look like rows that were removed."""
+    for _ in range(20):
+        if snapshot.signature and time.time() - snapshot.signature[3] / 1e9 > _SETTLE_SECONDS:
+            break
+        time.sleep(_SETTLE_SECONDS)
+        if signature_of(path) == snapshot.signature:
+            break
+        snapshot = take_snapshot(path)
+    return snapshot
+
+
+def parse_own(data: bytes) -> tuple[dict[str, Row], dict[str, bytes]]:
+    """Return the rows and lines of a file that the loop wrote. It needs no checks, and parses in one call."""
+    lines = data.split(b"\n")[:-1]
+    was_collecting = gc.isenabled()
+    gc.disable()  # the collector would walk the growing list again and again
+    try:
+        rows = {row["id"]: row for row in json.loads(b"[%b]" % b",".join(lines))}
+    finally:
+        if was_collecting:
+            gc.enable()
+    return rows, dict(zip(rows, lines, strict=True))
+
+
+def parse_edited(data: bytes, path: str) -> tuple[dict[str, Row], list[Refusal]]:
+    """Return the rows that can be read, and what is wrong with the other lines."""
+    rows: dict[str, Row] = {}
+    damage = []
+    for number, typed in parse_rows(io.BytesIO(data), path):
+        if isinstance(typed, Refusal):
+            damage.append(typed)
+            continue
+        try:
+            row = clean_row(typed)
+            if rows.setdefault(row["id"], row) is not row:
+                raise Refusal("duplicate_id", f"The id {row['id']} is used twice. Change or remove one.")
+        except Refusal as error:
+            damage.append(Refusal(error.code, f"{path} line {number}: {error}"))
+    return rows, damage
+
+
+def reconcile(edited: Row, known: Row | None) -> Row:
+    """The file wins for the definition. The state comes from the higher `rev`, and from the file on a tie."""
+    if known is None:
+        return edited
+    rev = edited.get("rev") or 0
+    if (known.get("rev") or 0) > rev:
+        definition = {
+            name: value for name, value in edited.items() if name in known or name not in STATE_FIELDS
+        }
+        return definition | {name: known[name] for name in STATE_FIELDS if name in known}
+    if edited["status"] in CLOSED and known["status"] not in CLOSED and rev == (known.get("rev") or 0):
+        # Closed by hand: no check ran, and an older copy must not reopen it.
+        return edited | {"rev": rev + 1} | ({"checked": False} if edited["status"] in DONE else {})
+    return edited

@@ -1,0 +1,174 @@
+"""The fields of a task row, and how a row that a person typed is read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lingbase.errors import Refusal
+from lingbase.limits import check_text_length
+from lll.statuses import check_status
+from lll.times import moment_of
+
+Row = dict[str, Any]
+
+# What the loop records about a task. Every other field is its definition, which people may edit.
+STATE_FIELDS = (
+    *("status", "attempts", "extra_attempts", "rev", "updated_at", "error", "failed_in", "not_before"),
+    *("claim_id", "lease_until", "claimed_check", "runner", "run_id", "previous_run_id", "workers"),
+    *("checked", "worktree", "branch", "commit", "merging", "integration_branch"),
+)
+UNCLAIMED = dict.fromkeys(("claim_id", "lease_until", "claimed_check", "merging"))
+DELIVERIES = ("handoff", "local-commit", "merge")
+DEFAULT_PRIORITY = 10
+DEFAULT_TIMEOUT = 3600
+DEFAULT_LEASE = 7200
+MAX_SECONDS = 366 * 86400
+MAX_COMMAND_BYTES = 100_000  # Linux takes 128 KiB in one argument
+
+_ID = re.compile(r"[A-Za-z0-9_.-]{1,100}")
+
+
+def clean_row(typed: Mapping[str, Any]) -> Row:
+    """Return a queue row with its known fields in their stored types. Unknown fields are kept."""
+    row = clean_fields(typed)
+    if row.get("id") is None:
+        raise Refusal("invalid_task", "The task has no id. Give it one, or add it with 'lll task import'.")
+    row["status"] = row.get("status") or "pending"
+    return row
+
+
+def clean_fields(typed: Mapping[str, Any]) -> Row:
+    row = dict(typed)
+    for name, value in typed.items():
+        if value is not None and (read := _READERS.get(name)):
+            try:
+                row[name] = read(value)
+            except (ValueError, OverflowError) as error:
+                message = f"{name} is {repr(value)[:80]}, but must be {error}."
+                raise Refusal("invalid_task", message) from None
+    return row
+
+
+def task_number(task_id: str) -> int:
+    digits = task_id[1:]
+    return int(digits) if task_id[0] == "T" and digits.isdigit() else 0
+
+
+def priority_of(row: Row) -> int:
+    priority: int | None = row.get("priority")
+    return DEFAULT_PRIORITY if priority is None else priority
+
+
+def attempts_allowed(row: Row) -> int:
+    return int((row.get("max_attempts") or 1) + (row.get("extra_attempts") or 0))
+
+
+def is_undisturbed(current: Row, before: Row) -> bool:
+    return all(current.get(name) == before.get(name) for name in ("status", "claim_id", "attempts"))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    if not isinstance(value, str):
+        raise ValueError("text")
+    check_text_length(value, "text of a task field")
+    return value
+
+
+def _id(value: object) -> str:
+    text = _text(value).strip()
+    if not _ID.fullmatch(text) or text in (".", ".."):
+        raise ValueError("1 to 100 of A-Z, a-z, 0-9, '_', '.' and '-', and not '.' or '..'")
+    return text
+
+
+def _ids(value: object) -> list[str]:
+    parts = (part for text in _texts(value) for part in re.split(r"[,，;\s]+", text))
+    return list(dict.fromkeys(filter(None, parts)))
+
+
+def _texts(value: object) -> list[str]:
+    return [_text(item) for item in (value if isinstance(value, list | tuple) else [value]) if item != ""]
+
+
+def _system_text(value: object) -> str | None:
+    """Text that is handed to the operating system: a command or a path."""
+    text = _text(value)
+    try:
+        size = len(text.encode("utf-8", "surrogateescape"))
+    except UnicodeEncodeError:
+        raise ValueError("valid Unicode") from None
+    if "\0" in text or size > MAX_COMMAND_BYTES:
+        raise ValueError(f"at most {MAX_COMMAND_BYTES:,} bytes, with no NUL. Put a long command in a script")
+    return text if text.strip() else None
+
+
+def _number(low: float, high: float, *, whole: bool) -> Callable[[Any], float]:
+    expected = f"a {'whole ' if whole else ''}number from {low:,} to {high:,}"
+
+    def read(value: Any) -> float:
+        try:
+            number = float(value)
+        except (TypeError, ValueError, OverflowError):
+            raise ValueError(expected) from None
+        if not low <= number <= high or (whole and not number.is_integer()):
+            raise ValueError(expected)
+        return int(number) if number.is_integer() else number
+
+    return read
+
+
+def _flag(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "1", "false", "no", "0"):
+        raise ValueError("true or false")
+    return word in ("true", "yes", "1")
+
+
+def _time(value: object) -> str:
+    try:
+        moment_of(text := _text(value))
+    except ValueError:
+        raise ValueError("a time such as 2026-06-08T15:00:00+08:00") from None
+    return text
+
+
+def _word(value: object) -> str:
+    return _text(value).strip().lower()
+
+
+def _delivery(value: object) -> str:
+    if (delivery := _word(value).replace("_", "-")) not in DELIVERIES:
+        raise ValueError(f"one of {', '.join(DELIVERIES)}")
+    return delivery
+
+
+def _proposal(value: object) -> Row | None:
+    if not isinstance(value, dict) or any(name in value for name in ("id", "proposed", *STATE_FIELDS)):
+        raise ValueError("an object of definition fields, such as command and verify_cmd")
+    return clean_fields(value) or None
+
+
+_count = _number(0, 10**12, whole=True)
+_seconds = _number(0.001, MAX_SECONDS, whole=False)
+_READERS: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(("id", "runner", "run_id", "previous_run_id"), _id),
+    **dict.fromkeys(("title", "goal", "out", "claim_id", "carrier"), _text),
+    **dict.fromkeys(("command", "verify_cmd", "claimed_check", "repo", "cwd", "worktree"), _system_text),
+    **dict.fromkeys(("acceptance", "inputs", "workers"), _texts),
+    **dict.fromkeys(("attempts", "extra_attempts", "rev"), _count),
+    **dict.fromkeys(("timeout_seconds", "lease_ttl_seconds"), _seconds),
+    **dict.fromkeys(("lease_until", "not_before"), _time),
+    **dict.fromkeys(("executor", "preset"), _word),
+    "status": lambda value: check_status(_text(value) or "pending"),
+    "priority": _number(-(10**9), 10**9, whole=True),
+    "max_attempts": _number(1, 10**6, whole=True),
+    **dict.fromkeys(("retry_delay_seconds", "agent_pause_seconds"), _number(0, MAX_SECONDS, whole=False)),
+    "depends_on": _ids,
+    "use_worktree": _flag,
+    "delivery": _delivery,
+    "proposed": _proposal,
+}

@@ -1,0 +1,146 @@
+"""What a supervisor does to queued tasks: set a status, retry and approve."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from lingbase.errors import Refusal
+from lingbase.limits import check_text_length
+from lll.definitions import check_runnable, uses_worktree
+from lll.running.pause import end_streak
+from lll.statuses import ACTIVE, DONE, FAILED, check_status
+from lll.store.folders import log_step
+from lll.store.rows import UNCLAIMED, Row, is_undisturbed
+from lll.workdir import Workdir
+
+
+def set_status(
+    workdir: Workdir,
+    task_id: str,
+    status: str,
+    *,
+    note: str = "",
+    error: str | None = None,
+    actor: str | None = None,
+    force: bool = False,
+) -> Row:
+    """Move a task to any status. A status that means success needs the task's check to pass, or `force`.
+
+    Taking a task from a runner ends its processes. `actor` names who did the work.
+    """
+    status = check_status(status)
+    check_text_length(note + (error or ""), "note")
+    queue = workdir.queue
+    with queue.reading():
+        before = queue.get(task_id)
+    verdict = _judge(workdir, before, force) if status in DONE else {}
+    with queue.changing():
+        row = queue.get(task_id)
+        if verdict and not is_undisturbed(row, before):
+            raise Refusal(
+                "task_changed", f"{task_id} became {row['status']} meanwhile. Look at it, then try again."
+            )
+        changes = {**verdict, "status": status, "not_before": None}
+        if status not in ACTIVE:
+            changes |= UNCLAIMED
+        if status not in DONE and row.get("checked"):
+            changes["checked"] = False
+        if error or (note and status in ("blocked", *FAILED)):
+            changes["error"] = error or note
+        if actor:
+            changes["workers"] = list(dict.fromkeys([*(row.get("workers") or ()), actor]))
+        changed = queue.put(row, **changes)
+        message = note or error or status
+        queue.log(
+            "status", task_id=task_id, actor=actor or "lll", message=message, new_status=status, forced=force
+        )
+        queue.afterwards(lambda: log_step(workdir.layout, changed, message))
+    if status not in ACTIVE and row.get("runner") and row.get("run_id"):
+        from lll.running.guardian import end_processes
+        from lll.running.processes import GRACE_SECONDS, marks_of
+
+        # The runner does this too, but it may be frozen, and our caller expects them gone.
+        end_processes(set(), marks_of(workdir.layout, row["run_id"]), grace=GRACE_SECONDS)
+    return changed
+
+
+def retry_tasks(workdir: Workdir, task_ids: Iterable[str] = (), *, failed: bool = False) -> list[Row]:
+    """Queue these tasks again, and with `failed` every failed one, each with a fresh set of attempts."""
+    queue, retried = workdir.queue, []
+    with queue.changing():
+        all_failed = [key for key, row in queue.rows.items() if row["status"] in FAILED] if failed else []
+        for row in map(queue.get, dict.fromkeys([*task_ids, *all_failed])):
+            if row["status"] in ACTIVE | DONE:
+                message = (
+                    f"{row['id']} is {row['status']}. "
+                    "To start it over, use 'lll task set-status' with pending."
+                )
+                raise Refusal("not_retryable", message)
+            retried.append(
+                queue.put(row, status="pending", extra_attempts=row.get("attempts") or 0, not_before=None)
+            )
+            queue.log("retried", task_id=row["id"], message=f"was {row['status']}")
+        queue.afterwards(lambda: end_streak(workdir.layout))
+    return retried
+
+
+def list_proposals(workdir: Workdir, task_ids: Iterable[str] | None = None) -> list[Row]:
+    """Show what these tasks propose to run (all that propose something, if None)."""
+    with workdir.queue.reading():
+        return [_proposal(row) for row in _proposing(workdir, task_ids)]
+
+
+def approve_tasks(workdir: Workdir, task_ids: Iterable[str] | None = None) -> list[Row]:
+    """Move what these tasks propose into place, and return it. Offer this to nothing on a network."""
+    queue, approved = workdir.queue, []
+    with queue.changing():
+        for row in _proposing(workdir, task_ids):
+            task = {name: value for name, value in (row | row["proposed"]).items() if name != "proposed"}
+            if "repo" in row["proposed"] and "use_worktree" not in row["proposed"]:
+                task["use_worktree"] = uses_worktree(task | {"use_worktree": None})
+            check_runnable(task)
+            queue.put(task)
+            queue.log("approved", task_id=row["id"], proposed=row["proposed"])
+            approved.append(_proposal(row))
+    return approved
+
+
+def require_approved(row: Row) -> None:
+    if row.get("proposed"):
+        message = (
+            f"{row['id']} cannot finish while its commands are only proposed. "
+            "Review them with 'lll task approve'."
+        )
+        raise Refusal("not_approved", message)
+
+
+def _judge(workdir: Workdir, row: Row, force: bool) -> Row:
+    """Return the fields that record a task's success, or refuse."""
+    require_approved(row)
+    if row["status"] in DONE and (row.get("checked") or force):
+        return {}
+    if row.get("runner") and row["status"] in ACTIVE and not force:
+        message = f"A runner is doing {row['id']}, and its check decides. Wait for it, or cancel the task."
+        raise Refusal("held_by_runner", message)
+    delivers = (row.get("delivery") or "handoff") != "handoff"
+    if force and delivers:
+        workdir.warn(f"The work of {row['id']} was not committed or merged, since --force skips the check.")
+    if force or not (row.get("verify_cmd") or row.get("claimed_check") or delivers):
+        return {"checked": False, "error": None}
+    from lll.running.claims import check_work
+
+    return check_work(workdir, row)
+
+
+def _proposing(workdir: Workdir, task_ids: Iterable[str] | None) -> list[Row]:
+    if task_ids is None:
+        return [row for row in workdir.queue.rows.values() if row.get("proposed")]
+    rows = [workdir.queue.get(task_id) for task_id in dict.fromkeys(task_ids)]
+    for row in rows:
+        if not row.get("proposed"):
+            raise Refusal("nothing_proposed", f"{row['id']} proposes nothing, so it needs no approval.")
+    return rows
+
+
+def _proposal(row: Row) -> Row:
+    return {"id": row["id"], "title": row.get("title"), "proposed": row["proposed"]}

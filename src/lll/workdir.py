@@ -1,0 +1,77 @@
+"""An open workdir: what every function of the API takes first."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from lingbase.errors import Refusal
+from lingbase.files import StrPath
+from lll.layout import Layout, absolute
+from lll.store.queue import Queue
+from lll.store.rows import Row, clean_fields
+from lll.texts import read_object
+
+if TYPE_CHECKING:
+    from lll.running.schedule import Schedule
+
+_MAX_WARNINGS = 50
+
+
+class Workdir:
+    """A folder of long work, in any layout. Threads may share one, and it follows other processes' changes.
+
+    Warnings go to `on_warning` as they arise, and wait for `take_warnings`.
+    """
+
+    def __init__(self, path: StrPath, *, on_warning: Callable[[str], None] | None = None) -> None:
+        self.root = absolute(path)
+        self._on_warning = on_warning
+        self._warnings: list[str] = []
+        self.reopen()
+        if self.layout.name == "lite" and not os.path.isfile(self.layout.mission):
+            message = f"{self.root} is not a workdir. Find one with 'lll list', or make one with 'lll init'."
+            raise Refusal("not_a_workdir", message)
+
+    def reopen(self) -> None:
+        """Look at the layout again, after a Lite workdir has grown a queue."""
+        self.layout = Layout(self.root)
+        self.queue = Queue(self.layout, self.warn)
+        vars(self).pop("schedule", None)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        from lll.running.schedule import Schedule
+
+        return Schedule(self.queue)
+
+    def settings(self) -> Row:
+        """The values of `lll-config.json` that are set, under the names of the task fields that they fill."""
+        config = read_object(self.layout.config)
+        git, verify = (
+            part if isinstance(part := config.get(name), dict) else {} for name in ("git", "verify")
+        )
+        values = {
+            "lease_ttl_seconds": config.get("lease_ttl_seconds"),
+            "retry_delay_seconds": config.get("retry_delay_seconds"),
+            "agent_pause_seconds": config.get("agent_pause_seconds"),
+            "repo": config.get("repo"),
+            "delivery": git.get("delivery"),
+            "verify_cmd": verify.get("default_cmd"),
+        }
+        try:
+            return {name: value for name, value in clean_fields(values).items() if value is not None}
+        except Refusal as error:
+            raise Refusal("invalid_config", f"{self.layout.config}: {error}") from None
+
+    def warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings = [*self._warnings[1 - _MAX_WARNINGS :], text]
+            if self._on_warning:
+                self._on_warning(text)
+
+    def take_warnings(self) -> list[str]:
+        taken, self._warnings = self._warnings, []
+        return taken
