@@ -34,10 +34,10 @@ class Hold:
 
     def __init__(self):
         self.arrivals = 0
-        self._released = threading.Event()
+        self.is_released = False
 
     def release(self):
-        self._released.set()
+        self.is_released = True
 
     def wait(self, arrivals=1):
         """Block until so many calls have come this far."""
@@ -53,7 +53,7 @@ class Hold:
 
     async def block(self):
         self.arrivals += 1
-        while not self._released.is_set():
+        while not self.is_released:
             await asyncio.sleep(0.002)
 
 
@@ -178,3 +178,9 @@ class LoopbackService:
         else:
             await response.write_eof()
         return response
+
+
+def in_turn(*replies):
+    """A script that gives these replies in order, then the last one for good."""
+    left = list(replies)
+    return lambda request: left.pop(0) if len(left) > 1 else left[0]

@@ -105,7 +105,14 @@ class Response:
         while not self._has_ended:
             chunk = await self._read()
             self._has_ended = not chunk
-            if events := self._parser.feed(chunk):
+            events = self._parser.feed(chunk)
+            if self._has_ended and events and events[-1][1].startswith(b"{"):
+                # Some services leave out the last blank line, so only its JSON tells if the event is whole.
+                try:
+                    decode(events[-1][1])
+                except Failure:
+                    raise Failure(failures.CUT_OFF) from None
+            if events:
                 return events
         return []
 

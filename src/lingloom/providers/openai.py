@@ -29,6 +29,7 @@ _UNKNOWN_FIELD = re.compile(
     r"unsupported|not supported|not support|unknown|unrecognized|unexpected|not (?:permitted|allowed)|extra",
     re.IGNORECASE,
 )
+_OUT_OF_RANGE = re.compile(r"too (?:large|high)|above|greater|exceed|at most|range|less than", re.IGNORECASE)
 
 
 def create(resources: "Resources") -> Provider:
@@ -53,7 +54,7 @@ class OpenAIProvider(Provider):
                     await read_reply(response, reply)
                 break
             except Failure as failure:
-                blamed = set() if reply.has_text else _blame(failure, call, body)
+                blamed = set() if reply.has_begun else _blame(failure, call, body)
                 if not blamed:
                     raise
                 refused |= blamed
@@ -114,8 +115,8 @@ def _blame(failure: Failure, call: Call, body: Mapping[str, Any]) -> set[str]:
     if mentions:
         name = min(mentions, key=mentions.__getitem__)
         # A limit that is merely too high is the admin's to mend: dropping it would lift the cap on spending.
-        is_bad_limit = name.startswith("max_") and not _UNKNOWN_FIELD.search(failure.detail)
-        return set() if is_bad_limit else {name}
-    if failure.cause is failures.REJECTED:
+        is_unknown = _UNKNOWN_FIELD.search(failure.detail) and not _OUT_OF_RANGE.search(failure.detail)
+        return {name} if is_unknown or not name.startswith("max_") else set()
+    if failure.status in (400, 422):  # some services do not say what they dislike
         return set([name for name in ("response_format", "stream_options") if name in ours][:1])
     return set()

@@ -47,8 +47,16 @@ class ReplyWriter:
         self._reasoning: list[str] = []
 
     @property
+    def has_begun(self) -> bool:
+        return self._size > 0
+
+    @property
     def has_text(self) -> bool:
         return bool(self._text)
+
+    @property
+    def text(self) -> str:
+        return "".join(self._text)
 
     def write(self, piece: str) -> None:
         piece = self._admit(piece)
@@ -68,7 +76,7 @@ class ReplyWriter:
         if not self._text:
             raise Failure(failures.ALL_REASONING if self.truncated else failures.EMPTY)
         return Reply(
-            "".join(self._text),
+            self.text,
             "".join(self._reasoning).rstrip(),
             self.usage,
             self.truncated,

@@ -1,0 +1,128 @@
+"""Calls to a local model: keeps it loaded, fits the prompt to its context, and reins in a small one."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from lingloom.providers import TRIAL_MODEL, failures
+from lingloom.providers.base import Call, Endpoint, Prompt
+from lingloom.providers.failures import Failure
+from lingloom.providers.local.files import installed
+from lingloom.providers.local.runner import CANNOT_RUN, Runner
+from lingloom.providers.provider import Provider
+from lingloom.providers.reply import ReplyWriter
+from lingloom.specs import AgentSpec
+
+DEFAULT_CONTEXT = 8192
+MAX_LOADED_MODELS = 3
+MIN_REPLY_TOKENS = 64
+
+SMALL_MODEL_PARAMETERS = 500_000_000
+SMALL_MODEL_REPLY_TOKENS = 512
+# Left to llama.cpp's defaults, small models wander off, or repeat a passage until the context is full.
+SMALL_MODEL_SAMPLING: dict[str, Any] = {
+    "repeat_penalty": 1.05,
+    "dry_multiplier": 0.8,
+    "dry_allowed_length": 8,
+}
+SMALL_MODEL_TEMPERATURE = 0.3
+
+_MESSAGE_TOO_LONG = failures.TOO_LONG._replace(advice="Shorten the message, or use a larger model")
+
+
+class LocalProvider(Provider):
+    def __init__(self, models_dir: Path) -> None:
+        self._models_dir = models_dir
+        self._runners: dict[tuple[str, int], Runner] = {}
+        """The most recently used comes last."""
+
+    def capacity(self, endpoint: Endpoint) -> int:
+        return 1  # one reply already takes every core
+
+    async def models(self, endpoint: Endpoint) -> list[str]:
+        return sorted({TRIAL_MODEL, *installed(self._models_dir)})
+
+    async def prepare(self, endpoint: Endpoint, agent: AgentSpec) -> None:
+        await self._runner(endpoint, agent)
+
+    async def complete(self, call: Call, reply: ReplyWriter) -> None:
+        runner = await self._runner(call.endpoint, call.agent)
+        runner.calls += 1
+        try:
+            call = _with_defaults(call, runner)
+            reserve = min(call.max_output_tokens or runner.context, runner.context // 4)
+            await runner.chat.complete(call._replace(prompt=await _fit(call.prompt, runner, reserve)), reply)
+        finally:
+            runner.calls -= 1
+
+    async def close(self) -> None:
+        while self._runners:
+            await self._runners.popitem()[1].close()
+
+    async def _runner(self, endpoint: Endpoint, agent: AgentSpec) -> Runner:
+        key = _model_and_context(endpoint, agent)
+        runner = self._runners.pop(key, None)
+        retired = []
+        if runner is None or runner.is_broken:
+            retired = [runner] if runner else []
+            idle = [other for other, loaded in self._runners.items() if not loaded.calls]
+            surplus = max(0, len(self._runners) + 1 - MAX_LOADED_MODELS)
+            retired += [self._runners.pop(other) for other in idle[:surplus]]
+            runner = Runner(key[0], self._models_dir, key[1])
+        self._runners[key] = runner
+        runner.calls += 1
+        try:
+            for old in retired:
+                await old.close()
+            await runner.wait_until_ready()
+        finally:
+            runner.calls -= 1
+        return runner
+
+
+def _model_and_context(endpoint: Endpoint, agent: AgentSpec) -> tuple[str, int]:
+    if os.name == "nt":
+        raise Failure(CANNOT_RUN._replace(advice="Run Ollama and use an openai connection"), "not on Windows")
+    if agent.model is None or "\x00" in agent.model:
+        raise Failure(failures.REJECTED, "its agents need the name of a model")
+    context = (endpoint.spec.extra_body | agent.extra_body).get("n_ctx", DEFAULT_CONTEXT)
+    if not isinstance(context, int) or not 256 <= context < 2**31:
+        raise Failure(failures.REJECTED, f"n_ctx is {context!r}, but must be a whole number from 256 up")
+    return agent.model, context
+
+
+def _with_defaults(call: Call, runner: Runner) -> Call:
+    agent, extra = call.agent, call.endpoint.spec.extra_body
+    limit = call.max_output_tokens or agent.max_output_tokens
+    if runner.parameters < SMALL_MODEL_PARAMETERS:
+        limit = limit or SMALL_MODEL_REPLY_TOKENS
+        extra = SMALL_MODEL_SAMPLING | extra
+        if agent.temperature is None:
+            agent = agent.model_copy(update={"temperature": SMALL_MODEL_TEMPERATURE})
+    return call._replace(endpoint=runner.endpoint(extra), agent=agent, max_output_tokens=limit)
+
+
+async def _fit(prompt: Prompt, runner: Runner, reserve: int) -> Prompt:
+    """Keep as much of the latest history as leaves `reserve` tokens for the reply."""
+
+    def keeping(exchanges: int) -> Prompt:
+        return prompt._replace(history=prompt.history[len(prompt.history) - exchanges :])
+
+    async def size(exchanges: int) -> int:
+        counted = await runner.get(
+            "/chat/completions/input_tokens", {"messages": keeping(exchanges).as_chat()}
+        )
+        return int(counted["input_tokens"])
+
+    if (least := await size(0)) > runner.context - MIN_REPLY_TOKENS:
+        detail = f"{least:,} tokens, where its context holds {runner.context:,} with the reply"
+        raise Failure(_MESSAGE_TOO_LONG, detail)
+    fits, too_many = 0, len(prompt.history) + 1
+    trying = len(prompt.history)
+    while trying > fits:
+        if await size(trying) <= runner.context - reserve:
+            fits = trying
+        else:
+            too_many = trying
+        trying = (fits + too_many) // 2
+    return keeping(fits)
