@@ -26,8 +26,8 @@ _ADVICE = {
 _CHILD_DEFAULTS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_VERBOSITY": "error",
-    # Threads that spin for long at each barrier starve one another as soon as the machine is busy.
-    "GOMP_SPINCOUNT": "2000",
+    # Threads that spin at each barrier starve one another as soon as the machine is busy.
+    "OMP_WAIT_POLICY": "PASSIVE",
 }
 _MAX_SOCKET_FOLDER_CHARS = 70  # the whole path has to fit in about 100 bytes
 # Reading a long prompt is silent and can take minutes. A dead child shows as a closed socket.
