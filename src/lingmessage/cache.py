@@ -30,7 +30,7 @@ CREATE TABLE threads (
     id INTEGER PRIMARY KEY, thread_id TEXT UNIQUE, channel TEXT, status TEXT, created_at TEXT,
     updated_at TEXT, message_count INTEGER, entry BLOB
 );
-CREATE INDEX threads_by_age ON threads (created_at, thread_id, channel, status);
+CREATE INDEX threads_by_age ON threads (created_at, thread_id, entry);
 CREATE INDEX threads_by_activity ON threads (updated_at, thread_id, channel, status);
 CREATE TABLE states (thread_id TEXT PRIMARY KEY, state TEXT);
 CREATE TABLE participants (id INTEGER PRIMARY KEY, thread_id TEXT, name TEXT, UNIQUE (thread_id, name));
@@ -40,6 +40,7 @@ CREATE TABLE messages (
     author TEXT, recipient TEXT, UNIQUE (thread_id, file)
 );
 CREATE INDEX messages_by_id ON messages (message_id);
+CREATE INDEX messages_by_time ON messages (timestamp, message_id);
 CREATE TABLE exported (stamp INTEGER);
 
 -- How far each view (the search index, a member's inbox) has followed `messages` and `participants`.

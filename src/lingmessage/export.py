@@ -88,11 +88,11 @@ class Exporter:
 
     def after_write(self, changed: Callable[[], ThreadHeader | None]) -> None:
         """Bring a small mailbox's index up to date with one thread, whose lock the caller holds."""
-        if self._few_threads() is None:
+        if (thread_ids := self._few_threads()) is None:
             return
         try:
             with self._locked() as allowed:
-                if allowed and not self._patch(changed()):
+                if allowed and not self._patch(changed(), thread_ids):
                     self._export(sweep=True)
         except OSError as error:
             self.store.warn(f"Stored, but {INDEX_FILE} is out of date: {explain(error)}")
@@ -118,7 +118,7 @@ class Exporter:
         finally:
             lock.release()
 
-    def _patch(self, header: ThreadHeader | None) -> bool:
+    def _patch(self, header: ThreadHeader | None, thread_ids: set[str]) -> bool:
         """Change one entry, if the index is our own and lists the other threads."""
         try:
             with open(self.store.path(INDEX_FILE), "rb") as file:
@@ -139,7 +139,7 @@ class Exporter:
             header.updated_at,
             encode_entry(header),
         )
-        if entries.keys() != self._few_threads():
+        if entries.keys() != thread_ids:
             return False
         rows = sorted(entries.values())
         self._write(_render([row[3] for row in rows], max(row[2] for row in rows)))

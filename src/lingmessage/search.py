@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sqlite3
 from collections.abc import Iterator
+from itertools import islice
 from unicodedata import normalize
 
 from lingmessage import cache
@@ -16,6 +18,9 @@ from lingmessage.store import Store
 
 MAX_TERMS = 100
 TRIPLE = 3
+NEWEST_FIRST = "timestamp DESC, message_id DESC"
+# With this many pages of matches, walking back from the newest mail is quicker than sorting them all.
+DENSE = 60
 LAST_CHARACTER = chr(0x10FFFF)
 _TABLES = (
     "DROP TABLE IF EXISTS triples",
@@ -68,6 +73,11 @@ def _matches(terms: list[str]) -> tuple[str, list[str]]:
     return " INTERSECT ".join(selects), values
 
 
+def _newest(database: sqlite3.Connection, ids: set[int], count: int) -> list[int]:
+    rows = database.execute(f"SELECT id FROM messages ORDER BY {NEWEST_FIRST}")
+    return list(islice((row_id for (row_id,) in rows if row_id in ids), count))
+
+
 def search(store: Store, text: str, limit: int | None, offset: int) -> MessagePage:
     check_text(text, "search text")
     terms = list(dict.fromkeys(fold(text).split()))
@@ -83,10 +93,13 @@ def search(store: Store, text: str, limit: int | None, offset: int) -> MessagePa
         total, ids = database.execute(
             f"SELECT count(*), json_group_array(id) FROM ({matches})", values
         ).fetchone()
+        size, start = window(limit, offset)
+        if total > DENSE * (start + size):
+            ids = json.dumps(_newest(database, set(json.loads(ids)), start + size))
         places = database.execute(
             "SELECT thread_id, file FROM json_each(?) AS hit CROSS JOIN messages m ON m.id = hit.value "
-            "ORDER BY timestamp DESC, message_id DESC LIMIT ? OFFSET ?",
-            (ids, *window(limit, offset)),
+            f"ORDER BY {NEWEST_FIRST} LIMIT ? OFFSET ?",
+            (ids, size, start),
         )
         return MessagePage(store, places.fetchall(), total, offset)
 

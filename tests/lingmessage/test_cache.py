@@ -1,0 +1,152 @@
+"""The files are the truth: other programs may add to them, and everything else is disposable."""
+
+import json
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from lingmessage import hint, indexer
+from lingmessage.errors import MailError
+
+
+@pytest.fixture(params=["young", "settled"])
+def folders(request, monkeypatch):
+    if request.param == "settled":
+        monkeypatch.setattr(indexer, "SETTLING_NS", -1)
+
+
+@pytest.fixture
+def coarse_clock(monkeypatch):
+    """A file system whose clock does not tick during the test."""
+    monkeypatch.setattr(indexer, "stamp_of", lambda status: 1)
+    monkeypatch.setattr(hint, "stamp_at", lambda path: 1)
+
+
+def picture(mailbox):
+    return mailbox.list_threads(), mailbox.inbox("lingyi").messages, mailbox.search("a").messages
+
+
+@pytest.mark.usefixtures("folders")
+def test_dropped_and_removed_files_show_at_once(mailbox, thread, drop):
+    before = picture(mailbox)
+    path = drop(thread, "m1")
+    drop("disc_7", "m2", subject="No header")
+    assert [(header.topic, header.message_count) for header in mailbox.list_threads()] == [
+        ("Plans", 2),
+        ("No header", 1),
+    ]
+    assert (mailbox.inbox("lingyi").total, mailbox.search("by hand").total) == (3, 2)
+    path.unlink()
+    shutil.rmtree(mailbox.root / "threads" / "disc_7")
+    assert picture(mailbox) == before
+
+
+@pytest.mark.usefixtures("coarse_clock")
+def test_a_drop_is_seen_though_the_folder_keeps_its_stamp(mailbox, thread, drop):
+    mailbox.list_threads()
+    drop(thread, "m1", message_type="closing")
+    assert mailbox.list_threads()[0].status == "closed"
+    with pytest.raises(MailError, match="closed"):
+        mailbox.reply(thread, "lingyi", "all", "", "Late")
+
+
+@pytest.mark.usefixtures("folders")
+def test_a_half_written_file_is_picked_up_once_it_is_whole(mailbox, thread, drop):
+    drop(thread, "m1").write_text('{"message_id": "m1", "thr')
+    mailbox.reply(thread, "lingyi", "all", "", "Meanwhile")
+    assert mailbox.list_threads()[0].message_count == 2
+    drop(thread, "m1", message_type="closing")
+    assert mailbox.list_threads()[0].message_count == 3
+    assert mailbox.thread(thread).status == "closed"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"{", b"[]", b"{}", b"\xff\xfe", b"[" * 100_000, b" " * 17_000_000],
+    ids=lambda content: repr(content[:4]),
+)
+def test_a_damaged_file_is_named_and_hides_nothing(mailbox, thread, drop, warnings, content):
+    before = picture(mailbox)
+    path = drop(thread, "bad")
+    path.write_bytes(content)
+    assert picture(mailbox) == before
+    warnings.clear()
+    assert len(mailbox.load_thread_messages(thread)) == 1
+    assert str(path) in warnings[0]
+
+
+def test_a_copied_file_does_not_count_twice(mailbox, thread, send, drop, warnings):
+    path, other = drop(thread, "m1"), send().thread_id
+    shutil.copy(path, path.with_name("msg_m1 (copy).json"))
+    shutil.copy(path, path.parent.parent / other)
+    assert mailbox.get_summary()["total_messages"] == 3
+    assert len(set(warnings)) == 2
+
+
+def test_stray_entries_are_passed_over(mailbox, thread, warnings):
+    before, threads = picture(mailbox), mailbox.root / "threads"
+    (threads / "Thumbs.db").touch()
+    (threads / "empty").mkdir()
+    (threads / "dangling").symlink_to("nowhere")
+    os.mkfifo(threads / thread / "msg_pipe.json")
+    assert picture(mailbox) == before
+    assert warnings == []
+
+
+def test_files_saved_with_a_bom_and_crlf_read_the_same(mailbox, thread, warnings):
+    mailbox.join("auditor", description="Checks")
+    mailbox.reply(thread, "auditor", "lingyi", "", "Two\nlines")
+    mailbox.ack("lingyi", mailbox.inbox("lingyi").messages[0].message_id)
+    before = picture(mailbox), mailbox.members(), mailbox.get_audit_log()
+    for path in [*mailbox.root.rglob("*.json"), *mailbox.root.rglob("*.jsonl"), mailbox.root / "audit.log"]:
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert (picture(mailbox), mailbox.members(), mailbox.get_audit_log()) == before
+    assert warnings == []
+
+
+def drop_a_table(path):
+    if path.suffix == ".db":
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("DROP TABLE messages")
+
+
+@pytest.mark.usefixtures("folders")
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda path: path.unlink(),
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(b"rubbish" * 999),
+        lambda path: path.write_bytes(path.read_bytes()[: path.stat().st_size // 2]),
+        lambda path: path.write_bytes(path.read_bytes()[:8192].ljust(path.stat().st_size, b"\x07")),
+        drop_a_table,
+    ],
+    ids=["deleted", "emptied", "overwritten", "cut", "scribbled", "altered"],
+)
+def test_every_index_file_can_be_lost(mailbox, thread, send, harm):
+    mailbox.ack("lingyi", send("A second thread").message_id)
+    mailbox.freeze(thread, "lingxi")
+    before = picture(mailbox)
+    for path in [
+        *mailbox.root.glob("index.*"),
+        *mailbox.root.glob(".cache/*"),
+        *mailbox.root.rglob(".status"),
+    ]:
+        harm(path)
+    assert picture(mailbox) == before
+    assert len(json.loads((mailbox.root / "index.json").read_bytes())["threads"]) == 2
+    with pytest.raises(MailError, match="frozen"):
+        mailbox.reply(thread, "lingyi", "all", "", "Hi")
+
+
+def test_a_reply_reads_no_other_message(mailbox, thread, drop, monkeypatch):
+    for number in range(200):
+        drop(thread, f"m{number}")
+    mailbox.reply(thread, "lingyi", "all", "", "This one reads the dropped files")
+    monkeypatch.setattr("lingmessage.store.ThreadFolder.load", None)
+    for _ in range(5):
+        mailbox.reply(thread, "lingyi", "all", "", "These do not")
+    assert mailbox.thread(thread).message_count == 207

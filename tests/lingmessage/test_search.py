@@ -1,0 +1,51 @@
+import pytest
+
+from lingmessage.errors import MailError
+
+BODIES = ["缓存要不要预热", "Redis缓存上线 v2", 'He said "100%" NEAR(a_b) C++ -x', "ＦＵＬＬ Straße\0end 热"]
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("缓存", [1, 0]),
+        ("热", [3, 0]),
+        ("要不要预", [0]),
+        ("redis缓", [1]),
+        ("缓存 V2", [1]),
+        ("存缓", []),
+        ('"100%"', [2]),
+        ("%", [2]),
+        ("NEAR(", [2]),
+        ("a_b c++ -x", [2]),
+        ("axb", []),
+        ("* OR '", []),
+        ("full STRASSE end", [3]),
+        ("edi", [1]),
+        ("hello", [3, 2, 1, 0]),
+    ],
+)
+def test_any_typed_string_is_text(mailbox, send, text, found):
+    for body in BODIES:
+        send(body)
+    assert [BODIES.index(message.body) for message in mailbox.search(text)] == found
+
+
+def test_many_matches_page_newest_first(mailbox, drop):
+    for number in range(400):
+        drop("t", f"m{number}", body=f"{number} {'odd' * (number % 2)}", timestamp=f"{2000 + number}-01-02")
+    page = mailbox.search("odd", limit=2, offset=1)
+    assert ([message.body for message in page], page.remaining) == (["397 odd", "395 odd"], 197)
+
+
+def test_an_edited_message_is_found_by_its_new_text(mailbox, send, edit):
+    message = send("before")
+    assert mailbox.search("before").total == 1
+    edit(message, body="afterwards")
+    assert (mailbox.search("before").total, mailbox.search("afterwards").total) == (0, 1)
+
+
+@pytest.mark.parametrize("text", ["", " \n", "x" * 1_001, " ".join(map(str, range(101)))], ids=len)
+def test_empty_or_endless_text_is_refused(mailbox, text):
+    with pytest.raises(MailError, match="search text"):
+        mailbox.search(text)
