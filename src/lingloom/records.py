@@ -1,7 +1,7 @@
 """What happened: conversations, turns, steps and the events of a running turn."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -203,12 +203,21 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Caller:
-    """A user who acts through the network. Where none is given, the operator acts, as `admin`."""
+    """Who asks. Apart from `OPERATOR`, a caller reaches only their own conversations."""
 
     user: str
     is_admin: bool = False
     group: str | None = None
     key_id: int | None = None
+
+    def may_use(self, audience: Sequence[str] | None) -> bool:
+        """Whether a team that is limited to these groups (None: not limited) is open to this caller."""
+        return self.is_admin or audience is None or self.group in audience
+
+
+ADMIN = "admin"
+OPERATOR = Caller(user=ADMIN, is_admin=True)
+"""Whoever runs the command or the Python API. They can open the database, so nothing is kept from them."""
 
 
 @dataclass(frozen=True, slots=True)

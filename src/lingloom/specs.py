@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     AwareDatetime,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     JsonValue,
@@ -53,8 +54,15 @@ class Spec(BaseModel):
     )
 
     def stored(self) -> dict[str, Any]:
-        """Plain data without defaults. Stored specs rely on the defaults, so changing one needs a migration."""
+        """Plain data without defaults. Stored specs rely on them, so changing one needs a migration."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+    def to_text(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        return cls.model_validate_json(text)
 
 
 class ConnectionSpec(Spec):
@@ -148,6 +156,17 @@ class Node(Spec):
     position: Position | None = None
 
 
+def _edge_from_table(edge: object) -> object:
+    if isinstance(edge, dict) and edge.keys() <= {"source", "target", "condition"}:
+        ends = [edge.get("source"), edge.get("target")]
+        return [*ends, edge["condition"]] if edge.get("condition") else ends
+    return edge
+
+
+Edge = Annotated[tuple[Label, ...], Field(min_length=2, max_length=3), BeforeValidator(_edge_from_table)]
+"""Source and target. A third item would be a condition, which validation refuses by name."""
+
+
 class TeamSpec(Spec):
     """A draft. It may break its template's rules; only publishing demands them."""
 
@@ -155,7 +174,7 @@ class TeamSpec(Spec):
     name: Label = ""
     description: Description = ""
     nodes: Annotated[tuple[Node, ...], Field(max_length=MAX_NODES)] = ()
-    edges: Annotated[tuple[tuple[NodeId, NodeId], ...], Field(max_length=MAX_EDGES)] | None = None
+    edges: Annotated[tuple[Edge, ...], Field(max_length=MAX_EDGES)] | None = None
     """Left out: the template's required edges."""
     entry_node: Annotated[str, Field(max_length=80)] | None = None
     max_rounds: Annotated[int, Field(strict=True)] | None = None

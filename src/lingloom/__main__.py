@@ -1,0 +1,5 @@
+import sys
+
+from lingloom.cli import main
+
+sys.exit(main())

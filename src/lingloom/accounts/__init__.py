@@ -1,0 +1,1 @@
+"""Users, keys, quotas and the audit trail."""

@@ -1,0 +1,1 @@
+"""Connections, agents, teams and revisions."""

@@ -1,0 +1,52 @@
+"""Agents. A change reaches a team when that team is next published."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, select
+
+from lingloom.catalog.edit import Edit, existing
+from lingloom.errors import Conflict, Invalid
+from lingloom.records import Issue, now_ms
+from lingloom.specs import AgentSpec, ConnectionSpec, TeamSpec
+from lingloom.store import revisions
+from lingloom.store.schema.catalog import agents, connections, teams
+from lingloom.store.sql import save as save_row
+
+
+def listed(connection: Connection, names: Collection[str] | None = None) -> dict[str, AgentSpec]:
+    statement = select(agents).order_by(agents.c.name)
+    rows = connection.execute(statement if names is None else statement.where(agents.c.name.in_(names)))
+    return {row.name: AgentSpec.from_text(row.spec) for row in rows}
+
+
+def get(connection: Connection, name: str) -> AgentSpec:
+    return AgentSpec.from_text(existing(connection, agents, name).spec)
+
+
+def kind_mismatch(agent: AgentSpec, service: ConnectionSpec) -> str | None:
+    if (service.kind == "coze") == (agent.model is None):
+        return None
+    needed = "bot_id or workflow_id" if service.kind == "coze" else "model"
+    return f"Connection {agent.connection!r} is of kind {service.kind}, so the agent needs {needed}."
+
+
+def save(edit: Edit, name: str, spec: AgentSpec, is_new: bool | None) -> None:
+    row = edit.previous(agents, name, is_new)
+    service = ConnectionSpec.from_text(existing(edit.sql, connections, spec.connection).spec)
+    if mismatch := kind_mismatch(spec, service):
+        raise Invalid(f"Agent {name!r}", [Issue("connection", "agent_type_invalid", mismatch)])
+    if row is None or AgentSpec.from_text(row.spec) != spec:
+        values = {"connection": spec.connection, "spec": spec.to_text(), "updated_ms": now_ms()}
+        edit_action = "agent.update" if row else "agent.create"
+        save_row(edit.sql, agents, {"name": name}, **values)
+        edit.audit(edit_action, name)
+
+
+def delete(edit: Edit, name: str) -> None:
+    existing(edit.sql, agents, name)
+    for team in edit.sql.execute(select(teams)).all():
+        in_draft = any(node.agent == name for node in TeamSpec.from_text(team.draft).nodes)
+        if in_draft or (team.revision_id and name in revisions.load(edit.sql, team.revision_id).agents):
+            raise Conflict("agent_in_use", f"Agent {name!r} is in team {team.name!r}. Take it out first.")
+    edit.sql.execute(agents.delete().filter_by(name=name))
+    edit.audit("agent.delete", name)

@@ -1,0 +1,147 @@
+"""The catalog as `Loom.catalog` offers it. Each call is one transaction, with its audit rows."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection
+
+from lingloom.catalog import agents, connections, publishing, starters, teamfile, teams, transfer
+from lingloom.catalog.connections import ConnectionInfo
+from lingloom.catalog.edit import Edit
+from lingloom.catalog.publishing import RevisionInfo
+from lingloom.catalog.teams import TeamInfo
+from lingloom.providers.gateway import Gateway
+from lingloom.records import ADMIN, OPERATOR, Caller, Issue
+from lingloom.settings import Settings
+from lingloom.specs import AgentSpec, Blueprint, ConnectionSpec, TeamSpec
+from lingloom.store.database import Database
+from lingloom.store.sql import take_turns
+from lingloom.store.vault import Vault
+
+T = TypeVar("T")
+
+
+class Catalog:
+    def __init__(
+        self, settings: Settings, database: Database, vault: Vault, gateway: Gateway, actor: str = ADMIN
+    ) -> None:
+        self._settings = settings
+        self._database = database
+        self._vault = vault
+        self._gateway = gateway
+        self._actor = actor
+
+    def acting_as(self, actor: str) -> "Catalog":
+        """The same catalog, with changes booked to this user in the audit trail."""
+        return Catalog(self._settings, self._database, self._vault, self._gateway, actor)
+
+    async def apply(self, path: str | Path) -> list[transfer.Applied]:
+        """Publish the teams of a team file that changed, or change nothing."""
+        return await self._edit(transfer.apply, teamfile.read(Path(path), self._settings.variable))
+
+    async def export(self, team: str | None = None) -> dict[str, Any]:
+        """A team file as data. `transfer.to_toml` makes it text."""
+        return await self._database.read(transfer.export, self._vault, team)
+
+    async def follow_settings(self) -> None:
+        """Put the starter teams on the service that this process's settings name."""
+        service = starters.service_of(self._settings)
+        if await self._database.read(starters.followed) != service.fingerprint:
+            await self._edit(starters.follow, service)
+
+    async def connections(self) -> list[ConnectionInfo]:
+        return await self._database.read(connections.listed, self._vault)
+
+    async def connection(self, name: str) -> ConnectionInfo:
+        return connections.describe(await self._database.read(connections.endpoint, self._vault, name))
+
+    async def save_connection(
+        self, name: str, spec: ConnectionSpec, token: str | None = None, *, is_new: bool | None = None
+    ) -> ConnectionInfo:
+        """A token of None is kept unless `base_url` changes, and "" removes it."""
+        return await self._edit(connections.save, name, spec, token, is_new)
+
+    async def delete_connection(self, name: str) -> None:
+        await self._edit(connections.delete, name)
+
+    async def models(self, connection: str) -> list[str]:
+        """Ask the service for its models, which also tests the address and token."""
+        return await self._gateway.models(
+            await self._database.read(connections.endpoint, self._vault, connection)
+        )
+
+    async def agents(self) -> dict[str, AgentSpec]:
+        return await self._database.read(agents.listed)
+
+    async def agent(self, name: str) -> AgentSpec:
+        return await self._database.read(agents.get, name)
+
+    async def save_agent(self, name: str, spec: AgentSpec, *, is_new: bool | None = None) -> None:
+        await self._edit(agents.save, name, spec, is_new)
+
+    async def delete_agent(self, name: str) -> None:
+        await self._edit(agents.delete, name)
+
+    async def publish_agent(self, name: str) -> RevisionInfo:
+        """Offer one agent as a chat: a team of that agent alone, under the same name."""
+        return await self._edit(publishing.publish_agent, name)
+
+    async def teams(self) -> list[TeamInfo]:
+        return await self._database.read(teams.listed)
+
+    async def offered(self, caller: Caller = OPERATOR) -> list[TeamInfo]:
+        """The teams that this caller can start a conversation with."""
+        return [t for t in await self.teams() if t.enabled and t.published and caller.may_use(t.groups)]
+
+    async def team(self, name: str) -> TeamInfo:
+        return await self._database.read(teams.get, name)
+
+    async def create_team(self, name: str, draft: TeamSpec) -> TeamInfo:
+        return await self._edit(teams.create, name, draft)
+
+    async def save_draft(self, name: str, draft: TeamSpec, expected_version: int | None = None) -> TeamInfo:
+        return await self._edit(teams.save_draft, name, draft, expected_version)
+
+    async def set_enabled(self, name: str, enabled: bool) -> TeamInfo:
+        return await self._edit(teams.set_enabled, name, enabled)
+
+    async def set_groups(self, name: str, groups: Sequence[str] | None) -> TeamInfo:
+        """Limit a team to admins and these groups. None opens it to everyone."""
+        return await self._edit(teams.set_groups, name, groups)
+
+    async def delete_team(self, name: str) -> None:
+        await self._edit(teams.delete, name)
+
+    async def validate(self, draft: TeamSpec) -> list[Issue]:
+        return await self._database.read(publishing.validate, draft)
+
+    async def publish(self, name: str, expected_version: int | None = None) -> RevisionInfo:
+        return await self._edit(publishing.publish, name, expected_version)
+
+    async def freeze(self, name: str, draft: TeamSpec) -> Blueprint:
+        """Validate a draft and join it with its agents, storing nothing."""
+        return await self._database.read(publishing.freeze, name, draft)
+
+    async def pin(self, name: str, blueprint: Blueprint) -> int:
+        """Store an unpublished revision, and return the `revision_id` for `Loom.submit`."""
+        return await self._edit(publishing.pin, name, blueprint)
+
+    async def revisions(self, team: str) -> list[RevisionInfo]:
+        return await self._database.read(publishing.history, team)
+
+    async def revision(self, team: str, version: int) -> RevisionInfo:
+        return await self._database.read(publishing.get, team, version)
+
+    async def restore(self, team: str, version: int, expected_version: int | None = None) -> TeamInfo:
+        return await self._edit(publishing.restore, team, version, expected_version)
+
+    async def delete_revision(self, team: str, version: int) -> None:
+        await self._edit(publishing.delete, team, version)
+
+    async def _edit(self, change: Callable[..., T], *args: Any) -> T:
+        def job(connection: Connection) -> T:
+            take_turns(connection, "catalog")
+            return change(Edit(connection, self._vault, self._actor), *args)
+
+        return await self._database.write(job)

@@ -1,0 +1,41 @@
+"""One admin's change to the catalog, inside one transaction."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, Table, select
+
+from lingbase.names import check_name
+from lingloom.errors import Conflict, NotFound
+from lingloom.store import audit
+from lingloom.store.sql import find
+from lingloom.store.vault import Vault
+
+
+class Edit(NamedTuple):
+    sql: Connection
+    vault: Vault
+    actor: str
+
+    def audit(self, action: str, subject: str, **detail: Any) -> None:
+        audit.record(self.sql, self.actor, action, subject, **detail)
+
+    def previous(self, table: Table, name: str, is_new: bool | None) -> Row[Any] | None:
+        """The row that a save would replace. `is_new` demands that there is none, or that there is one."""
+        if is_new is False:
+            return existing(self.sql, table, name)
+        row = find(self.sql, table, name=check_name(name, _kind(table)))
+        if row and is_new:
+            raise Conflict(
+                f"{_kind(table)}_exists", f"The {_kind(table)} {name!r} exists. Choose another name."
+            )
+        return row
+
+
+def existing(connection: Connection, table: Table, name: str) -> Row[Any]:
+    if row := find(connection, table, name=name):
+        return row
+    raise NotFound(_kind(table), name, connection.scalars(select(table.c.name)).all())
+
+
+def _kind(table: Table) -> str:
+    return table.name.removesuffix("s")

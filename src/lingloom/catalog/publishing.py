@@ -1,0 +1,139 @@
+"""From a draft to a revision, and back."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from lingbase.names import suggest
+from lingloom.catalog import agents, teams
+from lingloom.catalog.edit import Edit, existing
+from lingloom.errors import Conflict, Invalid, NotFound
+from lingloom.records import Issue, to_datetime
+from lingloom.specs import AgentSpec, Blueprint, ConnectionSpec, Node, TeamSpec
+from lingloom.store import revisions
+from lingloom.store.schema import catalog as tables
+from lingloom.store.schema.log import conversations
+from lingloom.store.sql import find
+from lingloom.templates.rules import check_team, with_edges
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RevisionInfo:
+    team: str
+    version: int
+    digest: str
+    published_by: str
+    published_at: datetime
+    blueprint: Blueprint
+
+
+def validate(connection: Connection, draft: TeamSpec) -> list[Issue]:
+    members = agents.listed(connection, {node.agent for node in draft.nodes})
+    issues = check_team(draft, members)
+    for index, node in enumerate(draft.nodes):
+        if problem := _why_unusable(connection, node.agent, members.get(node.agent)):
+            issues.append(Issue(f"nodes.{index}.agent", *problem))
+    return issues
+
+
+def freeze(connection: Connection, name: str, draft: TeamSpec) -> Blueprint:
+    if issues := validate(connection, draft):
+        raise Invalid(f"Team {name!r}", issues)
+    return Blueprint(team=with_edges(draft), agents=agents.listed(connection, {n.agent for n in draft.nodes}))
+
+
+def publish(edit: Edit, name: str, expected_version: int | None) -> RevisionInfo:
+    """Make the saved draft what new conversations get. If nothing changed, no revision is added."""
+    team = teams.get(edit.sql, name)
+    teams.check_version(team, expected_version)
+    return activate(edit, team, freeze(edit.sql, name, team.draft))
+
+
+def publish_agent(edit: Edit, name: str) -> RevisionInfo:
+    nodes = (Node(id=name, role="agent", agent=name),)
+    alone = TeamSpec(
+        template="topic_auction", description=agents.get(edit.sql, name).description, nodes=nodes
+    )
+    team = teams.find(edit.sql, name) or teams.create(edit, name, alone)
+    if [node.agent for node in team.draft.nodes] != [name]:
+        raise Conflict("team_exists", f"Another team is named {name!r}. Make a team for this agent by hand.")
+    return publish(edit, name, None)
+
+
+def activate(edit: Edit, team: teams.TeamInfo, blueprint: Blueprint) -> RevisionInfo:
+    if team.revision and blueprint == team.published:
+        return get(edit.sql, team.name, team.revision)
+    version = existing(edit.sql, tables.teams, team.name).last_version + 1
+    revision_id = revisions.add(edit.sql, team.name, version, blueprint, edit.actor)
+    teams.update(edit, team.name, revision_id=revision_id, last_version=version)
+    edit.audit("team.publish", team.name, revision=version)
+    return get(edit.sql, team.name, version)
+
+
+def pin(edit: Edit, name: str, blueprint: Blueprint) -> int:
+    """Store a revision that no user is offered, such as a draft on trial, and return its id."""
+    same = find(edit.sql, tables.revisions, team=name, version=None, digest=revisions.digest(blueprint))
+    return same.id if same else revisions.add(edit.sql, name, None, blueprint, edit.actor)
+
+
+def history(connection: Connection, name: str) -> list[RevisionInfo]:
+    """Newest first."""
+    existing(connection, tables.teams, name)
+    version = tables.revisions.c.version
+    statement = select(tables.revisions).filter_by(team=name).where(version.is_not(None))
+    return [_describe(row) for row in connection.execute(statement.order_by(version.desc()))]
+
+
+def get(connection: Connection, name: str, version: int) -> RevisionInfo:
+    return _describe(_row(connection, name, version))
+
+
+def restore(edit: Edit, name: str, version: int, expected_version: int | None) -> teams.TeamInfo:
+    """Copy a revision's team into the draft. Agents stay as they are now, since other teams share them."""
+    draft = get(edit.sql, name, version).blueprint.team
+    edit.audit("team.draft.restore", name, revision=version)
+    return teams.save_draft(edit, name, draft, expected_version)
+
+
+def delete(edit: Edit, name: str, version: int) -> None:
+    row = _row(edit.sql, name, version)
+    if find(edit.sql, tables.teams, revision_id=row.id) or find(edit.sql, conversations, revision_id=row.id):
+        message = (
+            f"Revision {version} of {name!r} is the published one or has conversations, so it must stay."
+        )
+        raise Conflict("revision_in_use", message)
+    edit.sql.execute(tables.revisions.delete().filter_by(id=row.id))
+    edit.audit("team.revision.delete", name, revision=version)
+
+
+def _row(connection: Connection, name: str, version: int) -> Any:
+    if 0 < version < 2**31 and (row := find(connection, tables.revisions, team=name, version=version)):
+        return row
+    raise NotFound("revision", f"{name} {version}")
+
+
+def _why_unusable(connection: Connection, name: str, agent: AgentSpec | None) -> tuple[str, str] | None:
+    if agent is None:
+        hint = suggest(name, connection.scalars(select(tables.agents.c.name)).all())
+        return "agent_unavailable", f"There is no agent {name!r}.{hint}" if name else "Choose an agent."
+    service = ConnectionSpec.from_text(existing(connection, tables.connections, agent.connection).spec)
+    if not agent.enabled:
+        return "agent_unavailable", f"Agent {name!r} is disabled. Enable it."
+    if not service.enabled:
+        return "agent_unavailable", f"Connection {agent.connection!r} is disabled. Enable it."
+    if service.token_expires_at and service.token_expires_at <= datetime.now(UTC):
+        return "agent_unavailable", f"The token of connection {agent.connection!r} has expired. Renew it."
+    return None
+
+
+def _describe(row: Any) -> RevisionInfo:
+    return RevisionInfo(
+        team=row.team,
+        version=row.version,
+        digest=row.digest,
+        published_by=row.published_by,
+        published_at=to_datetime(row.published_ms),
+        blueprint=Blueprint.from_text(row.blueprint),
+    )

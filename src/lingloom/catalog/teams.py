@@ -1,0 +1,136 @@
+"""Teams: their drafts, and who may use them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from lingloom.catalog.edit import Edit, existing
+from lingloom.errors import Conflict
+from lingloom.records import now_ms, to_datetime
+from lingloom.specs import Blueprint, TeamSpec
+from lingloom.store.schema.catalog import revisions, teams
+from lingloom.store.schema.log import conversations
+from lingloom.store.sql import to_json
+from lingloom.templates.rules import with_edges
+
+_WITH_REVISION = select(teams, revisions.c.version, revisions.c.blueprint).outerjoin(
+    revisions, revisions.c.id == teams.c.revision_id
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TeamInfo:
+    name: str
+    draft: TeamSpec
+    draft_version: int
+    revision: int | None
+    published: Blueprint | None
+    enabled: bool
+    groups: tuple[str, ...] | None
+    """The groups that may use it besides admins. None is everyone."""
+    updated_at: datetime
+
+    @property
+    def spec(self) -> TeamSpec:
+        """What users get, or the draft if nothing is published."""
+        return self.published.team if self.published else self.draft
+
+    @property
+    def has_unpublished_draft(self) -> bool:
+        return self.published is None or with_edges(self.draft) != self.published.team
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "team": self.name,
+            "revision": self.revision,
+            "template": self.spec.template,
+            "name": self.spec.name or self.name,
+            "description": self.spec.description,
+            "enabled": self.enabled,
+            "groups": self.groups,
+        }
+
+
+def listed(connection: Connection) -> list[TeamInfo]:
+    return [_describe(row) for row in connection.execute(_WITH_REVISION.order_by(teams.c.name))]
+
+
+def find(connection: Connection, name: str) -> TeamInfo | None:
+    row = connection.execute(_WITH_REVISION.where(teams.c.name == name)).first()
+    return _describe(row) if row else None
+
+
+def get(connection: Connection, name: str) -> TeamInfo:
+    existing(connection, teams, name)
+    return _describe(connection.execute(_WITH_REVISION.where(teams.c.name == name)).one())
+
+
+def create(edit: Edit, name: str, draft: TeamSpec) -> TeamInfo:
+    edit.previous(teams, name, is_new=True)
+    values = {"draft": draft.to_text(), "draft_version": 1, "last_version": 0, "updated_ms": now_ms()}
+    edit.sql.execute(teams.insert().values(name=name, enabled=True, **values))
+    edit.audit("team.create", name)
+    return get(edit.sql, name)
+
+
+def check_version(team: TeamInfo, expected: int | None) -> None:
+    if expected not in (None, team.draft_version):
+        message = (
+            f"Someone else has changed the draft of {team.name!r}. Reload it, then make your change again."
+        )
+        raise Conflict("draft_version_conflict", message, current=team.draft_version)
+
+
+def save_draft(edit: Edit, name: str, draft: TeamSpec, expected_version: int | None) -> TeamInfo:
+    team = get(edit.sql, name)
+    check_version(team, expected_version)
+    if draft != team.draft:
+        update(edit, name, draft=draft.to_text(), draft_version=team.draft_version + 1)
+        edit.audit("team.draft.update", name)
+    return get(edit.sql, name)
+
+
+def set_enabled(edit: Edit, name: str, enabled: bool) -> TeamInfo:
+    if get(edit.sql, name).enabled != enabled:
+        update(edit, name, enabled=enabled)
+        edit.audit("team.toggle", name, enabled=enabled)
+    return get(edit.sql, name)
+
+
+def set_groups(edit: Edit, name: str, groups: Sequence[str] | None) -> TeamInfo:
+    wanted = None if groups is None else tuple(sorted(set(groups)))
+    if get(edit.sql, name).groups != wanted:
+        update(edit, name, audience=None if wanted is None else to_json(wanted))
+        edit.audit("team.groups", name, groups=wanted)
+    return get(edit.sql, name)
+
+
+def delete(edit: Edit, name: str) -> None:
+    existing(edit.sql, teams, name)
+    published = (revisions.c.team == name) & revisions.c.version.is_not(None)
+    if edit.sql.scalar(select(conversations.c.id).join(revisions).where(published).limit(1)):
+        raise Conflict("team_in_use", f"Team {name!r} has conversations. Disable it, or delete them first.")
+    edit.sql.execute(teams.delete().filter_by(name=name))
+    edit.sql.execute(revisions.delete().where(published))
+    edit.audit("team.delete", name)
+
+
+def update(edit: Edit, name: str, **values: Any) -> None:
+    edit.sql.execute(teams.update().filter_by(name=name).values(updated_ms=now_ms(), **values))
+
+
+def _describe(row: Any) -> TeamInfo:
+    return TeamInfo(
+        name=row.name,
+        draft=TeamSpec.from_text(row.draft),
+        draft_version=row.draft_version,
+        revision=row.version,
+        published=Blueprint.from_text(row.blueprint) if row.blueprint else None,
+        enabled=row.enabled,
+        groups=None if row.audience is None else tuple(json.loads(row.audience)),
+        updated_at=to_datetime(row.updated_ms),
+    )

@@ -1,0 +1,108 @@
+"""Applying a team file to the catalog, and exporting one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import tomli_w
+from sqlalchemy import Connection
+
+from lingbase.errors import Refusal
+from lingloom.catalog import agents, connections, publishing, starters, teams
+from lingloom.catalog.edit import Edit
+from lingloom.catalog.teamfile import TeamEntry, TeamFile, narrow
+from lingloom.errors import Conflict, Invalid
+from lingloom.records import Issue
+from lingloom.specs import ConnectionSpec, TeamSpec
+from lingloom.store.vault import Vault
+from lingloom.templates.rules import with_edges
+
+
+class Applied(NamedTuple):
+    team: str
+    revision: int
+    changed: bool
+
+
+def apply(edit: Edit, file: TeamFile) -> list[Applied]:
+    """Save each entry by the same rules as the console. Any issue rolls the whole transaction back."""
+    issues, broken = list(file.issues), set(file.unreadable)
+
+    @contextmanager
+    def entry(section: str, name: str, key: str = "") -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            found = (
+                refusal.issues
+                if isinstance(refusal, Invalid)
+                else [Issue(key, refusal.code, refusal.message)]
+            )
+            issues.extend(i._replace(path=f"{section}.{name}.{i.path}".rstrip(".")) for i in found)
+            broken.add((section, name))
+
+    for name, service in file.connections.items():
+        if ("connections", name) not in broken:
+            with entry("connections", name):
+                connections.save(edit, name, narrow(service, ConnectionSpec), file.tokens.get(name), None)
+    for name, agent in file.agents.items():
+        if ("connections", agent.connection) in broken:
+            broken.add(("agents", name))
+        else:
+            with entry("agents", name, "connection"):
+                agents.save(edit, name, agent, None)
+    for name, team in file.teams.items():
+        excused = {
+            f"nodes.{i}.agent" for i, node in enumerate(team.nodes) if ("agents", node.agent) in broken
+        }
+        found = [issue for issue in publishing.validate(edit.sql, team) if issue.path not in excused]
+        issues.extend(issue._replace(path=f"teams.{name}.{issue.path}") for issue in found)
+    if issues:
+        raise Invalid(str(file.path), issues)
+    return [_apply_team(edit, name, team) for name, team in file.teams.items()]
+
+
+def _apply_team(edit: Edit, name: str, entry: TeamEntry) -> Applied:
+    draft = narrow(entry, TeamSpec)
+    before = teams.find(edit.sql, name) or teams.create(edit, name, draft)
+    if before.has_unpublished_draft and with_edges(before.draft) != with_edges(draft):
+        raise Conflict(
+            "unpublished_draft",
+            f"Team {name!r} has an unpublished draft, which this file would overwrite. Nothing was changed. "
+            "In the console, publish the draft or restore the last revision; then apply again.",
+        )
+    if entry.groups is not None or starters.is_untouched(before):
+        teams.set_groups(edit, name, entry.groups)
+    if entry.enabled is not None:
+        teams.set_enabled(edit, name, entry.enabled)
+    teams.save_draft(edit, name, draft, None)
+    version = publishing.publish(edit, name, None).version
+    return Applied(name, version, changed=version != before.revision)
+
+
+def export(connection: Connection, vault: Vault, only: str | None) -> dict[str, Any]:
+    """Published teams with their agents and connections as they stand now, without tokens."""
+    chosen = [teams.get(connection, only)] if only else [t for t in teams.listed(connection) if t.published]
+    members = agents.listed(connection, {node.agent for node in chosen[0].spec.nodes} if only else None)
+    used = {agent.connection for agent in members.values()}
+    services = [found for found in connections.listed(connection, vault) if not only or found.name in used]
+    return {
+        "connections": {found.name: found.spec.stored() for found in services},
+        "agents": {name: agent.stored() for name, agent in members.items()},
+        "teams": {team.name: _team_table(team) for team in chosen},
+    }
+
+
+def to_toml(document: dict[str, Any]) -> str:
+    try:
+        return tomli_w.dumps(document)
+    except TypeError:
+        message = "TOML has no null, and an extra_body or config holds one. Remove it, or export with --json."
+        raise Refusal("not_toml", message) from None
+
+
+def _team_table(team: teams.TeamInfo) -> dict[str, Any]:
+    table = team.spec.stored()
+    if team.groups is not None:
+        table["groups"] = list(team.groups)
+    return table if team.enabled else {**table, "enabled": False}

@@ -1,0 +1,26 @@
+"""The `lingloom` command. It parses, calls and prints."""
+
+import sys
+from collections.abc import Sequence
+
+from lingbase.errors import Refusal
+from lingbase.replies import run_command
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = list(sys.argv[1:] if argv is None else argv)
+    options = args[: args.index("--")] if "--" in args else args
+    return run_command(lambda: _dispatch(args), as_json="--json" in options)
+
+
+def _dispatch(args: list[str]) -> int | None:
+    try:
+        from lingloom.cli.commands import dispatch
+
+        return dispatch(args)
+    except ModuleNotFoundError as error:
+        raise Refusal(
+            "libraries_missing",
+            f"The lingloom command needs the library {error.name}. "
+            "Install Lingloom with its dependencies: run `pip install .` in its checkout.",
+        ) from None

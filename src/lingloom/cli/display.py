@@ -1,0 +1,104 @@
+"""A turn on a terminal: the answer on standard output, everything else on standard error."""
+
+import shlex
+import shutil
+import sys
+from typing import Self
+
+import click
+
+from lingbase.replies import printable
+from lingloom.records import Event, Status, Step, StepKey, Turn
+
+
+class TurnDisplay:
+    def __init__(self) -> None:
+        self._is_terminal = sys.stderr.isatty()
+        self._working: dict[StepKey, int] = {}
+        self._is_answering = False
+        self._line_is_open = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close_line()
+        self._set_status("")
+
+    def show(self, event: Event) -> None:
+        if event.kind == "answer":
+            self._write_answer(event.text)
+        elif event.kind == "queued":
+            self.note(f"Queued. {event.text}")
+        elif event.kind == "end" and event.turn:
+            self._close_line()
+            self.note(_closing(event.turn))
+        elif event.key and not self._is_answering:
+            self._show_step(event, event.key)
+
+    def note(self, text: str) -> None:
+        self._set_status("")
+        click.secho(printable(text), err=True, dim=True)
+
+    def _show_step(self, event: Event, key: StepKey) -> None:
+        if event.step:
+            self._working.pop(key, None)
+            self.note(f"  {_step_line(event.step)}")
+        elif event.kind == "step_start":
+            self._working[key] = 0
+            if not self._is_terminal:
+                self.note(f"{key.node} is working")
+        else:
+            self._working[key] = self._working.get(key, 0) + len(event.text)
+        self._set_status(
+            ", ".join(f"{k.node} is working ({n:,} characters)" for k, n in self._working.items())
+        )
+
+    def _write_answer(self, text: str) -> None:
+        if not self._is_answering:
+            self._set_status("")
+            self._is_answering = True
+        sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+        sys.stdout.flush()
+        self._line_is_open = not text.endswith("\n")
+
+    def _close_line(self) -> None:
+        """On standard error, so that standard output holds exactly the answer."""
+        if self._line_is_open:
+            click.echo(err=True)
+            self._line_is_open = False
+
+    def _set_status(self, text: str) -> None:
+        if self._is_terminal and not self._is_answering:
+            click.echo(f"\r\x1b[K{text[: shutil.get_terminal_size().columns - 1]}", err=True, nl=False)
+
+
+def transcript(turn: Turn, *, with_steps: bool) -> str:
+    state = f"{turn.status}, reached {turn.limit}" if turn.limit else turn.status
+    lines = [f"{turn.conversation} turn {turn.turn} ({turn.team} revision {turn.revision}): {state}"]
+    lines += (f"> {line}" for line in turn.input.splitlines())
+    for step in turn.steps if with_steps else ():
+        lines += (f"  {_step_line(step)}", *(f"    {line}" for line in step.text.splitlines()))
+    return "\n".join(filter(None, [*lines, turn.text, turn.error and turn.error.message]))
+
+
+def _step_line(step: Step) -> str:
+    facts = (
+        [f"{step.usage.total:,} tokens in {step.duration_ms / 1000:.1f} s"] if step.kind == "reply" else []
+    )
+    if step.kind == "person":
+        facts.append("answered by a person")
+    facts += (f"{name} ({step.data[name]})" for name in ("unusable", "fallback") if name in step.data)
+    if (target := step.data.get("next_agent")) and target != "__end__":
+        facts.append(f"chose {target}")
+    return f"{step.node.strip('_')}: {', '.join(facts)}"
+
+
+def _closing(turn: Turn) -> str:
+    name = shlex.quote(turn.conversation)
+    if turn.status is Status.WAITING:
+        return f"Waiting for you: lingloom ask {turn.team} ANSWER --conversation {name} --answer {turn.turn}"
+    if turn.status is not Status.DONE:
+        return f"The turn is {turn.status}, with its steps kept. To try again: lingloom resume {name}"
+    limit = f"It ended early, at its {turn.limit} limit. " if turn.limit else ""
+    return f"{limit}{turn.usage.total:,} tokens. To continue: --conversation {name}"

@@ -1,0 +1,83 @@
+"""Commands for team files."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from lingbase.replies import warn
+from lingloom.cli.common import print_table, reply, with_loom
+
+if TYPE_CHECKING:
+    from lingloom.loom import Loom
+
+
+@click.command()
+@click.argument("file")
+@with_loom
+async def apply(loom: Loom, file: str) -> None:
+    """Publish the teams of a team file that changed.
+
+    All of FILE is checked first. If anything is wrong, nothing changes.
+    """
+    applied = await loom.catalog.apply(file)
+    lines = [
+        f"{a.team}: {'published as' if a.changed else 'unchanged at'} revision {a.revision}" for a in applied
+    ]
+    reply({"teams": [a._asdict() for a in applied]}, "\n".join(lines) or "Saved. The file has no teams.")
+    await _warn_of_expiry(loom)
+
+
+@click.command()
+@with_loom
+async def teams(loom: Loom) -> None:
+    """List the teams and their published revisions."""
+    found = [team.summary() for team in await loom.catalog.teams()]
+    rows = [
+        (
+            t["team"],
+            t["revision"] or "draft",
+            t["template"],
+            _open_to(t["enabled"], t["groups"]),
+            t["description"],
+        )
+        for t in found
+    ]
+    reply(
+        {"teams": found},
+        lambda: print_table(("Team", "Revision", "Template", "Open to", "Description"), rows),
+    )
+    await _warn_of_expiry(loom)
+
+
+@click.command()
+@click.argument("team", required=False)
+@with_loom
+async def export(loom: Loom, team: str | None) -> None:
+    """Print a team file, without tokens.
+
+    \b
+    Example: lingloom export review > review.toml
+    """
+    from lingloom.catalog.transfer import to_toml
+
+    document = await loom.catalog.export(team)
+
+    def write_file() -> None:
+        sys.stdout.buffer.write(to_toml(document).encode())  # TOML is UTF-8, whatever the console is
+
+    reply(document, write_file)
+
+
+def _open_to(enabled: bool, groups: tuple[str, ...] | None) -> str:
+    if not enabled:
+        return "nobody"
+    return "everyone" if groups is None else ", ".join(("admins", *groups))
+
+
+async def _warn_of_expiry(loom: Loom) -> None:
+    for found in await loom.catalog.connections():
+        if found.expires_soon:
+            warn(f"The token of {found.name!r} lasts only until {found.spec.token_expires_at:%Y-%m-%d}.")

@@ -1,0 +1,117 @@
+"""Commands for conversations."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import aclosing
+from typing import TYPE_CHECKING
+
+import click
+
+from lingbase.errors import Refusal
+from lingbase.limits import MAX_TEXT_CHARS
+from lingbase.replies import print_json, print_text
+from lingloom.cli.common import reply, wants_json, with_loom
+
+if TYPE_CHECKING:
+    from lingloom.loom import Asking, Loom
+    from lingloom.records import Turn
+
+
+def _message(_: click.Context, __: click.Parameter, text: str) -> str:
+    if text != "-":
+        return text
+    try:
+        with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as stdin:
+            return stdin.read(MAX_TEXT_CHARS + 1)
+    except UnicodeDecodeError:
+        raise Refusal("not_utf8", "Standard input is not UTF-8 text. Convert it to UTF-8.") from None
+
+
+@click.command()
+@click.argument("team")
+@click.argument("text", callback=_message)
+@click.option("--conversation", metavar="ID", help="Continue this conversation. A new ID starts one.")
+@click.option("--answer", type=int, metavar="TURN", help="Answer this waiting turn, or be refused.")
+@click.option("--message-id", metavar="KEY", help="A repeat with the same KEY joins the first one's turn.")
+@with_loom
+async def ask(
+    loom: Loom, team: str, text: str, conversation: str | None, answer: int | None, message_id: str | None
+) -> None:
+    """Put a message to a team and print the answer.
+
+    The answer goes to standard output, and progress to standard error. TEXT of - reads standard input.
+    Ctrl-C stops the turn.
+
+    \b
+    Example: lingloom ask review "Why is the sky blue?" --conversation sky
+    """
+    from lingloom.catalog.starters import TRIAL_NOTICE
+    from lingloom.cli.display import TurnDisplay
+
+    if conversation is None and (answer is not None or message_id is not None):
+        raise click.UsageError("--answer and --message-id need --conversation.")
+    how: Asking = {"conversation": conversation, "answer": answer, "message_id": message_id, "source": "cli"}
+    if wants_json():
+        print_json((await loom.ask(team, text, **how)).to_json())
+        return
+    with TurnDisplay() as display:
+        async with aclosing(loom.stream(team, text, **how)) as events:
+            async for event in events:
+                display.show(event)
+                if (
+                    event.kind == "accepted"
+                    and event.turn
+                    and await loom.is_on_trial_model(event.turn.conversation)
+                ):
+                    display.note(TRIAL_NOTICE)
+
+
+@click.command()
+@click.argument("conversation", metavar="[ID]", required=False)
+@with_loom
+async def resume(loom: Loom, conversation: str | None) -> None:
+    """Finish interrupted turns.
+
+    With ID, only that conversation's; a last turn that failed or was stopped is tried again.
+    No recorded reply is asked for twice.
+    """
+    turns = await loom.resume(conversation)
+    if failed := [(turn, turn.error) for turn in turns if turn.error]:
+        if not wants_json():
+            _print_turns([turn for turn in turns if not turn.error], "")
+        causes = "\n".join(
+            f"Turn {t.turn} of {t.conversation} failed: {error.message}" for t, error in failed
+        )
+        raise Refusal(failed[0][1].code, causes, turns=[turn.to_json() for turn in turns])
+    _reply_with(turns, "Nothing to resume.")
+
+
+@click.command()
+@click.argument("conversation", metavar="ID")
+@with_loom
+async def stop(loom: Loom, conversation: str) -> None:
+    """Stop a conversation's turns, wherever they run."""
+    _reply_with(await loom.stop(conversation), "Nothing to stop.")
+
+
+@click.command()
+@click.argument("conversation", metavar="ID")
+@click.option("--last", type=click.IntRange(min=1), metavar="N", help="Only the latest N turns.")
+@click.option("--steps", is_flag=True, help="Print every step too.")
+@with_loom
+async def show(loom: Loom, conversation: str, last: int | None, steps: bool) -> None:
+    """Print a conversation."""
+    _reply_with(await loom.show(conversation, last=last), "", with_steps=steps)
+
+
+def _reply_with(turns: list[Turn], if_none: str, *, with_steps: bool = False) -> None:
+    data = {"turns": [turn.to_json() for turn in turns]} if wants_json() else {}
+    reply(data, lambda: _print_turns(turns, if_none, with_steps=with_steps))
+
+
+def _print_turns(turns: list[Turn], if_none: str, *, with_steps: bool = False) -> None:
+    from lingloom.cli.display import transcript
+
+    if text := "\n\n".join(transcript(turn, with_steps=with_steps) for turn in turns) or if_none:
+        print_text(text)

@@ -1,0 +1,1 @@
+"""Runs registered programs over the step log."""

@@ -1,0 +1,194 @@
+"""Accepting a message. Everything here runs inside one write transaction."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
+
+from lingbase.errors import Refusal
+from lingbase.limits import check_text_length
+from lingloom.engine.ownership import Claim, load_claim
+from lingloom.errors import Conflict, Forbidden, NotFound, OverLimit
+from lingloom.records import OPERATOR, Caller, Status, Step, StepKey, Turn, now_ms
+from lingloom.store import conversations, revisions, sql, steps, turns, usage
+from lingloom.store.schema.accounts import keys
+from lingloom.text import storable
+
+MAX_OPEN_TURNS = 100
+MAX_ID_CHARS = 400
+TITLE_CHARS = 80
+DAY_SECONDS = 86_400
+
+
+class Request(NamedTuple):
+    team: str
+    text: str
+    conversation: str
+    caller: Caller
+    source: str
+    message_id: str | None = None
+    answers: int | None = None
+    revision_id: int | None = None
+    """A revision that is not the team's published one, to begin the conversation on."""
+    options: Mapping[str, Any] | None = None
+
+
+def checked(request: Request) -> Request:
+    """Refuse at once what could never be stored."""
+    check_text_length(request.text, "message")
+    if not request.text or request.text.isspace():
+        raise Refusal("empty_message", "The message is empty. Write something to ask.")
+    for kind, name in (("conversation", request.conversation), ("message", request.message_id)):
+        if name is not None and not _is_id(name):
+            rule = f"1 to {MAX_ID_CHARS} printable characters"
+            raise Refusal("invalid_id", f"{name[:100]!r} is not a valid {kind} id. Use {rule}.")
+    return request._replace(text=storable(request.text), team=storable(request.team))
+
+
+def _is_id(name: str) -> bool:
+    return 0 < len(name) <= MAX_ID_CHARS and name.isprintable()
+
+
+class Admitted(NamedTuple):
+    turn: Turn
+    claim: Claim | None = None
+
+
+def admit(connection: Connection, request: Request, owner: str | None, may_start: bool) -> Admitted:
+    """Store the message as a turn reserved for `owner`, and claim it too if nothing is ahead of it."""
+    conversation = conversations.lock(connection, request.conversation) or _start(connection, request)
+    _check_caller(conversation, request)
+    if request.message_id and (
+        seen := conversations.find_receipt(connection, conversation.id, request.message_id)
+    ):
+        return Admitted(turns.load(connection, conversation, seen, seen)[0])
+    check_quota(connection, conversation, request.caller)
+    ahead = turns.open_in(connection, conversation.id) if conversation.turn_count else []
+    waiting = ahead[0].number if ahead and ahead[0].status == Status.WAITING else None
+    if request.answers not in (None, waiting):
+        message = f"Turn {request.answers} is not waiting for an answer, so this one came too late."
+        raise Conflict("late_answer", f"{message} Send it as a new message if it still matters.")
+    if waiting:
+        admitted = _answer(connection, conversation, waiting, request.text, owner)
+    elif len(ahead) > MAX_OPEN_TURNS:
+        message = f"{MAX_OPEN_TURNS} turns are already waiting in this conversation. Let them finish first."
+        raise OverLimit("too_many_turns", message, retry_after=5)
+    else:
+        admitted = _add_turn(connection, conversation, request, owner, starts=may_start and not ahead)
+    if request.message_id:
+        conversations.add_receipt(connection, conversation.id, request.message_id, admitted.turn.turn)
+    return admitted
+
+
+def reach(conversation: Any, name: str, caller: Caller) -> Any:
+    """Pass a conversation through if it exists for this caller. Someone else's looks like none at all."""
+    if conversation is None or (caller is not OPERATOR and conversation.user_name != caller.user):
+        raise NotFound("conversation", name)
+    return conversation
+
+
+def title_of(text: str) -> str:
+    return storable(" ".join(text.lstrip()[: TITLE_CHARS * 4].split())[:TITLE_CHARS])
+
+
+def may_use(caller: Caller, audience: str | None) -> bool:
+    return caller.is_admin or caller.may_use(json.loads(audience) if audience else None)
+
+
+def _start(connection: Connection, request: Request) -> Any:
+    revision_id = request.revision_id or _published(connection, request)
+    name, user, title = request.conversation, request.caller.user, title_of(request.text)
+    conversations.start(
+        connection, name, user=user, revision_id=revision_id, source=request.source, title=title
+    )
+    if started := conversations.lock(connection, name):
+        return started
+    raise NotFound("user", user)
+
+
+def _published(connection: Connection, request: Request) -> int:
+    team = revisions.find_team(connection, request.team)
+    if team is None or not may_use(request.caller, team.audience):
+        known = [
+            row.name for row in revisions.offered_teams(connection) if may_use(request.caller, row.audience)
+        ]
+        raise NotFound("team", request.team, known, f"Choose from: {', '.join(known[:20])}." if known else "")
+    if team.revision_id is None:
+        raise Conflict("team_unpublished", f"Team {request.team!r} is only a draft. Publish it first.")
+    if not team.enabled:
+        raise Conflict("team_disabled", f"Team {request.team!r} is disabled. An admin can enable it.")
+    return int(team.revision_id)
+
+
+def _check_caller(conversation: Any, request: Request) -> None:
+    caller = request.caller
+    reach(conversation, request.conversation, caller)
+    if conversation.team != request.team:
+        raise Conflict(
+            "wrong_team",
+            f"Conversation {conversation.name!r} is with team {conversation.team!r}, not {request.team!r}. "
+            "Ask that team, or start a new conversation.",
+        )
+    check_standing(conversation, caller)
+
+
+def check_standing(conversation: Any, caller: Caller) -> None:
+    if caller is OPERATOR:
+        return
+    if not conversation.active or conversation.group_active in (False, 0):
+        raise Forbidden("user_disabled", f"User {caller.user!r} is disabled. Ask an admin.")
+    if not may_use(caller, conversation.audience):
+        raise Forbidden(
+            "team_forbidden", f"Team {conversation.team!r} is no longer open to you. Ask an admin."
+        )
+
+
+def check_quota(connection: Connection, conversation: Any, caller: Caller) -> None:
+    key = sql.find(connection, keys, id=caller.key_id) if caller.key_id else None
+    key_cap = key.daily_tokens if key else None
+    if conversation.daily_tokens is None and key_cap is None:
+        return
+    spent = usage.tokens_today(connection, conversation.user_name)
+    for holder, cap, used in (
+        (f"User {conversation.user_name!r}", conversation.daily_tokens, sum(spent.values())),
+        ("This key", key_cap, spent.get(caller.key_id or 0, 0)),
+    ):
+        if cap is not None and used >= cap:
+            raise OverLimit(
+                "daily_cap",
+                f"{holder} has used {used:,} of {cap:,} tokens today. "
+                "Try again after midnight UTC, or ask an admin to raise the cap.",
+                retry_after=DAY_SECONDS - now_ms() // 1000 % DAY_SECONDS,
+            )
+
+
+def _add_turn(
+    connection: Connection, conversation: Any, request: Request, owner: str | None, *, starts: bool
+) -> Admitted:
+    row = turns.add(
+        connection,
+        conversation_id=conversation.id,
+        number=conversation.turn_count + 1,
+        status=(Status.RUNNING if starts else Status.QUEUED).value,
+        owner=owner,
+        key_id=request.caller.key_id,
+        created_ms=now_ms(),
+        options=sql.to_json(request.options) if request.options else None,
+        input=request.text,
+    )
+    conversations.advance(connection, conversation.id, row.number)
+    claim = load_claim(connection, conversation, row, {}) if starts else None
+    return Admitted(turns.describe(conversation, row, {}), claim)
+
+
+def _answer(connection: Connection, conversation: Any, number: int, text: str, owner: str | None) -> Admitted:
+    row = turns.lock(connection, conversation.id, number)
+    recorded = steps.load(connection, row.id)
+    question = recorded[row.answer_position]
+    key = StepKey(question.key.round, question.key.node, question.key.attempt + 1)
+    answer = Step(key, "person", text, {}, started_ms=now_ms(), elapsed_ms=question.elapsed_ms)
+    steps.record(connection, steps.Fence(row.id, row.epoch), steps.Entry(max(recorded) + 1, answer))
+    turns.reopen(connection, row.id, Status.QUEUED, owner, acting=None)
+    conversations.advance(connection, conversation.id, conversation.turn_count)
+    return Admitted(turns.load(connection, conversation, number, number)[0])

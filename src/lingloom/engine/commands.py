@@ -1,0 +1,99 @@
+"""What a caller can do to stored turns. Everything here runs inside one transaction."""
+
+from typing import Any
+
+from sqlalchemy import Connection
+
+from lingloom.engine.admission import check_quota, check_standing, reach, title_of
+from lingloom.engine.ownership import Claim, is_free, load_claim, settle
+from lingloom.errors import NotFound
+from lingloom.records import Caller, Status, Turn
+from lingloom.store import conversations, steps, turns
+from lingloom.store.liveness import Liveness
+from lingloom.store.turns import Ending
+
+
+def stop(connection: Connection, name: str, caller: Caller, number: int | None) -> list[Turn]:
+    """Stop one turn, or all that have not ended."""
+    conversation = reach(conversations.lock(connection, name), name, caller)
+    stopped = []
+    for head in turns.open_in(connection, conversation.id):
+        if number in (None, head.number):
+            row = turns.lock(connection, conversation.id, head.number)
+            if row.status not in (Status.DONE, Status.FAILED):
+                settle(connection, conversation, row, steps.load(connection, row.id), Ending(Status.STOPPED))
+                stopped += turns.load(connection, conversation, row.number, row.number)
+    return stopped
+
+
+def revive(connection: Connection, name: str, caller: Caller, liveness: Liveness) -> list[Turn]:
+    """The turns that `resume ID` sees to. If none is open, a last turn that broke off is queued again."""
+    conversation = reach(conversations.lock(connection, name), name, caller)
+    check_standing(conversation, caller)
+    ahead = turns.open_in(connection, conversation.id)
+    if ahead and ahead[0].status == Status.WAITING:
+        ahead = ahead[:1]
+    elif ahead and is_free(connection, ahead[0], liveness) and ahead[0].owner != liveness.me:
+        turns.reopen(connection, ahead[0].id, Status.QUEUED, liveness.me, acting=None)
+    elif not ahead:
+        last = turns.lock(connection, conversation.id, conversation.turn_count)
+        if last.status == Status.DONE:
+            return []
+        check_quota(connection, conversation, caller)
+        turns.reopen(connection, last.id, Status.QUEUED, liveness.me, acting=None)
+        ahead = [last]
+    return [turn for row in ahead for turn in turns.load(connection, conversation, row.number, row.number)]
+
+
+def abandoned(connection: Connection, liveness: Liveness, limit: int) -> list[Turn]:
+    """Turns that should be moving and have no live owner."""
+    alive: dict[str | None, bool] = {None: False, liveness.me: True}
+    blocked: set[str] = set()
+    found: list[Turn] = []
+    for row in turns.all_open(connection):
+        if row.status == Status.WAITING:
+            blocked.add(row.name)
+        elif row.name not in blocked and len(found) < limit:
+            if row.owner not in alive:
+                alive[row.owner] = liveness.is_alive(connection, row.owner)
+            if not alive[row.owner]:
+                found += turns.load(
+                    connection, conversations.find(connection, row.name), row.number, row.number
+                )
+    return found
+
+
+def delete(connection: Connection, name: str, caller: Caller) -> None:
+    stop(connection, name, caller, None)  # books what a running turn has spent
+    conversations.delete(connection, conversations.find(connection, name).id)
+
+
+def visible(connection: Connection, name: str, caller: Caller) -> Any:
+    return reach(conversations.find(connection, name), name, caller)
+
+
+def show(
+    connection: Connection, name: str, caller: Caller, last: int | None, before: int | None
+) -> list[Turn]:
+    conversation = visible(connection, name, caller)
+    newest = conversation.turn_count if before is None else max(0, min(conversation.turn_count, before - 1))
+    return turns.load(connection, conversation, 1 if last is None else max(1, newest - last + 1), newest)
+
+
+def one_turn(connection: Connection, name: str, number: int, caller: Caller) -> Turn:
+    conversation = visible(connection, name, caller)
+    if not 1 <= number <= conversation.turn_count:
+        raise NotFound("turn", number, advice=f"Conversation {name!r} has {conversation.turn_count}.")
+    return turns.load(connection, conversation, number, number)[0]
+
+
+def rename(connection: Connection, name: str, caller: Caller, title: str) -> None:
+    conversations.rename(connection, visible(connection, name, caller).id, title_of(title))
+
+
+def as_it_ran(connection: Connection, name: str, number: int, caller: Caller) -> Claim:
+    """A turn with its history, for a replay."""
+    turn = one_turn(connection, name, number, caller)
+    conversation = conversations.find(connection, name)
+    row = turns.find(connection, conversation.id, number)
+    return load_claim(connection, conversation, row, dict(enumerate(turn.steps)))

@@ -1,0 +1,61 @@
+"""Passing a reply on to followers as it arrives."""
+
+import re
+
+from lingloom.engine.budget import SAFE_OUTPUT_TOKENS, BudgetSpent
+from lingloom.engine.live import LiveTurn
+from lingloom.providers.base import Reply
+from lingloom.records import Event, StepKey
+from lingloom.templates.base import Question
+from lingloom.text import estimate_tokens
+
+_MAY_OPEN_CONTROL = re.compile(r"[{`]")
+
+
+class StepListener:
+    def __init__(self, live: LiveTurn, key: StepKey, question: Question, tokens_left: int) -> None:
+        self._live = live
+        self._key = key
+        # After a takeover, part of another call's answer may be out already. The end then sets it right.
+        self._streams_answer = question.is_last and not live.answer_so_far()
+        self._may_hold_control = question.read is not None
+        self._allowance = max(tokens_left, SAFE_OUTPUT_TOKENS)
+        self.on_retry()
+
+    def on_retry(self) -> None:
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._held = ""
+        self._room: float = self._allowance
+        self._live.publish(Event("step_start", "", self._key))
+
+    def on_text(self, text: str) -> None:
+        self._text.append(text)
+        self._live.publish(Event("progress", text, self._key))
+        if self._streams_answer and (safe := self._before_control(text) if self._may_hold_control else text):
+            self._live.publish(Event("answer", safe))
+        self._count(text)
+
+    def on_reasoning(self, text: str) -> None:
+        self._reasoning.append(text)
+        self._live.publish(Event("reasoning", text, self._key))
+        self._count(text)
+
+    def heard(self) -> Reply:
+        """What arrived of a call that did not end."""
+        return Reply("".join(self._text), "".join(self._reasoning))
+
+    def _before_control(self, text: str) -> str:
+        """Stream only what no control JSON can take back. The rest of the answer follows at the end."""
+        if opening := _MAY_OPEN_CONTROL.search(text):
+            self._streams_answer = False
+            text = text[: opening.start()]
+        text = self._held + text
+        safe = text.rstrip()
+        self._held = text[len(safe) :]
+        return safe
+
+    def _count(self, text: str) -> None:
+        self._room -= len(text) / 4 if text.isascii() else estimate_tokens(text)
+        if self._room < 0:
+            raise BudgetSpent("max_tokens")

@@ -1,0 +1,101 @@
+"""A turn that someone in this process runs or waits for, and the news of it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from itertools import groupby
+
+from lingloom.records import Event, Status, Turn
+
+_PIECES = ("progress", "reasoning", "answer")
+
+
+class LiveTurn:
+    """Keeps the events so far, so that a follower who joins late misses nothing."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
+        self.has_ended = False
+        self.steps_seen = len(turn.steps)
+        self._events = [Event("accepted", turn=turn), *(Event("step_end", "", s.key, s) for s in turn.steps)]
+        self._error: BaseException | None = None
+        self._news: asyncio.Event | None = None
+        self._ended = asyncio.Event()
+
+    def publish(self, event: Event) -> None:
+        if self.has_ended:
+            return
+        self._events.append(event)
+        if event.kind == "step_end":
+            self.steps_seen += 1
+        self._wake()
+
+    def announce_wait(self) -> None:
+        if self.turn.status is Status.QUEUED and self.turn.turn > 1 and len(self._events) == 1:
+            self.publish(Event("queued", "An earlier turn of this conversation comes first."))
+
+    def catch_up(self, turn: Turn) -> None:
+        """Publish what the log holds and followers have not heard."""
+        if len(turn.steps) > self.steps_seen:
+            heard = {event.key for event in self._events if event.kind == "step_end"}
+            for step in turn.steps:
+                if step.key not in heard:
+                    self.publish(Event("step_end", "", step.key, step))
+        if turn.status.is_active or self.has_ended:
+            return
+        if turn.status in (Status.DONE, Status.WAITING):
+            sent = self.answer_so_far()
+            if len(turn.text) > len(sent) and turn.text.startswith(sent):
+                self.publish(Event("answer", turn.text[len(sent) :]))
+        self.turn = turn
+        self.publish(Event("end", turn=turn))
+        self._end()
+
+    def answer_so_far(self) -> str:
+        return "".join([event.text for event in self._events if event.kind == "answer"])
+
+    def abort(self, error: BaseException) -> None:
+        """Tell followers that this process can no longer report on the turn."""
+        if not self.has_ended:
+            self._error = error
+            self._end()
+
+    async def result(self) -> Turn:
+        await self._ended.wait()
+        if self._error:
+            raise self._error
+        return self.turn
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        """Pieces of text that arrived while the follower was busy come as one."""
+        sent = 0
+        while sent < len(self._events) or not self.has_ended:
+            if sent == len(self._events):
+                self._news = self._news or asyncio.Event()
+                await self._news.wait()
+            batch = self._events[sent:]
+            sent += len(batch)
+            for event in _merged(batch):
+                yield event
+        if self._error:
+            raise self._error
+
+    def _end(self) -> None:
+        self.has_ended = True
+        self._ended.set()
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._news:
+            self._news.set()
+            self._news = None
+
+
+def _merged(events: list[Event]) -> Iterator[Event]:
+    for is_text, run in groupby(events, lambda event: event.kind in _PIECES):
+        if not is_text:
+            yield from run
+            continue
+        pieces: dict[Event, list[str]] = {}
+        for event in run:
+            pieces.setdefault(Event(event.kind, "", event.key), []).append(event.text)
+        yield from (Event(head.kind, "".join(texts), head.key) for head, texts in pieces.items())

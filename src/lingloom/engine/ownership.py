@@ -1,0 +1,106 @@
+"""Taking a turn and ending it. Everything here runs inside one write transaction."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
+
+from lingloom.records import Exchange, Status, Step
+from lingloom.store import conversations, revisions, steps, turns, usage
+from lingloom.store.liveness import Liveness
+from lingloom.store.steps import Entry, Fence
+from lingloom.store.turns import NO_ANSWER, Ending
+from lingloom.store.usage import Charge, Payer
+from lingloom.text import estimate_tokens
+
+
+class Claim(NamedTuple):
+    """A turn that this process now owns, with all that running it needs."""
+
+    conversation: Any
+    row: Any
+    recorded: dict[int, Step]
+    history: list[Exchange]
+    connections: list[tuple[str, str, str | None]]
+
+    @property
+    def fence(self) -> Fence:
+        return Fence(self.row.id, self.row.epoch)
+
+    @property
+    def payer(self) -> Payer:
+        return _payer(self.conversation, self.row)
+
+
+def load_claim(connection: Connection, conversation: Any, row: Any, recorded: dict[int, Step]) -> Claim:
+    history = turns.history(connection, conversation.id, row.number, conversation.context_tokens)
+    endpoints = revisions.connections_of(connection, conversation.revision_id)
+    return Claim(conversation, row, recorded, history, endpoints)
+
+
+def is_free(connection: Connection, head: Any, liveness: Liveness) -> bool:
+    """Whether this process may take the first open turn of a conversation.
+
+    Its own turns count, because it claims only while it runs nothing in that conversation.
+    """
+    if head.status == Status.WAITING:
+        return False
+    return head.owner in (None, liveness.me) or not liveness.is_alive(connection, head.owner)
+
+
+def claim_next(connection: Connection, name: str, up_to: int, liveness: Liveness) -> Claim | None:
+    """Take the conversation's first open turn, if it is free and not after turn `up_to`."""
+    conversation = conversations.lock(connection, name)
+    ahead = turns.open_in(connection, conversation.id) if conversation else []
+    if not ahead or ahead[0].number > up_to or not is_free(connection, ahead[0], liveness):
+        return None
+    row = turns.lock(connection, conversation.id, ahead[0].number)
+    if not Status(row.status).is_active:  # an owner that was presumed dead has just ended it
+        return None
+    turns.reopen(connection, row.id, Status.RUNNING, liveness.me, row.acting)
+    # Read again: that owner's last step may have changed the memory while we waited for the turn's row.
+    conversation = conversations.find(connection, name)
+    return load_claim(
+        connection, conversation, row._replace(epoch=row.epoch + 1), steps.load(connection, row.id)
+    )
+
+
+def settle(
+    connection: Connection,
+    conversation: Any,
+    row: Any,
+    recorded: Mapping[int, Step],
+    ending: Ending,
+    unwritten: Sequence[Entry] = (),
+) -> bool:
+    """End a turn and book its usage, unless the epoch of `row` is past."""
+    fence = Fence(row.id, row.epoch)
+    if not all(steps.record(connection, fence, entry) for entry in unwritten):
+        return False
+    booked = max(recorded, default=-1) + 1
+    if not turns.end(connection, fence, ending, booked=booked, tokens=_history_tokens(row, recorded, ending)):
+        return False
+    new = [step for position, step in recorded.items() if position >= row.booked]
+    earlier = [step.elapsed_ms for position, step in recorded.items() if position < row.booked]
+    charge = Charge(
+        turns=int(row.ended_ms is None),
+        failures=int(ending.status is Status.FAILED),
+        input_tokens=sum(step.usage.input_tokens for step in new),
+        output_tokens=sum(step.usage.output_tokens for step in new),
+        cost=sum(step.cost for step in new),
+        duration_ms=max(step.elapsed_ms for step in new) - max(earlier, default=0) if new else 0,
+    )
+    usage.book(connection, _payer(conversation, row), charge)
+    return True
+
+
+def _history_tokens(row: Any, recorded: Mapping[int, Step], ending: Ending) -> int | None:
+    """A failed turn stays out of the history: a message that a service refuses would fail all later turns."""
+    if ending.status not in (Status.DONE, Status.STOPPED):
+        return None
+    answer = ending.text if ending.answer_position is None else recorded[ending.answer_position].text
+    return estimate_tokens(row.input) + estimate_tokens(answer or NO_ANSWER)
+
+
+def _payer(conversation: Any, row: Any) -> Payer:
+    return Payer(conversation.user_name, row.key_id or 0, conversation.team)

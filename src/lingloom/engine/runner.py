@@ -1,0 +1,122 @@
+"""Running a claimed turn and storing how it ended."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from lingbase.errors import Refusal, describe_os_error
+from lingloom.engine.context import replay_prompts
+from lingloom.engine.live import LiveTurn
+from lingloom.engine.ownership import Claim, settle
+from lingloom.engine.run import Fenced, TurnRun
+from lingloom.errors import Unavailable
+from lingloom.providers.base import Prompt
+from lingloom.providers.gateway import Gateway
+from lingloom.records import Problem, Status, Step, StepKey
+from lingloom.specs import Blueprint
+from lingloom.store import revisions, turns, usage
+from lingloom.store.database import Database
+from lingloom.store.turns import Ending
+from lingloom.store.vault import Vault
+from lingloom.templates.base import Program
+from lingloom.text import storable
+
+log = logging.getLogger("lingloom.engine")
+
+CACHED_REVISIONS = 64
+
+
+class _Running(NamedTuple):
+    epoch: int
+    scope: asyncio.Timeout
+
+
+class Runner:
+    def __init__(
+        self, database: Database, gateway: Gateway, vault: Vault, program_for: Callable[[str], Program]
+    ) -> None:
+        self._database = database
+        self._gateway = gateway
+        self._vault = vault
+        self._program_for = program_for
+        self._blueprints: OrderedDict[int, Blueprint] = OrderedDict()
+        self._running: dict[int, _Running] = {}
+
+    def is_running(self, turn_id: int) -> bool:
+        return turn_id in self._running
+
+    def cancel(self, turn_id: int, before_epoch: int | None = None) -> None:
+        """End the model calls of a run that has lost its turn."""
+        running = self._running.get(turn_id)
+        if running and (before_epoch is None or running.epoch < before_epoch) and not running.scope.expired():
+            running.scope.reschedule(0)
+
+    async def run(self, claim: Claim, live: LiveTurn) -> None:
+        """Afterwards `live` has ended, unless the turn was lost to a stop or another owner."""
+        blueprint = await self.blueprint(claim.conversation.revision_id)
+        endpoints = {stored[0]: self._vault.endpoint(*stored) for stored in claim.connections}
+        run = TurnRun(claim, blueprint, endpoints, self._database, self._gateway, live)
+        ending = await self._attempt(claim, run)
+        stored = (claim.conversation, claim.row, run.recorded, ending, run.unwritten)
+        is_settled = ending is not None and await self._database.write(settle, *stored)
+        if ending and is_settled:
+            live.catch_up(
+                turns.describe(claim.conversation, claim.row._replace(**ending.columns()), run.recorded)
+            )
+            where = {"conversation": claim.conversation.name, "turn": claim.row.number}
+            log.info(
+                "turn %s", ending.status, extra={**where, "error": ending.error and ending.error.message}
+            )
+        else:
+            run.wasted += (entry.step for entry in run.unwritten)
+        if run.wasted:
+            await self._database.write(_book_waste, claim.payer, run.wasted)
+
+    async def prompts(self, claim: Claim) -> dict[StepKey, Prompt]:
+        blueprint = await self.blueprint(claim.conversation.revision_id)
+        return await replay_prompts(self._program_for(blueprint.team.template), claim, blueprint)
+
+    async def blueprint(self, revision_id: int) -> Blueprint:
+        blueprint = self._blueprints.pop(revision_id, None) or await self._database.read(
+            revisions.load, revision_id
+        )
+        self._blueprints[revision_id] = blueprint
+        if len(self._blueprints) > CACHED_REVISIONS:
+            self._blueprints.popitem(last=False)
+        return blueprint
+
+    async def _attempt(self, claim: Claim, run: TurnRun) -> Ending | None:
+        scope = asyncio.timeout(None)  # never due by itself: it lets `cancel` end this part of the task alone
+        try:
+            async with scope:
+                self._running[claim.row.id] = _Running(claim.row.epoch, scope)
+                return await run.finish(self._program_for(run.team.template))
+        except Unavailable:
+            raise
+        except Exception as error:
+            if scope.expired() or isinstance(error, Fenced):
+                return None
+            return Ending(Status.FAILED, error=_problem(error, claim))
+        finally:
+            del self._running[claim.row.id]
+
+
+def _problem(error: Exception, claim: Claim) -> Problem:
+    if isinstance(error, OSError):
+        error = describe_os_error(error)
+    if isinstance(error, Refusal):
+        return Problem(error.code, storable(error.message))
+    log.error("turn crashed", exc_info=error, extra={"conversation": claim.conversation.name})
+    return Problem(
+        "internal_error", f"Lingloom met a fault of its own ({type(error).__name__}). See its log."
+    )
+
+
+def _book_waste(connection: Connection, payer: usage.Payer, wasted: list[Step]) -> None:
+    """A stopped call is still paid for. Left out, stopping just before the end would get around a cap."""
+    for step in wasted:
+        usage.book(connection, payer, usage.Charge(0, 0, *step.usage, step.cost))

@@ -1,0 +1,246 @@
+"""The Python API, which every other interface calls."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+
+from sqlalchemy import Connection
+
+from lingbase.errors import Refusal
+from lingloom.accounts.bootstrap import ensure_admin
+from lingloom.catalog import starters
+from lingloom.catalog.catalog import Catalog
+from lingloom.catalog.edit import Edit
+from lingloom.engine import commands
+from lingloom.engine.admission import Request, checked
+from lingloom.engine.engine import Engine
+from lingloom.engine.live import LiveTurn
+from lingloom.engine.runner import Runner
+from lingloom.errors import TurnFailed, Unavailable
+from lingloom.providers import TRIAL_MODEL
+from lingloom.providers.base import Prompt
+from lingloom.providers.gateway import Gateway
+from lingloom.providers.provider import Provider
+from lingloom.records import ADMIN, OPERATOR, Caller, Conversation, Event, Page, Status, StepKey, Turn
+from lingloom.settings import Settings
+from lingloom.store import conversations
+from lingloom.store.conversations import ConversationFilter
+from lingloom.store.database import Database
+from lingloom.store.liveness import liveness_for
+from lingloom.store.migrate import migrate
+from lingloom.store.sql import take_turns
+from lingloom.store.vault import Vault
+from lingloom.templates import TEMPLATES
+from lingloom.templates.base import Program
+
+if TYPE_CHECKING:
+    from lingloom.accounts.accounts import Accounts
+
+log = logging.getLogger("lingloom")
+
+RECOVERY_SECONDS = 1.0
+
+
+class Asking(TypedDict, total=False):
+    conversation: str | None
+    """A new id starts a conversation, as does none."""
+    answer: int | None
+    """The waiting turn that this message answers. It is refused if that turn waits no longer."""
+    message_id: str | None
+    """Makes a repeat harmless: it joins the turn that the first one went to."""
+    caller: Caller
+    source: str
+    revision_id: int | None
+    """Start the conversation on this revision, from `Catalog.pin`."""
+    options: Mapping[str, Any] | None
+    """Stored with the message, for its program to read."""
+
+
+class Loom:
+    """Use as `async with Loom() as loom`. `providers` replaces the provider of each kind that it names."""
+
+    def __init__(
+        self,
+        home: str | Path | None = None,
+        *,
+        settings: Settings | None = None,
+        providers: Mapping[str, Provider] | None = None,
+    ) -> None:
+        self.settings = settings or Settings.load(home)
+        self.settings.make_home()
+        self.database = Database(self.settings.url)
+        self._vault = Vault(self.settings.require_master_key())
+        self._gateway = Gateway(self.settings.home / "models", providers)
+        self._liveness = liveness_for(self.database)
+        self._runner = Runner(self.database, self._gateway, self._vault, _program_for)
+        self._engine = Engine(self.database, self._liveness, self._runner, self.settings.max_active_turns)
+        self._opened = AsyncExitStack()
+        self.catalog = Catalog(self.settings, self.database, self._vault, self._gateway)
+
+    @cached_property
+    def accounts(self) -> "Accounts":
+        from lingloom.accounts.accounts import Accounts  # a plain `ask` has no use for password hashing
+
+        return Accounts(self.settings, self.database, self._vault)
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.database.close)
+            await asyncio.to_thread(migrate, self.database)
+            await self._set_up()
+            await self._liveness.start()
+            stack.push_async_callback(self._liveness.close)
+            stack.push_async_callback(self._gateway.close)
+            stack.push_async_callback(self._engine.close)
+            self._opened = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._opened.aclose()
+
+    async def ask(self, team: str, text: str, **how: Unpack[Asking]) -> Turn:
+        """Return the turn once it has ended, or raise `TurnFailed`. Cancelling this call stops the turn."""
+        async with self._attached(team, text, how) as live:
+            return _unless_failed(await live.result())
+
+    async def stream(self, team: str, text: str, **how: Unpack[Asking]) -> AsyncGenerator[Event, None]:
+        """Like `ask`, with the turn's events as they happen. Closing the stream early stops the turn."""
+        async with self._attached(team, text, how) as live:
+            async for event in live.events():
+                yield event
+            _unless_failed(live.turn)
+
+    async def submit(self, team: str, text: str, **how: Unpack[Asking]) -> LiveTurn:
+        """Store a message and return at once. The turn goes on whether or not anyone follows it."""
+        if team in starters.TEAMS:
+            await self.catalog.follow_settings()
+        conversation = how.get("conversation")
+        request = Request(
+            team,
+            text,
+            uuid.uuid4().hex[:12] if conversation is None else conversation,
+            how.get("caller", OPERATOR),
+            how.get("source", "python"),
+            how.get("message_id"),
+            how.get("answer"),
+            how.get("revision_id"),
+            how.get("options"),
+        )
+        return await self._engine.submit(checked(request))
+
+    async def follow(self, conversation: str, turn: int, *, caller: Caller = OPERATOR) -> LiveTurn:
+        """Join a turn, wherever it runs."""
+        return self._engine.attend(await self.turn(conversation, turn, caller=caller))
+
+    async def restart(self, conversation: str | None = None, *, caller: Caller = OPERATOR) -> list[LiveTurn]:
+        """Like `resume`, without waiting."""
+        if conversation is None:
+            return await self._engine.adopt_abandoned()
+        revived = await self.database.write(commands.revive, conversation, caller, self._liveness)
+        return [self._engine.attend(turn) for turn in revived]
+
+    async def resume(self, conversation: str | None = None, *, caller: Caller = OPERATOR) -> list[Turn]:
+        """Finish all interrupted turns. Given a conversation, also retry its failed or stopped last turn."""
+        return [await live.result() for live in await self.restart(conversation, caller=caller)]
+
+    async def stop(
+        self, conversation: str, turn: int | None = None, *, caller: Caller = OPERATOR
+    ) -> list[Turn]:
+        """Stop a conversation's open turns, or just one, in whichever process they run."""
+        stopped = await self.database.write(commands.stop, conversation, caller, turn)
+        self._engine.notice(stopped)
+        return stopped
+
+    async def show(
+        self,
+        conversation: str,
+        *,
+        last: int | None = None,
+        before: int | None = None,
+        caller: Caller = OPERATOR,
+    ) -> list[Turn]:
+        """A conversation's turns in order: all, or the `last` so many that come `before` a turn."""
+        return await self.database.read(commands.show, conversation, caller, last, before)
+
+    async def turn(self, conversation: str, turn: int, *, caller: Caller = OPERATOR) -> Turn:
+        return await self.database.read(commands.one_turn, conversation, turn, caller)
+
+    async def prompts(self, conversation: str, turn: int) -> dict[StepKey, Prompt]:
+        """What each model call of a turn was sent."""
+        return await self._runner.prompts(
+            await self.database.read(commands.as_it_ran, conversation, turn, OPERATOR)
+        )
+
+    async def conversation(self, conversation: str, *, caller: Caller = OPERATOR) -> Conversation:
+        return conversations.describe(await self.database.read(commands.visible, conversation, caller))
+
+    async def is_on_trial_model(self, conversation: str) -> bool:
+        blueprint = await self._runner.blueprint((await self.conversation(conversation)).revision_id)
+        return any(agent.model == TRIAL_MODEL for agent in blueprint.agents.values())
+
+    async def conversations(
+        self, wanted: ConversationFilter | None = None, *, limit: int = 50, offset: int = 0
+    ) -> Page[Conversation]:
+        return await self.database.read(conversations.search, wanted or ConversationFilter(), limit, offset)
+
+    async def rename(self, conversation: str, title: str, *, caller: Caller = OPERATOR) -> None:
+        await self.database.write(commands.rename, conversation, caller, title)
+
+    async def delete(self, conversation: str, *, caller: Caller = OPERATOR) -> None:
+        await self.database.write(commands.delete, conversation, caller)
+
+    async def keep_recovering(self) -> None:
+        """Take over the turns of dead processes, until cancelled. A server runs this."""
+        while True:
+            try:
+                await self._engine.adopt_abandoned()
+            except Unavailable as error:
+                log.warning("%s", error)
+            await asyncio.sleep(RECOVERY_SECONDS)
+
+    async def drain(self, seconds: float) -> None:
+        """Give running turns this long to end, and leave the rest to the next process."""
+        await self._engine.close(seconds)
+
+    async def _set_up(self) -> None:
+        def is_set_up(connection: Connection) -> bool:
+            found = starters.followed(connection) is not None
+            if found:
+                self._vault.prove_key(connection)
+            return found
+
+        def first_run(connection: Connection) -> None:
+            take_turns(connection, "catalog")
+            self._vault.prove_key(connection)
+            ensure_admin(connection)
+            starters.follow(Edit(connection, self._vault, ADMIN), starters.service_of(self.settings))
+
+        if not await self.database.read(is_set_up):
+            await self.database.write(first_run)
+
+    @asynccontextmanager
+    async def _attached(self, team: str, text: str, how: Asking) -> AsyncIterator[LiveTurn]:
+        """A turn that stops when its caller goes away, even while the message is still being stored."""
+        submitting = asyncio.ensure_future(self.submit(team, text, **how))
+        try:
+            yield await asyncio.shield(submitting)
+        except (asyncio.CancelledError, GeneratorExit):
+            with suppress(Refusal):
+                if not (live := await submitting).has_ended:
+                    await self.stop(live.turn.conversation, live.turn.turn)
+            raise
+
+
+def _program_for(template: str) -> Program:
+    return TEMPLATES[template].program
+
+
+def _unless_failed(turn: Turn) -> Turn:
+    if turn.status is Status.FAILED:
+        raise TurnFailed(turn)
+    return turn

@@ -1,0 +1,107 @@
+"""Settings from the environment and from `.env` in the home, and the secrets that a first run generates."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Annotated, Any
+
+from dotenv import dotenv_values
+from platformdirs import user_data_path
+from pydantic import AfterValidator, AliasChoices, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from lingbase.errors import Refusal
+from lingbase.files import create_file, make_folder, read_text
+
+MIN_SECRET_CHARS = 32
+ENV_ENCODING = "utf-8-sig"
+_PLACEHOLDER_WORDS = ("change-me", "change_me", "changeme", "replace-", "replace_", "placeholder")
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def _named(*variables: str) -> Any:
+    return Field(None, validation_alias=AliasChoices(*variables))
+
+
+class Settings(BaseSettings):
+    """Each field is also the variable `LINGLOOM_<FIELD>`, unless another is named."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="LINGLOOM_",
+        env_file_encoding=ENV_ENCODING,
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+        hide_input_in_errors=True,
+        str_strip_whitespace=True,
+        validate_by_name=True,
+    )
+
+    home: Folder
+    database_url: SecretStr | None = None
+    master_key: SecretStr | None = _named("LINGLOOM_MASTER_KEY", "LINGXI_MASTER_KEY")
+    auth_secret: SecretStr | None = _named("CHAINLIT_AUTH_SECRET")
+    admin_password: SecretStr | None = None
+    model: str | None = None
+    openai_api_key: SecretStr | None = _named("OPENAI_API_KEY")
+    openai_base_url: str | None = _named("OPENAI_BASE_URL")
+    dashscope_api_key: SecretStr | None = _named("DASHSCOPE_API_KEY")
+    max_active_turns: int = Field(1000, ge=1)
+    """How many turns one process runs or waits for at once."""
+
+    @classmethod
+    def load(cls, home: str | Path | None = None, **overrides: Any) -> "Settings":
+        folder = Path(home or os.environ.get("LINGLOOM_HOME") or user_data_path("lingloom", appauthor=False))
+        env_file = folder.expanduser() / ".env"
+        try:
+            return cls(home=folder, _env_file=env_file, **overrides)  # type: ignore[call-arg]
+        except UnicodeDecodeError:
+            raise Refusal("not_utf8", f"{env_file} is not UTF-8 text. Save it as UTF-8.") from None
+        except ValidationError as error:
+            problems = "; ".join(f"LINGLOOM_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+            raise Refusal("invalid_setting", f"{problems}. Mend the variable or {env_file}.") from None
+
+    def variable(self, name: str) -> str | None:
+        """Any other variable, from the same two places."""
+        return os.environ.get(name) or dotenv_values(self.home / ".env", encoding=ENV_ENCODING).get(name)
+
+    @property
+    def url(self) -> str:
+        if self.database_url:
+            return self.database_url.get_secret_value()
+        return f"sqlite:///{self.home / 'lingloom.db'}"
+
+    @property
+    def is_sqlite(self) -> bool:
+        return self.url.startswith("sqlite")
+
+    def make_home(self) -> None:
+        make_folder(self.home, mode=0o700)
+
+    def require_master_key(self) -> str:
+        return self._secret(self.master_key, "LINGLOOM_MASTER_KEY", "master.key")
+
+    def require_auth_secret(self) -> str:
+        return self._secret(self.auth_secret, "CHAINLIT_AUTH_SECRET", "auth.secret")
+
+    def _secret(self, given: SecretStr | None, variable: str, file_name: str) -> str:
+        if given:
+            return check_secret(given.get_secret_value(), variable)
+        if not self.is_sqlite:
+            raise Refusal("secret_required", f"Set {variable}: with PostgreSQL, all machines must share it.")
+        path = self.home / file_name
+        if not path.exists():
+            self.make_home()
+            create_file(path, secrets.token_urlsafe(48).encode(), mode=0o600)
+        return check_secret(read_text(path).strip(), str(path))
+
+
+def check_secret(secret: str, source: str) -> str:
+    if len(secret) < MIN_SECRET_CHARS or any(word in secret.lower() for word in _PLACEHOLDER_WORDS):
+        raise Refusal(
+            "weak_secret",
+            f"{source} is a placeholder or under {MIN_SECRET_CHARS} characters. "
+            "Make one with: openssl rand -hex 32",
+        )
+    return secret

@@ -1,0 +1,1 @@
+"""SQL and migrations, written once for SQLite and PostgreSQL."""

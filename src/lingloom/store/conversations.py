@@ -1,0 +1,152 @@
+"""Conversations: finding, starting, listing and deleting them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, func, or_, select
+
+from lingloom.records import HIDDEN_SOURCES, Conversation, Page, now_ms, to_datetime
+from lingloom.store.schema.accounts import groups, users
+from lingloom.store.schema.catalog import revisions, teams
+from lingloom.store.schema.log import conversations, receipts, turns
+from lingloom.store.sql import Prepared, binds, paged
+from lingloom.text import storable
+
+_JOINED = conversations.join(users).join(revisions)
+_DESCRIBED = select(
+    conversations,
+    users.c.name.label("user_name"),
+    revisions.c.team,
+    func.coalesce(revisions.c.version, 0).label("version"),
+).select_from(_JOINED)
+_BY_NAME = _DESCRIBED.where(conversations.c.name == bindparam("name"))
+_WITH_RULES = (
+    _BY_NAME.add_columns(
+        revisions.c.context_tokens,
+        teams.c.audience,
+        users.c.daily_tokens,
+        users.c.active,
+        groups.c.active.label("group_active"),
+    )
+    .outerjoin(teams, teams.c.name == revisions.c.team)
+    .outerjoin(groups, groups.c.name == users.c.group_name)
+)
+_FIND = Prepared(_WITH_RULES)
+_LOCK = Prepared(_WITH_RULES.with_for_update(of=conversations, key_share=True))
+_START = Prepared(
+    conversations.insert().from_select(
+        names := [
+            "name",
+            "revision_id",
+            "source",
+            "title",
+            "turn_count",
+            "created_ms",
+            "updated_ms",
+            "user_id",
+        ],
+        select(*binds(conversations, *names[:-1]).values(), users.c.id).where(
+            users.c.name == bindparam("user")
+        ),
+    ),
+    "ON CONFLICT (name) DO NOTHING",
+)
+_ADVANCE = Prepared(
+    conversations.update()
+    .where(conversations.c.id == bindparam("conversation_id"))
+    .values(binds(conversations, "turn_count", "updated_ms"))
+)
+_ADD_RECEIPT = Prepared(receipts.insert().values(binds(receipts, *receipts.c.keys())))
+_FIND_RECEIPT = Prepared(
+    select(receipts.c.number).filter_by(**binds(receipts, "conversation_id", "message_id"))
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ConversationFilter:
+    user: str | None = None
+    team: str | None = None
+    search: str = ""
+    """Part of the title, the id or the user's name."""
+    status: str | None = None
+    """The status of the last turn."""
+    before: datetime | None = None
+    include_hidden: bool = True
+
+
+def find(connection: Connection, name: str) -> Any:
+    """The conversation with its user and revision, or None."""
+    return _FIND.first(connection, name=storable(name))
+
+
+def lock(connection: Connection, name: str) -> Any:
+    """Like `find`, and no other writer gets past this call until the commit."""
+    return _LOCK.first(connection, name=storable(name))
+
+
+def start(connection: Connection, name: str, *, user: str, revision_id: int, source: str, title: str) -> None:
+    """Add a conversation, unless another process just did or the user is unknown."""
+    now = now_ms()
+    values = {"source": source, "title": title, "turn_count": 0, "created_ms": now, "updated_ms": now}
+    _START.run(connection, name=name, user=user, revision_id=revision_id, **values)
+
+
+def advance(connection: Connection, conversation_id: int, turn_count: int) -> None:
+    _ADVANCE.run(connection, conversation_id=conversation_id, turn_count=turn_count, updated_ms=now_ms())
+
+
+def add_receipt(connection: Connection, conversation_id: int, message_id: str, number: int) -> None:
+    _ADD_RECEIPT.run(connection, conversation_id=conversation_id, message_id=message_id, number=number)
+
+
+def find_receipt(connection: Connection, conversation_id: int, message_id: str) -> int | None:
+    row = _FIND_RECEIPT.first(connection, conversation_id=conversation_id, message_id=message_id)
+    return row.number if row else None
+
+
+def search(connection: Connection, wanted: ConversationFilter, limit: int, offset: int) -> Page[Conversation]:
+    """Most recently used first."""
+    statement = _DESCRIBED.order_by(conversations.c.updated_ms.desc(), conversations.c.id.desc())
+    if wanted.user is not None:
+        statement = statement.where(users.c.name == wanted.user)
+    if wanted.team is not None:
+        statement = statement.where(revisions.c.team == wanted.team)
+    if wanted.search:
+        columns = (conversations.c.title, conversations.c.name, users.c.name)
+        statement = statement.where(
+            or_(*(c.icontains(storable(wanted.search), autoescape=True) for c in columns))
+        )
+    if wanted.status is not None:
+        is_last = (turns.c.conversation_id == conversations.c.id) & (
+            turns.c.number == conversations.c.turn_count
+        )
+        statement = statement.join(turns, is_last).where(turns.c.status == wanted.status)
+    if wanted.before is not None:
+        statement = statement.where(conversations.c.updated_ms < int(wanted.before.timestamp() * 1000))
+    if not wanted.include_hidden:
+        statement = statement.where(conversations.c.source.not_in(HIDDEN_SOURCES))
+    return paged(connection, statement, describe, limit=limit, offset=offset)
+
+
+def rename(connection: Connection, conversation_id: int, title: str) -> None:
+    connection.execute(conversations.update().filter_by(id=conversation_id).values(title=title))
+
+
+def delete(connection: Connection, conversation_id: int) -> None:
+    connection.execute(conversations.delete().filter_by(id=conversation_id))
+
+
+def describe(row: Any) -> Conversation:
+    return Conversation(
+        id=row.name,
+        user=row.user_name,
+        team=row.team,
+        revision=row.version,
+        revision_id=row.revision_id,
+        title=row.title,
+        source=row.source,
+        turns=row.turn_count,
+        created_at=to_datetime(row.created_ms),
+        updated_at=to_datetime(row.updated_ms),
+    )

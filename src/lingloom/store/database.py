@@ -1,0 +1,112 @@
+"""Reads and durable writes for async code. Both take a plain function of a connection."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from lingbase.errors import Refusal
+from lingloom.errors import Conflict, Unavailable
+from lingloom.store.writer import GroupWriter
+
+T = TypeVar("T")
+
+READERS = 4
+_SQLITE_PRAGMAS = ("synchronous = FULL", "foreign_keys = ON", "journal_size_limit = 16777216")
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = _parse_url(url)
+        self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
+        """The SQLite file; None on PostgreSQL."""
+        self.engine = _sqlite_engine(self.url) if self.path else _postgresql_engine(self.url)
+        self._readers = ThreadPoolExecutor(READERS, "lingloom-read")
+        self._writer = GroupWriter(self.transaction)
+
+    def write(self, job: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
+        """Run `job(connection, *args)` and commit, even if the caller stops waiting.
+
+        A job shares its transaction with others and may be run again, so it must change only the database.
+        """
+        return self._writer.submit(job, args)
+
+    def read(self, job: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._readers, self._read, job, args)
+
+    async def close(self) -> None:
+        await self._writer.close()
+        self._readers.shutdown()
+        self.engine.dispose()
+
+    @contextmanager
+    def transaction(self, *, writes: bool = True) -> Iterator[Connection]:
+        """A blocking transaction, with the driver's errors worded for people."""
+        try:
+            with self.engine.connect() as connection, connection.begin():
+                if self.path:
+                    # Taking the write lock first makes writers queue, where upgrading later would fail.
+                    driver: Any = connection.connection.dbapi_connection
+                    driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                yield connection
+        except DBAPIError as error:
+            raise self._describe(error.orig or error) from error
+        except self.engine.dialect.loaded_dbapi.Error as error:
+            raise self._describe(error) from error
+
+    def _read(self, job: Callable[..., T], args: tuple[Any, ...]) -> T:
+        with self.transaction(writes=False) as connection:
+            return job(connection, *args)
+
+    def _describe(self, error: BaseException) -> Refusal:
+        cause = str(error).strip().partition("\n")[0]
+        if isinstance(error, self.engine.dialect.loaded_dbapi.IntegrityError):
+            return Conflict("conflict", f"Another change got in the way ({cause}). Try again.")
+        where = self.path or self.url.set(drivername="postgresql", query={}).render_as_string()
+        return Unavailable(
+            "database_error", f"The database {where} failed: {cause}. Check it with `lingloom doctor`."
+        )
+
+
+def _parse_url(text: str) -> URL:
+    if text.startswith("sqlite:///") and (path := text.removeprefix("sqlite:///")):
+        # Not parsed as a URL, since a path may hold ? or %.
+        return URL.create("sqlite", database=str(Path(path).absolute()))
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        raise Refusal(
+            "invalid_database_url",
+            "LINGLOOM_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///path.",
+        )
+    return url.set(drivername="postgresql+psycopg")
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    engine = create_engine(
+        url,
+        paramstyle="named",
+        connect_args={"isolation_level": None, "timeout": 30},
+        pool_size=READERS + 1,
+        pool_use_lifo=True,
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(driver: sqlite3.Connection, _: object) -> None:
+        for pragma in _SQLITE_PRAGMAS:
+            driver.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    return create_engine(url, pool_size=READERS + 1, pool_pre_ping=True, hide_parameters=True)

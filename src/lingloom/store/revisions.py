@@ -1,0 +1,62 @@
+"""Revisions: immutable copies of a team and its agents."""
+
+import hashlib
+import json
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select
+
+from lingloom.records import now_ms
+from lingloom.specs import Blueprint
+from lingloom.store.schema.catalog import connections, revision_connections, revisions, teams
+from lingloom.store.sql import Prepared
+
+_TEAM = Prepared(
+    select(teams.c.revision_id, teams.c.enabled, teams.c.audience).filter_by(name=bindparam("name"))
+)
+_CONNECTIONS = Prepared(
+    select(connections.c.name, connections.c.spec, connections.c.sealed_token)
+    .join(revision_connections)
+    .where(revision_connections.c.revision_id == bindparam("revision_id"))
+)
+
+
+def digest(blueprint: Blueprint) -> str:
+    canonical = json.dumps(blueprint.stored(), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def add(connection: Connection, team: str, version: int | None, blueprint: Blueprint, actor: str) -> int:
+    agents = blueprint.agents.values()
+    revision_id: int = connection.execute(
+        revisions.insert()
+        .values(team=team, version=version, digest=digest(blueprint), published_by=actor)
+        .values(published_ms=now_ms(), blueprint=blueprint.to_text())
+        .values(context_tokens=max((agent.context_tokens for agent in agents), default=0))
+        .returning(revisions.c.id)
+    ).scalar_one()
+    for name in {agent.connection for agent in agents}:
+        connection.execute(revision_connections.insert().values(revision_id=revision_id, connection=name))
+    return revision_id
+
+
+def load(connection: Connection, revision_id: int) -> Blueprint:
+    stored = connection.execute(select(revisions.c.blueprint).filter_by(id=revision_id)).scalar_one()
+    return Blueprint.from_text(stored)
+
+
+def find_team(connection: Connection, name: str) -> Any:
+    return _TEAM.first(connection, name=name)
+
+
+def offered_teams(connection: Connection) -> list[Any]:
+    """The name and audience of each team that takes new conversations."""
+    statement = select(teams.c.name, teams.c.audience).where(
+        teams.c.enabled, teams.c.revision_id.is_not(None)
+    )
+    return list(connection.execute(statement.order_by(teams.c.name)))
+
+
+def connections_of(connection: Connection, revision_id: int) -> list[tuple[str, str, str | None]]:
+    """The name, spec and sealed token of each connection, as they stand now."""
+    return list(_CONNECTIONS.run(connection, revision_id=revision_id))

@@ -1,0 +1,44 @@
+"""Users, their keys, and what they changed."""
+
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Table, Text, true
+
+from lingloom.store.schema.base import RowId, metadata, numbered_table, required
+
+groups = Table(
+    "user_groups",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("active", Boolean, server_default=true()),
+)
+
+users = numbered_table(
+    "users",
+    required("name", Text, unique=True),
+    required("display_name", Text, server_default=""),
+    Column("password_hash", Text),
+    required("role", Text),
+    Column("group_name", Text, ForeignKey("user_groups.name"), index=True),
+    required("active", Boolean, server_default=true()),
+    Column("daily_tokens", BigInteger),
+    required("created_ms", BigInteger),
+)
+
+keys = numbered_table(
+    "api_keys",
+    required("user_id", RowId, ForeignKey("users.id", ondelete="CASCADE"), index=True),
+    required("label", Text, server_default=""),
+    required("prefix", Text),
+    required("digest", Text, unique=True),
+    Column("daily_tokens", BigInteger),
+    required("created_ms", BigInteger),
+    Column("revoked_ms", BigInteger),
+)
+
+audit = numbered_table(
+    "audit",
+    required("at_ms", BigInteger),
+    required("actor", Text),
+    required("action", Text),
+    required("subject", Text),
+    required("detail", Text),
+)

@@ -1,0 +1,58 @@
+"""Connections, agents, teams and their revisions."""
+
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Integer, Table, Text, UniqueConstraint
+
+from lingloom.store.schema.base import RowId, metadata, numbered_table, required
+
+connections = Table(
+    "connections",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("spec", Text),
+    Column("sealed_token", Text),
+    required("updated_ms", BigInteger),
+)
+
+agents = Table(
+    "agents",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("connection", Text, ForeignKey("connections.name"), index=True),
+    required("spec", Text),
+    required("updated_ms", BigInteger),
+)
+
+teams = Table(
+    "teams",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("draft", Text),
+    required("draft_version", Integer),
+    # Not a foreign key: the two tables would then refer to each other.
+    Column("revision_id", RowId),
+    required("last_version", Integer),
+    required("enabled", Boolean),
+    # A JSON list of the groups that may use the team besides admins; null for everyone.
+    Column("audience", Text),
+    required("updated_ms", BigInteger),
+)
+
+revisions = numbered_table(
+    "revisions",
+    required("team", Text),
+    # Null for a revision that was never published, such as a draft on trial.
+    Column("version", Integer),
+    required("digest", Text, index=True),
+    required("context_tokens", Integer),
+    required("published_by", Text),
+    required("published_ms", BigInteger),
+    required("blueprint", Text),
+    UniqueConstraint("team", "version"),
+)
+
+revision_connections = Table(
+    "revision_connections",
+    metadata,
+    Column("revision_id", RowId, ForeignKey("revisions.id", ondelete="CASCADE"), primary_key=True),
+    Column("connection", Text, ForeignKey("connections.name"), primary_key=True),
+)

@@ -1,0 +1,104 @@
+"""The step log. Long texts come last in a row, where SQLite can skip them."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+from lingloom.store.schema.base import RowId, metadata, numbered_table, required
+
+# Spelled out, because SQLite uses a partial index only for a query with the very same words.
+IS_OPEN = text("status IN ('queued', 'running', 'waiting')")
+
+conversations = numbered_table(
+    "conversations",
+    required("name", Text, unique=True),
+    required("user_id", RowId, ForeignKey("users.id")),
+    required("revision_id", RowId, ForeignKey("revisions.id"), index=True),
+    required("source", Text),
+    required("title", Text),
+    required("turn_count", Integer),
+    required("created_ms", BigInteger),
+    required("updated_ms", BigInteger, index=True),
+    # JSON that one turn leaves for the next, such as a Coze conversation id.
+    Column("memory", Text),
+    Index(None, "user_id", "updated_ms"),
+)
+
+turns = numbered_table(
+    "turns",
+    required("conversation_id", RowId, ForeignKey("conversations.id", ondelete="CASCADE")),
+    required("number", Integer),
+    required("status", Text),
+    Column("owner", Text),
+    required("epoch", Integer),
+    # The node of a call that must not be repeated unasked, while that call is in flight.
+    Column("acting", Text),
+    Column("key_id", RowId),
+    required("created_ms", BigInteger),
+    Column("ended_ms", BigInteger),
+    # Steps before this position are counted in `usage`.
+    required("booked", Integer),
+    # The answer is the step at this position, or else `text`.
+    Column("answer_position", Integer),
+    Column("exchange_tokens", Integer),
+    Column("limit_name", Text),
+    Column("error_code", Text),
+    Column("error_message", Text),
+    Column("options", Text),
+    Column("text", Text),
+    required("input", Text),
+    UniqueConstraint("conversation_id", "number"),
+    Index("turns_open_ix", "conversation_id", "number", sqlite_where=IS_OPEN, postgresql_where=IS_OPEN),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    Column("turn_id", RowId, ForeignKey("turns.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    required("round", Integer),
+    required("node", Text),
+    required("attempt", Integer),
+    required("kind", Text),
+    required("input_tokens", BigInteger),
+    required("output_tokens", BigInteger),
+    required("cost", Double),
+    required("started_ms", BigInteger),
+    required("duration_ms", Integer),
+    required("elapsed_ms", Integer),
+    Column("data", Text),
+    required("text", Text),
+    required("reasoning", Text),
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("conversation_id", RowId, ForeignKey("conversations.id", ondelete="CASCADE"), primary_key=True),
+    Column("message_id", Text, primary_key=True),
+    required("number", Integer),
+    sqlite_with_rowid=False,
+)
+"""The turn that each of a client's message ids went to."""
+
+USAGE_SUMS = ("turns", "failures", "input_tokens", "output_tokens", "cost", "duration_ms")
+
+usage = Table(
+    "usage",
+    metadata,
+    Column("user_name", Text, primary_key=True),
+    Column("hour", Integer, primary_key=True, index=True),
+    Column("key_id", RowId, primary_key=True),
+    Column("team", Text, primary_key=True),
+    *(required(name, Double if name == "cost" else BigInteger) for name in USAGE_SUMS),
+)
+"""Hourly totals (`key_id` 0 is no key). They outlive conversations, so deleting one frees no quota."""

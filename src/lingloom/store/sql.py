@@ -1,0 +1,81 @@
+"""Small tools for running statements."""
+
+import json
+from collections import namedtuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Row, Select, Table, bindparam, func, select
+from sqlalchemy.sql import ClauseElement
+
+from lingloom.records import Page
+
+T = TypeVar("T")
+
+MAX_PAGE = 500
+
+to_json: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Prepared:
+    """A statement compiled once and run on the driver's own cursor, for the path that every turn takes.
+
+    That is several times cheaper than `Connection.execute`, and converts nothing: SQLite gives 1 for true.
+    """
+
+    def __init__(self, statement: ClauseElement, suffix: str = "") -> None:
+        self._statement = statement
+        self._suffix = suffix
+        self._compiled: dict[str, tuple[str, dict[str, Any]]] = {}
+        self._make_row: Any = None
+
+    def run(self, connection: Connection, /, **values: Any) -> Any:
+        """Execute, and return the driver's cursor."""
+        sql, constants = self._compiled.get(connection.dialect.name) or self._compile(connection)
+        driver: Any = connection.connection.dbapi_connection
+        return driver.execute(sql, constants | values if constants else values)
+
+    def rows(self, connection: Connection, /, **values: Any) -> Iterator[Any]:
+        cursor = self.run(connection, **values)
+        if self._make_row is None:
+            self._make_row = namedtuple("Row", [column[0] for column in cursor.description])._make  # type: ignore[attr-defined]
+        return map(self._make_row, cursor)
+
+    def first(self, connection: Connection, /, **values: Any) -> Any:
+        found = list(self.rows(connection, **values))  # read to the end, or SQLite cannot commit
+        return found[0] if found else None
+
+    def _compile(self, connection: Connection) -> tuple[str, dict[str, Any]]:
+        compiled = self._statement.compile(dialect=connection.dialect)
+        constants = {name: value for name, value in compiled.params.items() if value is not None}
+        self._compiled[connection.dialect.name] = entry = (f"{compiled} {self._suffix}", constants)
+        return entry
+
+
+def binds(table: Table, *names: str) -> dict[str, Any]:
+    """A parameter for each named column, of the same name and type."""
+    return {name: bindparam(name, type_=table.c[name].type) for name in names}
+
+
+def take_turns(connection: Connection, topic: str) -> None:
+    """Keep out other transactions on this topic until the commit. SQLite has only one writer anyway."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"lingloom.{topic}"))))
+
+
+def find(connection: Connection, table: Table, /, **where: Any) -> Row[Any] | None:
+    return connection.execute(select(table).filter_by(**where).limit(1)).first()
+
+
+def save(connection: Connection, table: Table, key: Mapping[str, Any], /, **values: Any) -> None:
+    """Update the row with this key, or insert it."""
+    if not connection.execute(table.update().filter_by(**key).values(values)).rowcount:
+        connection.execute(table.insert().values({**key, **values}))
+
+
+def paged(
+    connection: Connection, statement: Select[Any], convert: Callable[[Any], T], *, limit: int, offset: int
+) -> Page[T]:
+    total = connection.scalar(select(func.count()).select_from(statement.order_by(None).subquery()))
+    rows = connection.execute(statement.limit(max(0, min(limit, MAX_PAGE))).offset(max(0, offset)))
+    return Page([convert(row) for row in rows], total or 0)

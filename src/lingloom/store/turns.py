@@ -1,0 +1,175 @@
+"""Turns: their order, their owners and their endings."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, func, null, select
+
+from lingloom.records import Exchange, Problem, Status, Turn, now_ms, to_datetime
+from lingloom.store import steps as step_store
+from lingloom.store.schema.log import IS_OPEN, conversations, steps, turns
+from lingloom.store.sql import Prepared, binds
+from lingloom.store.steps import HOLDS_FENCE, Fence
+
+NO_ANSWER = "[Stopped by the user before an answer.]"
+_HISTORY_PAGE = 128
+
+
+class Ending(NamedTuple):
+    status: Status
+    answer_position: int | None = None
+    text: str | None = None
+    limit: str | None = None
+    error: Problem | None = None
+
+    def columns(self) -> dict[str, Any]:
+        code, message = self.error or (None, None)
+        return {
+            "status": self.status.value,
+            "answer_position": self.answer_position,
+            "text": self.text,
+            "limit_name": self.limit,
+            "error_code": code,
+            "error_message": message,
+        }
+
+
+_IN_CONVERSATION = turns.c.conversation_id == bindparam("conversation_id")
+_IS_TURN = turns.c.id == bindparam("turn_id")
+_INSERT = Prepared(
+    turns.insert()
+    .values(binds(turns, "conversation_id", "number", "status", "owner", "key_id", "created_ms"))
+    .values(**binds(turns, "options", "input"), epoch=1, booked=0)
+    .returning(turns)
+)
+_OPEN = Prepared(
+    select(turns.c.id, turns.c.number, turns.c.status, turns.c.owner)
+    .where(_IN_CONVERSATION, IS_OPEN)
+    .order_by(turns.c.number)
+)
+_SELECT = select(turns).where(_IN_CONVERSATION, turns.c.number == bindparam("number"))
+_FIND = Prepared(_SELECT)
+_LOCK = Prepared(_SELECT.with_for_update(key_share=True))
+_RANGE = Prepared(
+    select(turns)
+    .where(_IN_CONVERSATION, turns.c.number.between(bindparam("first"), bindparam("last")))
+    .order_by(turns.c.number)
+)
+_REOPEN = Prepared(
+    turns.update()
+    .where(_IS_TURN)
+    .values(**binds(turns, "status", "owner", "acting"), epoch=turns.c.epoch + 1)
+    .values(
+        dict.fromkeys(("answer_position", "text", "exchange_tokens", "error_code", "error_message"), null())
+    )
+)
+_END = Prepared(
+    turns.update()
+    .where(*HOLDS_FENCE)
+    .values(binds(turns, "status", "ended_ms", "booked", "answer_position", "text", "exchange_tokens"))
+    .values(
+        **binds(turns, "limit_name", "error_code", "error_message"), owner=null(), epoch=turns.c.epoch + 1
+    )
+)
+_HISTORY = Prepared(
+    select(
+        turns.c.number,
+        turns.c.input,
+        func.coalesce(steps.c.text, turns.c.text, NO_ANSWER).label("answer"),
+        turns.c.exchange_tokens,
+    )
+    .outerjoin(steps, (steps.c.turn_id == turns.c.id) & (steps.c.position == turns.c.answer_position))
+    .where(_IN_CONVERSATION, turns.c.number < bindparam("before"), turns.c.exchange_tokens.is_not(None))
+    .order_by(turns.c.number.desc())
+    .limit(_HISTORY_PAGE)
+)
+_ALL_OPEN = Prepared(
+    select(conversations.c.name, turns.c.number, turns.c.status, turns.c.owner)
+    .join(conversations)
+    .where(IS_OPEN)
+    .order_by(turns.c.conversation_id, turns.c.number)
+)
+
+
+def add(connection: Connection, **values: Any) -> Any:
+    return _INSERT.first(connection, **values)
+
+
+def find(connection: Connection, conversation_id: int, number: int) -> Any:
+    return _FIND.first(connection, conversation_id=conversation_id, number=number)
+
+
+def lock(connection: Connection, conversation_id: int, number: int) -> Any:
+    """Like `find`, and the turn's owner records nothing more until the commit."""
+    return _LOCK.first(connection, conversation_id=conversation_id, number=number)
+
+
+def open_in(connection: Connection, conversation_id: int) -> list[Any]:
+    """The turns that have not ended, in order."""
+    return list(_OPEN.rows(connection, conversation_id=conversation_id))
+
+
+def all_open(connection: Connection) -> list[Any]:
+    return list(_ALL_OPEN.rows(connection))
+
+
+def states(connection: Connection, turn_ids: Collection[int]) -> list[Any]:
+    step_count = select(func.count()).where(steps.c.turn_id == turns.c.id).scalar_subquery()
+    statement = select(turns.c.id, turns.c.status, turns.c.epoch, step_count.label("step_count"))
+    return list(connection.execute(statement.where(turns.c.id.in_(turn_ids))))
+
+
+def reopen(
+    connection: Connection, turn_id: int, status: Status, owner: str | None, acting: str | None
+) -> None:
+    """Give a turn to an owner. The epoch moves on, so no earlier owner can write to it."""
+    _REOPEN.run(connection, turn_id=turn_id, status=status.value, owner=owner, acting=acting)
+
+
+def end(connection: Connection, fence: Fence, ending: Ending, *, booked: int, tokens: int | None) -> bool:
+    """Store how a turn ended, unless the fence has fallen. With `tokens`, later turns see it as history."""
+    values = {"ended_ms": now_ms(), "booked": booked, "exchange_tokens": tokens, **ending.columns()}
+    return bool(_END.run(connection, turn_id=fence.turn_id, held_epoch=fence.epoch, **values).rowcount)
+
+
+def release(connection: Connection, turn_id: int, owner: str) -> None:
+    """Leave an open turn to whoever comes next."""
+    connection.execute(turns.update().filter_by(id=turn_id, owner=owner).values(owner=None))
+
+
+def history(connection: Connection, conversation_id: int, before: int, budget: int) -> list[Exchange]:
+    """The latest exchanges that fit the budget of tokens, oldest first."""
+    found: list[Exchange] = []
+    while before > 1:
+        full_page = len(found) + _HISTORY_PAGE
+        cursor = _HISTORY.run(connection, conversation_id=conversation_id, before=before)
+        for exchange in map(Exchange._make, cursor):
+            if (budget := budget - exchange.tokens) < 0:
+                break
+            found.append(exchange)
+        cursor.close()
+        before = found[-1].turn if len(found) == full_page else 0
+    found.reverse()
+    return found
+
+
+def load(connection: Connection, conversation: Any, first: int, last: int) -> list[Turn]:
+    rows = list(_RANGE.rows(connection, conversation_id=conversation.id, first=first, last=last))
+    return [describe(conversation, row, step_store.load(connection, row.id)) for row in rows]
+
+
+def describe(conversation: Any, row: Any, recorded: dict[int, Any]) -> Turn:
+    return Turn(
+        id=row.id,
+        conversation=conversation.name,
+        turn=row.number,
+        team=conversation.team,
+        revision=conversation.version,
+        input=row.input,
+        status=Status(row.status),
+        created_at=to_datetime(row.created_ms),
+        text=(row.text or "") if row.answer_position is None else recorded[row.answer_position].text,
+        limit=row.limit_name,
+        error=Problem(row.error_code, row.error_message) if row.error_code else None,
+        steps=tuple(recorded.values()),
+    )

@@ -1,0 +1,92 @@
+"""Group commit: one thread writes, and all the writes that are waiting share one sync."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
+
+from lingloom.errors import Unavailable
+
+
+class _Write(NamedTuple):
+    job: Callable[..., Any]
+    args: tuple[Any, ...]
+    future: asyncio.Future[Any]
+
+
+class _Failed(NamedTuple):
+    error: Exception
+
+
+class GroupWriter:
+    def __init__(self, transaction: Callable[[], AbstractContextManager[Connection]]) -> None:
+        self._transaction = transaction
+        self._waiting: list[_Write] = []
+        self._batches: SimpleQueue[list[_Write] | None] = SimpleQueue()
+        self._is_busy = False
+        self._is_closed = False
+        self._thread: threading.Thread | None = None
+
+    def submit(self, job: Callable[..., Any], args: tuple[Any, ...]) -> asyncio.Future[Any]:
+        if self._is_closed:
+            raise Unavailable("closed", "Lingloom is closed. Open it with `async with Loom() as loom`.")
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+        self._waiting.append(_Write(job, args, future))
+        if not self._is_busy:
+            self._is_busy = True
+            loop.call_soon(self._hand_over)  # after the other tasks that are ready have added theirs
+        return future
+
+    async def close(self) -> None:
+        """Finish what was submitted, then end the thread."""
+        self._is_closed = True
+        while self._is_busy:
+            await asyncio.sleep(0.001)
+        if self._thread:
+            self._batches.put(None)
+            self._thread.join()
+
+    def _hand_over(self) -> None:
+        batch, self._waiting = self._waiting, []
+        if not batch:
+            self._is_busy = False
+            return
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._work, name="lingloom-write", daemon=True)
+            self._thread.start()
+        self._batches.put(batch)
+
+    def _work(self) -> None:
+        while batch := self._batches.get():
+            results: list[Any] = []
+            while len(results) < len(batch):
+                results += self._commit_some(batch[len(results) :])
+            batch[0].future.get_loop().call_soon_threadsafe(self._deliver, batch, results)
+
+    def _commit_some(self, batch: list[_Write]) -> list[Any]:
+        """Settle at least the first write. A failure splits the batch, which is cheaper than savepoints."""
+        results = []
+        try:
+            with self._transaction() as connection:
+                for write in batch:
+                    results.append(write.job(connection, *write.args))
+        except Exception as error:
+            if len(results) == len(batch):  # the commit itself failed
+                return [_Failed(error)] * len(batch)
+            return self._commit_some(batch[: len(results)]) if results else [_Failed(error)]
+        return results
+
+    def _deliver(self, batch: list[_Write], results: list[Any]) -> None:
+        for write, result in zip(batch, results, strict=True):
+            if write.future.cancelled():
+                continue
+            if isinstance(result, _Failed):
+                write.future.set_exception(result.error)
+            else:
+                write.future.set_result(result)
+        asyncio.get_running_loop().call_soon(self._hand_over)

@@ -1,0 +1,107 @@
+"""Each agent answers, or passes the request along one of its edges."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from lingloom.records import Issue, Step
+from lingloom.specs import TeamSpec
+from lingloom.templates.base import (
+    DEFAULT_ROUNDS,
+    Outcome,
+    Question,
+    Run,
+    Template,
+    from_user,
+    roster,
+    section,
+)
+from lingloom.templates.control import END, as_text, match_name, split_control
+from lingloom.templates.routing import FALLBACK_ATTEMPT, route, unusable
+
+BRIEF = """Answer the user yourself if you can. These colleagues can take over:
+{roster}
+
+To hand over, write what they need to know, then end with: {{"next_agent": "<id>"}}"""
+
+
+async def hand_along(run: Run) -> Outcome:
+    nodes = {node.id: node for node in run.team.nodes}
+    node = nodes[run.team.entry_node or ""]
+    notes: list[Step] = []
+    for round in range(1, (run.team.max_rounds or DEFAULT_ROUNDS) + 1):
+        peers = [edge[1] for edge in run.team.edges or () if edge[0] == node.id]
+        request = [from_user(run.message, *(section(f"Handed over by {n.node}", n.text) for n in notes))]
+        last_word = Question(request, with_history=True, is_last=True, read=_read_answer)
+        if not peers:
+            step = await run.ask(node, last_word, round)
+            return Outcome(step if step.text or not notes else notes[-1])
+        brief = BRIEF.format(roster=roster(run, (nodes[peer] for peer in peers)))
+        question = Question(request, brief, with_history=True, read=partial(_read, peers=peers))
+        step, decision = await route(run, node, question, round, {"next_agent": END})
+        if step.text:
+            notes.append(step)
+            run.keep(step)
+        if decision["next_agent"] == END:
+            return Outcome(
+                notes[-1] if notes else await run.ask(node, last_word, round, FALLBACK_ATTEMPT + 1)
+            )
+        node = nodes[decision["next_agent"]]
+    return Outcome(notes[-1] if notes else "", "max_rounds")
+
+
+def _read_answer(reply: str) -> tuple[str, dict[str, Any]]:
+    fields, prose, is_broken = split_control(reply, ("next_agent",))
+    if fields is None and not is_broken:
+        return reply, {}
+    return prose or as_text((fields or {}).get("response")), {}
+
+
+def _read(reply: str, *, peers: Collection[str]) -> tuple[str, dict[str, Any]]:
+    fields, prose, is_broken = split_control(reply, ("next_agent",))
+    if is_broken:
+        return unusable(prose, reply, "its JSON is cut off or malformed")
+    if fields is None:
+        named = match_name(reply, peers)
+        return ("", {"next_agent": named}) if named else (prose, {"next_agent": END})
+    text = prose or as_text(fields.get("response"))
+    chosen = match_name(fields["next_agent"] or END, [*peers, END])
+    if chosen is None:
+        return unusable(text, reply, f"next_agent must be one of {', '.join(peers)}")
+    return text, {"next_agent": chosen}
+
+
+def check_paths(team: TeamSpec) -> Iterator[Issue]:
+    onward: dict[str, list[str]] = {node.id: [] for node in team.nodes}
+    for source, target, *_ in team.edges or ():
+        if source in onward and target in onward and source != target:
+            onward[source].append(target)
+    try:
+        TopologicalSorter(onward).prepare()
+    except CycleError as error:
+        cycle = " → ".join(reversed(error.args[1]))
+        yield Issue("edges", "cycle_forbidden", f"Handoffs must not loop. Remove an edge of {cycle}.")
+    if not team.entry_node:
+        yield Issue("entry_node", "entry_required", "Name the node that gets each message first.")
+    elif team.entry_node not in onward:
+        yield Issue("entry_node", "entry_unknown", f"No node has the id {team.entry_node!r}.")
+    else:
+        reached = [team.entry_node]
+        for name in reached:
+            reached.extend(target for target in onward[name] if target not in reached)
+        for name in onward:
+            if name not in reached:
+                yield Issue(
+                    "edges", "unreachable_node", f"No edges lead from {team.entry_node!r} to {name!r}."
+                )
+
+
+TEMPLATE = Template(
+    summary="Each agent answers, or passes the request along one of its edges.",
+    program=hand_along,
+    roles={"agent": (2, 32)},
+    edges=(("agent", "agent"),),
+    requires_edges=False,
+    check=check_paths,
+)

@@ -1,0 +1,105 @@
+"""Whether a draft keeps its template's rules."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from lingbase.names import suggest
+from lingloom.records import Issue
+from lingloom.specs import MAX_ROUNDS, AgentSpec, TeamSpec
+from lingloom.templates import TEMPLATES
+from lingloom.templates.base import Template
+
+
+def required_edges(team: TeamSpec) -> list[tuple[str, ...]]:
+    """The edges of a team that names none. Where edges are free, the entry node leads to all others."""
+    template = TEMPLATES.get(team.template)
+    if template is None:
+        return []
+    return [
+        (source.id, target.id)
+        for source_role, target_role in template.edges
+        for source in team.with_role(source_role)
+        for target in team.with_role(target_role)
+        if source.id != target.id and (template.requires_edges or source.id == team.entry_node)
+    ]
+
+
+def with_edges(team: TeamSpec) -> TeamSpec:
+    if team.edges is not None:
+        return team
+    return team.model_copy(update={"edges": tuple(dict.fromkeys(required_edges(team)))})
+
+
+def check_team(team: TeamSpec, agents: Mapping[str, AgentSpec]) -> list[Issue]:
+    """Every broken rule at once. Whether the agents can be used is the catalog's business."""
+    template = TEMPLATES.get(team.template)
+    if template is None:
+        hint = suggest(team.template, TEMPLATES) or f" Choose from {', '.join(TEMPLATES)}."
+        return [Issue("template", "unknown_template", f"There is no template {team.template!r}.{hint}")]
+    team = with_edges(team)
+    issues = [*_check_nodes(team, template, agents), *_check_edges(team, template), *template.check(team)]
+    if team.max_rounds is not None and not 1 <= team.max_rounds <= MAX_ROUNDS:
+        issues.append(
+            Issue("max_rounds", "invalid_limit", f"Must be 1 to {MAX_ROUNDS}, not {team.max_rounds}.")
+        )
+    return issues
+
+
+def diagram(team: TeamSpec) -> str:
+    """A Mermaid flowchart."""
+    number = {node.id: index for index, node in enumerate(team.nodes)}
+    lines = [f'n{index}["{name}"]' for name, index in number.items()]
+    for source, target, *_ in with_edges(team).edges or ():
+        if source in number and target in number:
+            lines.append(f"n{number[source]} --> n{number[target]}")
+    return "\n    ".join(["flowchart LR", *lines])
+
+
+def _check_nodes(team: TeamSpec, template: Template, agents: Mapping[str, AgentSpec]) -> Iterator[Issue]:
+    for name, count in Counter(node.id for node in team.nodes).items():
+        if count > 1:
+            yield Issue("nodes", "duplicate_node", f"{count} nodes have the id {name!r}. Give each its own.")
+    for role, (fewest, most) in template.roles.items():
+        if not fewest <= (count := len(team.with_role(role))) <= most:
+            wanted = f"exactly {most}" if fewest == most else f"{fewest} to {most}"
+            yield Issue("nodes", "invalid_role_count", f"Needs {wanted} of role {role!r}, and has {count}.")
+    for index, node in enumerate(team.nodes):
+        if node.role not in template.roles:
+            message = f"{team.template} has no role {node.role!r}. Choose from {', '.join(template.roles)}."
+            yield Issue(f"nodes.{index}.role", "invalid_role", message)
+        elif (
+            node.role not in template.workflow_roles
+            and node.agent in agents
+            and agents[node.agent].workflow_id
+        ):
+            message = f"{node.agent!r} is a workflow, which cannot be the {node.role} in {team.template}."
+            yield Issue(f"nodes.{index}.agent", "workflow_role_forbidden", message)
+        if not isinstance(node.config.get("instructions", ""), str):
+            yield Issue(f"nodes.{index}.config.instructions", "invalid_instructions", "Must be text.")
+
+
+def _check_edges(team: TeamSpec, template: Template) -> Iterator[Issue]:
+    roles = {node.id: node.role for node in team.nodes}
+    seen: set[tuple[str, ...]] = set()
+    for index, (source, target, *condition) in enumerate(team.edges or ()):
+        path = f"edges.{index}"
+        if unknown := [end for end in (source, target) if end not in roles]:
+            yield Issue(
+                path, "unknown_endpoint", f"No node has the id {unknown[0]!r}.{suggest(unknown[0], roles)}"
+            )
+        elif source == target:
+            yield Issue(path, "self_loop", f"{source!r} cannot lead to itself.")
+        elif (roles[source], roles[target]) not in template.edges:
+            message = f"{team.template} allows no edge from {roles[source]} to {roles[target]}."
+            yield Issue(path, "edge_forbidden", message)
+        if (source, target) in seen:
+            yield Issue(path, "duplicate_edge", f"{source} → {target} is listed twice.")
+        if condition:
+            yield Issue(
+                f"{path}.condition", "condition_forbidden", "Edges take no condition: the template routes."
+            )
+        seen.add((source, target))
+    if template.requires_edges:
+        for edge in required_edges(team):
+            if edge not in seen:
+                yield Issue("edges", "required_edge_missing", f"Add the edge {' → '.join(edge)}.")

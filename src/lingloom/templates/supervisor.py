@@ -1,0 +1,77 @@
+"""A supervisor sends the request to one specialist after another, until it has an answer."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+from lingloom.providers.base import Message
+from lingloom.records import Step
+from lingloom.templates.base import (
+    DEFAULT_ROUNDS,
+    Outcome,
+    Question,
+    Run,
+    Template,
+    from_user,
+    roster,
+    section,
+)
+from lingloom.templates.control import END, as_text, match_name, split_control
+from lingloom.templates.routing import object_schema, route, unusable
+
+BRIEF = """You supervise these specialists:
+{roster}
+
+Reply with one JSON object and nothing else.
+To give the work to a specialist: {{"next_agent": "<id>", "response": "<what they should do>"}}
+To finish: {{"next_agent": "__end__", "response": "<the answer for the user>"}}
+Leave the response empty to finish with the last specialist's reply as it is."""
+
+
+async def supervise(run: Run) -> Outcome:
+    (lead,) = run.team.with_role("supervisor")
+    specialists = {node.id: node for node in run.team.with_role("specialist")}
+    targets = [*specialists, END]
+    brief = BRIEF.format(roster=roster(run, specialists.values()))
+    schema = object_schema(next_agent={"type": "string", "enum": targets}, response={"type": "string"})
+    dialogue = [from_user(run.message)]
+    work: list[Step] = []
+    while True:
+        round = len(work) + 1
+        read = partial(_read, targets=targets, has_work=bool(work))
+        question = Question(tuple(dialogue), brief, with_history=True, schema=schema, read=read)
+        step, decision = await route(run, lead, question, round, {"next_agent": END if work else targets[0]})
+        chosen = decision["next_agent"]
+        if chosen == END:
+            return Outcome(step if step.text else work[-1])
+        if len(work) == (run.team.max_rounds or DEFAULT_ROUNDS):
+            return Outcome(work[-1], "max_rounds")
+        parts = [section(f"Work by {earlier.node}", earlier.text) for earlier in work]
+        if step.text:
+            parts.append(section("Your task, from the supervisor", step.text))
+        task = Question([from_user(run.message, *parts)], with_history=True)
+        work.append(await run.ask(specialists[chosen], task, round))
+        run.keep(work[-1])
+        dialogue += (
+            Message("assistant", as_text({"next_agent": chosen, "response": step.text})),
+            from_user(section(f"Reply from {chosen}", work[-1].text), "Finish, or choose who works next."),
+        )
+
+
+def _read(reply: str, *, targets: Collection[str], has_work: bool) -> tuple[str, dict[str, Any]]:
+    fields = split_control(reply, ("next_agent", "response")).fields or {"next_agent": reply}
+    response = as_text(fields.get("response"))
+    chosen = match_name(fields.get("next_agent") or (END if response else None), targets)
+    if chosen is None:
+        return unusable("", reply, f"next_agent must be one of {', '.join(targets)}")
+    if chosen == END and not (response or has_work):
+        return unusable("", reply, "nobody has answered yet, so finishing needs a response")
+    return response, {"next_agent": chosen}
+
+
+TEMPLATE = Template(
+    summary="A supervisor sends the request to specialists, one at a time, until it has an answer.",
+    program=supervise,
+    roles={"supervisor": (1, 1), "specialist": (1, 31)},
+    edges=(("supervisor", "specialist"), ("specialist", "supervisor")),
+)

@@ -1,0 +1,31 @@
+"""The `lingloom` command in a process of its own."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+
+LINGLOOM = (sys.executable, "-m", "lingloom")
+
+
+def lingloom(*args, **options):
+    return subprocess.run([*LINGLOOM, *map(str, args)], capture_output=True, text=True, **options)
+
+
+def lingloom_json(*args, **options):
+    done = lingloom(*args, "--json", **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    reply = json.loads(done.stdout)
+    assert reply["ok"] == (done.returncode == 0)
+    return reply
+
+
+@contextmanager
+def started(*args, **options):
+    """A running command, killed on the way out if it has not ended."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*LINGLOOM, *map(str, args)], **pipes, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
