@@ -3,12 +3,11 @@
 import asyncio
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 
 from lingloom import Loom, Refusal, TurnFailed
+from tests.support.command import lingloom, lingloom_json, started
 from tests.support.coze_service import Answer, Question
 from tests.support.loopback import Hold, Raw, in_turn
 from tests.support.openai_service import DONE, chunk, error, usage_chunk
@@ -59,21 +58,9 @@ async def loom(home, tmp_path, service, coze):
         yield loom
 
 
-def start(*arguments):
-    command = [sys.executable, "-m", "lingloom", *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-
-
-def run(*arguments):
-    return json.loads(start(*arguments, "--json").communicate()[0])
-
-
 def kill_at(hold, *arguments):
-    with start(*arguments) as process:
-        try:
-            hold.wait()
-        finally:
-            process.kill()
+    with started(*arguments):
+        hold.wait()
 
 
 async def test_a_routers_reasoning_does_not_route(loom, service):
@@ -143,9 +130,9 @@ async def test_after_a_crash_a_bots_unfinished_chat_is_waited_for(loom, coze, un
 
 async def test_a_waiting_turn_goes_on_once_after_a_restart(loom, coze):
     coze.script = in_turn(Question("Which city?"), "Booked")
-    asked = run("ask", "workflow", "Book", "--conversation", "c")
+    asked = lingloom_json("ask", "workflow", "Book", "--conversation", "c")
     assert (asked["status"], asked["text"]) == ("waiting", "Which city?")
-    answered = run("ask", "workflow", "Oslo", "--conversation", "c", "--answer", "1")
+    answered = lingloom_json("ask", "workflow", "Oslo", "--conversation", "c", "--answer", "1")
     assert (answered["turn"], answered["status"], answered["text"]) == (1, "done", "Booked")
     with pytest.raises(Refusal, match="late"):
         await loom.ask("workflow", "Bergen", conversation="c", answer=1)
@@ -180,7 +167,7 @@ async def test_a_killed_workflow_is_repeated_only_by_resume_id(loom, coze):
     kill_at(hold, "ask", "workflow", "Book", "--conversation", "c")
     assert [turn.error.code for turn in await loom.resume()] == ["workflow_interrupted"]
     assert (await loom.resume(), len(coze.requests)) == ([], 1)
-    assert [turn["text"] for turn in run("resume", "c")["turns"]] == ["Booked"]
+    assert [turn["text"] for turn in lingloom_json("resume", "c")["turns"]] == ["Booked"]
 
 
 def test_a_team_answers_on_the_small_model(home, tmp_path):
@@ -196,10 +183,9 @@ def test_a_team_answers_on_the_small_model(home, tmp_path):
           {{ id = "judge", role = "judge", agent = "small" }},
         ]
     """)
-    assert run("apply", str(file))["ok"]
-    process = start("ask", "panel", "What is the capital of France?", "--conversation", "c")
-    out, err = process.communicate()
-    assert process.returncode == 0, err
-    (turn,) = run("show", "c")["turns"]
-    assert (out, len(turn["steps"])) == (turn["text"], 4)
+    assert lingloom_json("apply", file)["ok"]
+    done = lingloom("ask", "panel", "What is the capital of France?", "--conversation", "c")
+    assert done.returncode == 0, done.stderr
+    (turn,) = lingloom_json("show", "c")["turns"]
+    assert (done.stdout, len(turn["steps"])) == (turn["text"], 4)
     assert "Paris" in turn["steps"][0]["text"]

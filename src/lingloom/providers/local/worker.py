@@ -71,7 +71,7 @@ def _send_output_to(descriptor: int) -> None:
 
 
 def _as_refusal(error: Exception) -> Refusal:
-    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+    from huggingface_hub.errors import GatedRepoError, OfflineModeIsEnabled, RepositoryNotFoundError
 
     if isinstance(error, Refusal):
         return error
@@ -79,9 +79,11 @@ def _as_refusal(error: Exception) -> Refusal:
         return Refusal("model_unavailable", "it is gated: accept its terms on the hub and set HF_TOKEN")
     if isinstance(error, RepositoryNotFoundError):
         return Refusal("model_not_found", "the hub has no such repository, or it is private")
+    if isinstance(error, OfflineModeIsEnabled):
+        return Refusal("model_unavailable", "it is not downloaded yet, and HF_HUB_OFFLINE is set")
     if isinstance(error, OSError) and error.filename:
         return Refusal("model_unavailable", describe_os_error(error).message)
-    return Refusal("model_unavailable", f"{type(error).__name__}: {error}")
+    return Refusal("model_unavailable", f"fetching it failed with {type(error).__name__}: {error}")
 
 
 if __name__ == "__main__":

@@ -151,3 +151,14 @@ async def test_a_model_that_cannot_be_used_is_refused_before_its_weights_are_fet
     with pytest.raises(ProviderError, match=words):
         await load(model)
     assert "model.safetensors" not in hub.downloads
+
+
+async def test_a_failed_download_is_tried_again_by_the_next_call(hub, local, monkeypatch):
+    hub.files = tiny_model()
+    agent = AgentSpec(connection="main", model="owner/tiny")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(ProviderError, match="not downloaded yet"):
+        await local.gateway.prepare(local.endpoint, agent)
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    await local.gateway.prepare(local.endpoint, agent)
+    assert "model.safetensors" in hub.downloads
