@@ -1,0 +1,126 @@
+"""The turn that every engine is timed on: a supervisor, two specialists, five model calls in a row."""
+
+import asyncio
+import json
+import multiprocessing
+import random
+import re
+import string
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+
+from lingloom.providers.base import Call, Endpoint, Message, Prompt
+from lingloom.providers.gateway import Gateway
+from lingloom.providers.provider import Provider
+from lingloom.providers.reply import ReplyWriter
+from lingloom.records import Exchange
+from lingloom.specs import AgentSpec, ConnectionSpec
+
+_random = random.Random(1)
+MESSAGE, DRAFT, CHECK, ANSWER = (
+    "".join(_random.choices(string.ascii_lowercase + "    ", k=1000)).strip() for _ in "1234"
+)
+ROUTES = [
+    json.dumps({"next_agent": "writer", "response": ""}),
+    json.dumps({"next_agent": "checker", "response": ""}),
+    json.dumps({"next_agent": "__end__", "response": ANSWER}),
+]
+TEXT_BYTES = len(MESSAGE + DRAFT + CHECK + "".join(ROUTES))
+HISTORY_TURNS = 32_000 // ((len(MESSAGE) + len(ANSWER) + 6) // 4)
+"""What fits Lingloom's default `context_tokens`. The peers send as much."""
+
+Model = Callable[[str, Sequence[Sequence[str]], Sequence[str]], Awaitable[str]]
+"""Takes the agent's name, the earlier (message, answer) pairs and this turn's message and replies so far."""
+
+
+def reply_of(agent: str, replies_so_far: int) -> str:
+    return ROUTES[replies_so_far] if agent == "lead" else DRAFT if agent == "writer" else CHECK
+
+
+class InstantProvider(Provider):
+    def __init__(self, delay: float = 0) -> None:
+        self._delay = delay
+
+    async def complete(self, call: Call, reply: ReplyWriter) -> None:
+        if self._delay:
+            await asyncio.sleep(self._delay)
+        reply.write(reply_of(call.agent.model, len(call.prompt.messages) // 2))
+
+
+async def instant_model(agent: str, history: Sequence[Sequence[str]], said: Sequence[str]) -> str:
+    return reply_of(agent, len(said) - 1)
+
+
+class _Deaf:
+    on_text = on_reasoning = on_retry = staticmethod(lambda *_: None)
+
+
+@asynccontextmanager
+async def peer_model(url: str | None) -> AsyncIterator[Model]:
+    """In process without a URL. With one, over HTTP through the very client that Lingloom uses."""
+    if url is None:
+        yield instant_model
+        return
+    gateway = Gateway(Path())
+    endpoint = Endpoint("main", ConnectionSpec(kind="openai", base_url=url))
+    agents = {name: AgentSpec(connection="main", model=name) for name in ("lead", "writer", "checker")}
+
+    async def model(agent: str, history: Sequence[Sequence[str]], said: Sequence[str]) -> str:
+        earlier = [Exchange(0, message, answer, 0) for message, answer in history[-HISTORY_TURNS:]]
+        messages = [
+            Message("user", said[0]),
+            *(Message("user", f"## Reply from {text}") for text in said[1:]),
+        ]
+        return (
+            await gateway.complete(Call(endpoint, agents[agent], Prompt("", earlier, messages)), _Deaf())
+        ).text
+
+    try:
+        yield model
+    finally:
+        await gateway.close()
+
+
+@contextmanager
+def model_server() -> Iterator[str]:
+    """The same replies from another process, which does as little as HTTP allows. Yields its base URL."""
+    spawn = multiprocessing.get_context("spawn")
+    ours, theirs = spawn.Pipe()
+    process = spawn.Process(target=_serve, args=(theirs,), daemon=True)
+    process.start()
+    try:
+        yield f"http://127.0.0.1:{ours.recv()}/v1"
+    finally:
+        process.kill()
+        process.join()
+
+
+def _serve(pipe) -> None:
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+                agent = re.search(rb'"model":"(\w+)"', body)[1].decode()
+                writer.write(_response(reply_of(agent, body[-8000:].count(b"## Reply from"))))
+        except (asyncio.IncompleteReadError, ConnectionError):
+            writer.close()
+
+    async def serve() -> None:
+        server = await asyncio.start_server(answer, "127.0.0.1", 0, limit=1 << 20)
+        pipe.send(server.sockets[0].getsockname()[1])
+        await server.serve_forever()
+
+    asyncio.run(serve())
+
+
+def _response(text: str) -> bytes:
+    chunks = [
+        {"choices": [{"delta": {"content": text}, "finish_reason": "stop"}]},
+        {"choices": [], "usage": {"prompt_tokens": 1000, "completion_tokens": len(text) // 4}},
+    ]
+    body = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks).encode() + b"data: [DONE]\n\n"
+    return b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n%s" % (
+        len(body),
+        body,
+    )
