@@ -66,9 +66,9 @@ def create_workdir(
     else:
         _write_state(layout, settings)
     workdir = Workdir(layout.root, on_warning=on_warning)
-    if layout.name != "lite":
-        with workdir.queue.reading() as rows:
-            for row in rows.values():
+    if workdir.layout.name != "lite":
+        with workdir.queue.changing(despite_damage=True):  # this also starts the journal
+            for row in workdir.queue.rows.values():
                 make_task_folder(layout, row)
                 write_status(layout, row)
     return workdir

@@ -55,7 +55,7 @@ def set_status(
             "status", task_id=task_id, actor=actor or "lll", message=message, new_status=status, forced=force
         )
         queue.afterwards(lambda: log_step(workdir.layout, changed, message))
-    if status not in ACTIVE and row.get("runner") and row.get("run_id"):
+    if status not in ACTIVE and row["status"] in ACTIVE and row.get("run_id"):
         from lll.running.guardian import end_processes
         from lll.running.processes import GRACE_SECONDS, marks_of
 

@@ -112,6 +112,7 @@ class Attempt:
 
     def _conclude(self, job: Job, *steps: Callable[[], None]) -> Outcome:
         self._job = job
+        self.variables["LLL_RUNNER"] = job.runner
         with job:
             try:
                 for step in steps:

@@ -31,8 +31,6 @@ def claim_task(workdir: Workdir, owner: str, *, task_id: str | None = None) -> R
     if not owner.strip() or len(owner) > 100:
         raise Refusal("invalid_owner", "The owner must be a name of 1 to 100 characters.")
     queue = workdir.queue
-    if workdir.layout.name == "lite":
-        return None
     with queue.changing():
         reap_held(workdir)
         row = queue.get(task_id) if task_id else workdir.schedule.first(["manual"])
@@ -124,7 +122,7 @@ def _as_attempt(row: Row) -> Row:
 
 
 def _review(attempt: Attempt) -> Outcome:
-    with Keeper(attempt.workdir) as keeper:
+    with Keeper(attempt.workdir.layout) as keeper:
         return attempt.review(Job(keeper, attempt.task["run_id"]))
 
 

@@ -17,6 +17,8 @@ from lll.layout import Layout
 from lll.texts import excerpt, indented_json, one_line, read_object, some
 
 _GIT_SECONDS = 600
+# Upkeep would go on in the background, and be ended with the attempt.
+_SETTINGS = ("-c", "core.quotePath=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
 # Set when we are started from a git hook. They would aim every command at the user's checkout.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
@@ -185,7 +187,7 @@ class Repository:
     def _git(self, folder: str, *arguments: str) -> str:
         try:
             done = subprocess.run(
-                ["git", "-C", folder, "-c", "core.quotePath=false", *arguments],
+                ["git", "-C", folder, *_SETTINGS, *arguments],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env=self._environment,

@@ -12,10 +12,11 @@ import sys
 import time
 
 KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
-_HAS_PROC = os.path.exists("/proc/self/environ")
+CRASH_GRACE_SECONDS = 1.0  # enough for git to remove its lock files
+_HAS_PROC = os.path.exists("/proc/self/environ") and os.path.exists("/proc/loadavg")
 
 
-def find_processes(groups: set[int], marks: list[str]) -> list[int]:
+def _find_processes(groups: set[int], marks: list[str], after: int | None) -> list[int]:
     """Return the live members of these groups, and processes whose environment has all the marks.
 
     The marks find children that left their group, as the shells of many agents do. Without /proc, only
@@ -25,15 +26,13 @@ def find_processes(groups: set[int], marks: list[str]) -> list[int]:
         return [-group for group in groups if has_members(group)]
     wanted = {os.fsencode(mark) for mark in marks}
     found = []
-    for name in os.listdir("/proc"):
-        if not name.isdigit() or int(name) == os.getpid():
-            continue
+    for pid in _candidates(after):
         try:
-            state, _, group = _read(f"/proc/{name}/stat").rpartition(b")")[2].split()[:3]
+            state, _, group = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[:3]
             if state != b"Z" and (
-                int(group) in groups or wanted <= set(_read(f"/proc/{name}/environ").split(b"\0"))
+                int(group) in groups or wanted <= set(_read(f"/proc/{pid}/environ").split(b"\0"))
             ):
-                found.append(int(name))
+                found.append(pid)
         except (OSError, ValueError):  # it has just ended, or is another user's
             continue
     return found
@@ -51,11 +50,16 @@ def send_signal(target: int, number: int) -> bool:
     return True
 
 
-def end_processes(groups: set[int], marks: list[str], *, grace: float = 0.0, patience: float = 10.0) -> bool:
-    """Ask the processes to end, kill them after `grace` seconds, and return whether they are gone."""
+def end_processes(
+    groups: set[int], marks: list[str], *, grace: float, patience: float = 10.0, after: int | None = None
+) -> bool:
+    """Ask the processes to end, kill them after `grace` seconds, and return whether they are gone.
+
+    With `after`, only processes that were started after that one are looked at.
+    """
     kill_at = time.monotonic() + grace
     asked: set[int] = set()
-    while targets := find_processes(groups, marks):
+    while targets := _find_processes(groups, marks, after):
         if time.monotonic() > kill_at + patience:
             return False
         for target in targets:
@@ -66,6 +70,13 @@ def end_processes(groups: set[int], marks: list[str], *, grace: float = 0.0, pat
                 send_signal(target, signal.SIGTERM)
         time.sleep(0.01)
     return True
+
+
+def _candidates(after: int | None) -> list[int]:
+    # A look at every process costs more than a quick task does. /proc/loadavg ends with the newest id.
+    if after and after <= (newest := int(_read("/proc/loadavg").split()[-1])) < after + 200:
+        return list(range(after + 1, newest + 1))
+    return [int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) != os.getpid()]
 
 
 def _read(path: str) -> bytes:
@@ -86,7 +97,7 @@ def _guard(mark: str) -> None:
             else:
                 groups.discard(-group)
         time.sleep(0.005)  # read in batches, so that quick tasks do not wake us for each line
-    end_processes(groups, [mark], patience=3600)
+    end_processes(groups, [mark], grace=CRASH_GRACE_SECONDS, patience=3600)
 
 
 if __name__ == "__main__":

@@ -16,11 +16,10 @@ from lingbase.locks import FileLock
 from lll.layout import Layout
 from lll.running import guardian
 from lll.store import presence
-from lll.workdir import Workdir
 
 GRACE_SECONDS = 5.0
 _WATCH_SECONDS = 0.05
-_SWEEP_AFTER_SECONDS = 0.05  # a look at every process costs more than a quicker attempt does
+_QUICK_SECONDS = 0.1  # too short for process ids to come round again
 
 
 class Exit(NamedTuple):
@@ -40,12 +39,11 @@ def marks_of(layout: Layout, run_id: str) -> list[str]:
 class Keeper:
     """A runner's presence in a workdir: its lock, its guardian, and the watchdog of its time limits."""
 
-    def __init__(self, workdir: Workdir) -> None:
-        self.layout = workdir.layout
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
         self.name = f"{os.getpid()}-{os.urandom(4).hex()}"
-        self.environment = {**os.environ, "LLL_WORKDIR": workdir.root, "LLL_RUNNER": self.name}
+        self.environment = dict(os.environ)
         self.jobs: set[Job] = set()
-        self._workdir = workdir
         self._lock = FileLock(presence.runner_lock(self.layout, self.name))
         self._guardian: subprocess.Popen[bytes] | None = None
         self._guardian_mutex = threading.Lock()
@@ -53,11 +51,7 @@ class Keeper:
 
     def __enter__(self) -> Keeper:
         os.makedirs(self.layout.locks, exist_ok=True)
-        # The queue is held so that nobody takes a new lock file for a dead runner's.
-        with self._workdir.queue.changing(fold=False):
-            for runner in presence.known_runners(self.layout):
-                if not presence.is_alive(self.layout, runner) and has_cleaned_up(self.layout, runner, 0):
-                    self._remove_locks(runner)
+        with FileLock(self.layout.state):  # or a lock file that is not yet locked would look abandoned
             self._lock.acquire()
         threading.Thread(target=self._watch, daemon=True).start()
         return self
@@ -67,7 +61,8 @@ class Keeper:
         if self._guardian:
             self._guardian.communicate()
         self._lock.release()
-        self._remove_locks(self.name)
+        with suppress(OSError), FileLock(self.layout.state):
+            self._remove_abandoned_locks()
 
     def pipe(self) -> int:
         """Return the pipe to the guardian, which is started on first use and again if it was killed."""
@@ -95,10 +90,12 @@ class Keeper:
             for job in list(self.jobs):
                 job.enforce_deadline()
 
-    def _remove_locks(self, runner: str) -> None:
-        for path in (presence.guardian_lock(self.layout, runner), presence.runner_lock(self.layout, runner)):
-            with suppress(OSError):
-                os.unlink(path)
+    def _remove_abandoned_locks(self) -> None:
+        for runner in presence.known_runners(self.layout):
+            if not presence.is_alive(self.layout, runner) and has_cleaned_up(self.layout, runner, 0):
+                with suppress(FileNotFoundError):
+                    os.unlink(presence.guardian_lock(self.layout, runner))
+                os.unlink(presence.runner_lock(self.layout, runner))
 
 
 def has_cleaned_up(layout: Layout, runner: str, timeout: float) -> bool:
@@ -119,10 +116,12 @@ class Job:
     def __init__(self, keeper: Keeper, run_id: str) -> None:
         self.is_stopped = False
         self.was_cut_short = False  # a command that is asked to end may still exit 0
+        self.runner = keeper.name
         self._keeper = keeper
         self._marks = marks_of(keeper.layout, run_id)
         self._groups: set[int] = set()
         self._process: subprocess.Popen[bytes] | None = None
+        self._first_pid: int | None = None
         self._deadline: float | None = None
         self._ender: threading.Thread | None = None
         self._mutex = threading.Lock()
@@ -134,8 +133,9 @@ class Job:
 
     def __exit__(self, *_: object) -> None:
         self._keeper.jobs.discard(self)
-        if self._groups or time.monotonic() - self._started > _SWEEP_AFTER_SECONDS:
-            guardian.end_processes(self._groups, self._marks, grace=GRACE_SECONDS)
+        is_quick = time.monotonic() - self._started < _QUICK_SECONDS
+        after = self._first_pid if is_quick else None
+        guardian.end_processes(self._groups, self._marks, grace=GRACE_SECONDS, after=after)
         for group in self._groups:
             self._keeper.forget(group)
 
@@ -172,6 +172,7 @@ class Job:
             )  # fmt: skip
         with self._mutex:
             self._groups.add(process.pid)
+            self._first_pid = self._first_pid or process.pid
             self._process, self._deadline = process, time.monotonic() + timeout
         code = process.wait()  # with a time-out, `wait` would poll
         with self._mutex:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from lingbase.errors import Refusal
 from lll.running.attempt import Outcome
 from lll.running.git import Repository
-from lll.running.guardian import end_processes
+from lll.running.guardian import CRASH_GRACE_SECONDS, end_processes
 from lll.running.processes import Exit, has_cleaned_up, marks_of
 from lll.running.transitions import end_attempt
 from lll.statuses import ACTIVE
@@ -22,8 +22,6 @@ _GUARDIAN_SECONDS = 5.0
 
 def reap(workdir: Workdir) -> list[Row]:
     """Recover every abandoned task, and return a `reaped` event for each."""
-    if workdir.layout.name == "lite":
-        return []
     with workdir.queue.changing():
         return reap_held(workdir)
 
@@ -62,12 +60,11 @@ def _has_no_processes(workdir: Workdir, row: Row) -> bool:
     layout, runner = workdir.layout, row.get("runner")
     if not runner:
         return True
-    # The guardian may have been killed along with its runner, or the runner may only be frozen.
-    if row.get("run_id") and not end_processes(
-        set(), marks_of(layout, row["run_id"]), patience=_GUARDIAN_SECONDS
-    ):
+    if not is_alive(layout, runner) and not has_cleaned_up(layout, runner, _GUARDIAN_SECONDS):
         return False
-    return is_alive(layout, runner) or has_cleaned_up(layout, runner, _GUARDIAN_SECONDS)
+    # The guardian may have been killed along with its runner, or the runner may only be frozen.
+    marks = marks_of(layout, str(row.get("run_id")))
+    return end_processes(set(), marks, grace=CRASH_GRACE_SECONDS, patience=_GUARDIAN_SECONDS)
 
 
 def _merged(workdir: Workdir, row: Row) -> Outcome | None:

@@ -63,8 +63,7 @@ class Runner:
         if not 1 <= max_concurrent <= MAX_CONCURRENT:
             message = f"A runner runs 1 to {MAX_CONCURRENT} tasks at once, not {max_concurrent}."
             raise Refusal("invalid_option", message)
-        if workdir.layout.name == "lite":
-            raise Refusal("no_queue", f"{workdir.root} is a Lite workdir. 'lll task add' gives it a queue.")
+        workdir.queue.require()
         self.workdir = workdir
         self.owner = owner or f"lll-{os.getpid()}"
         self._queue, self._schedule = workdir.queue, workdir.schedule
@@ -75,7 +74,7 @@ class Runner:
         self._stopped_by: str | None = None
         self._crash: BaseException | None = None
         self._iterations = self._max_iterations = 0
-        self._next_idle_round = self._next_reap = self._next_fold = 0.0
+        self._next_idle_round = self._next_reap = 0.0
         self._counts: Counter[str] = Counter()
         self._failed: dict[str, None] = {}
         self._results: deque[Row] = deque(maxlen=_RESULTS_KEPT)
@@ -111,9 +110,8 @@ class Runner:
 
     def _run(self, keeps_waiting: Callable[[], bool], *, outlasts_damage: bool = False) -> Report:
         deadline = time.monotonic() + (self._max_runtime or float("inf"))
-        self._next_fold = time.monotonic() + _FOLD_SECONDS
         self.workdir.settings()  # a damaged configuration is refused before any work starts
-        with Keeper(self.workdir) as self._keeper:
+        with Keeper(self.workdir.layout) as self._keeper:
             try:
                 while self._tick(keeps_waiting, outlasts_damage):
                     self._wake.wait(_TICK_SECONDS)
@@ -136,8 +134,7 @@ class Runner:
     def _tick(self, keeps_waiting: Callable[[], bool], outlasts_damage: bool) -> bool:
         """Look after the running tasks and fill free slots. Return whether to go on."""
         started: list[_Running] = []
-        should_fold = not self._running or time.monotonic() >= self._next_fold
-        with self._queue.changing(fold=should_fold, despite_damage=True):
+        with self._queue.changing(fold=self._is_time_to_fold(), despite_damage=True):
             self._watch_claims()
             if not self._queue.damage and (not self._running or time.monotonic() >= self._next_reap):
                 self._next_reap = time.monotonic() + _REAP_SECONDS
@@ -151,14 +148,17 @@ class Runner:
             goes_on = bool(self._running) or (
                 not self._is_ending() and keeps_waiting() and not self._is_ending()
             )
-        if should_fold:  # a long queue is folded less often, so that folding stays a small share of the time
-            self._next_fold = time.monotonic() + max(_FOLD_SECONDS, 20 * self._queue.fold_seconds)
         self._workers = [worker for worker in self._workers if worker.is_alive()]
         for running in started:
             worker = threading.Thread(target=self._work, args=[running])
             worker.start()
             self._workers.append(worker)
         return goes_on and not self._crash
+
+    def _is_time_to_fold(self) -> bool:
+        """A long queue is folded less often, so that folding stays a small share of the time."""
+        pause = max(_FOLD_SECONDS if self._running else 0, 20 * self._queue.fold_seconds)
+        return time.monotonic() >= self._queue.folded_at + pause
 
     def _work(self, running: _Running | None) -> None:
         try:

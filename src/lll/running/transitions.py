@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 import time
+from contextlib import suppress
 from os.path import join
 
+from lingbase.errors import Refusal
 from lingbase.files import replace_file
 from lingbase.jsonl import append_lines, encode_line
 from lll.running import pause
@@ -96,7 +98,8 @@ def end_attempt(workdir: Workdir, claimed: Row, outcome: Outcome, *, note: str =
         and lane_of(claimed) == "agent"
         and outcome.failed_in in (None, "command", "check")
     ):
-        queue.afterwards(lambda: _count_agent_result(workdir, row["id"], failed=bool(outcome.failed_in)))
+        with suppress(OSError, Refusal):  # now, since the next claim is part of this change
+            _count_agent_result(workdir, row["id"], failed=bool(outcome.failed_in))
     return result | {"event": event}
 
 

@@ -13,7 +13,6 @@ from lingbase.errors import Refusal, describe_os_error
 from lingbase.files import replace_file
 from lingbase.jsonl import append_lines, encode_line
 from lingbase.locks import FileLock
-from lingbase.names import suggest
 from lll.layout import Layout
 from lll.store import queue_file
 from lll.store.folders import refresh_derived_files
@@ -36,7 +35,7 @@ class Queue:
         self.damage: list[Refusal] = []
         self.last_number = 0  # the highest T-number ever used, removed rows included
         self.touched: set[str] | None = None  # ids changed since the schedule last looked; None is all
-        self.fold_seconds = 0.0
+        self.folded_at = self.fold_seconds = 0.0  # when the file was last written, and how long that took
         self._warn = warn
         self._mutex = threading.Lock()
         self._journal = Journal(layout.journal)
@@ -67,6 +66,7 @@ class Queue:
     @contextmanager
     def changing(self, *, fold: bool = True, despite_damage: bool = False) -> Iterator[None]:
         """Make one change, all or nothing. It is on disk when the block ends."""
+        self.require()
         with self._locked():
             if self.damage and not despite_damage:
                 raise self.damage[0]
@@ -87,7 +87,10 @@ class Queue:
 
     def get(self, task_id: str) -> Row:
         if task_id not in self.rows:
-            hint = suggest(task_id, list(self.rows)[-1000:])
+            from difflib import get_close_matches
+
+            nearest = get_close_matches(task_id[:100], list(self.rows)[-1000:], n=1)
+            hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
             message = f"There is no task {task_id[:100]!r}.{hint} See 'lll task list --all'."
             raise Refusal("unknown_task", message)
         return self.rows[task_id]
@@ -111,9 +114,11 @@ class Queue:
         """Write a file that follows from the change once it is safe, while the lock is still held."""
         self._afterwards.append(write)
 
-    def has_news(self) -> bool:
-        """Tell, without the lock, whether someone else has changed the queue."""
-        return self._journal.has_changed() or queue_file.signature_of(self.layout.queue) != self._signature
+    def require(self) -> None:
+        if self.layout.name == "lite" and not os.path.exists(self.layout.queue):
+            raise Refusal(
+                "no_queue", f"{self.layout.root} is a Lite workdir. 'lll task add' gives it a queue."
+            )
 
     def is_folded(self) -> bool:
         return not self._unfolded and self._signature is not None
@@ -137,7 +142,7 @@ class Queue:
             snapshot = queue_file.take_snapshot(self.layout.queue)
             if self.damage or self._edits is not None or not snapshot.matches(self._last_fold):
                 return False
-            self._signature = snapshot.signature
+            self._signature, self.folded_at = snapshot.signature, time.monotonic()
         return True
 
     def _load(self) -> None:
@@ -239,7 +244,8 @@ class Queue:
         else:
             self._journal.append([mark])
         self._last_fold, self._unfolded = fold, set()
-        self.fold_seconds = time.monotonic() - started
+        self.folded_at = time.monotonic()
+        self.fold_seconds = self.folded_at - started
 
     def _line(self, task_id: str) -> bytes:
         line = self._lines.get(task_id)

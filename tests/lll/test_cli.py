@@ -1,0 +1,80 @@
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+import lll
+from lll.cli import build_parser
+
+
+def all_parsers(parser):
+    yield parser
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for child in action.choices.values():
+                yield from all_parsers(child)
+
+
+def test_every_command_takes_json_and_explains_its_options():
+    commands = [parser for parser in all_parsers(build_parser()) if parser.get_default("handler")]
+    assert len(commands) > 25
+    for parser in commands:
+        assert "--json" in parser.format_help()
+        assert parser.description
+        assert all(action.help for action in parser._actions), parser.prog
+        assert parser.prog in [each.prog for each in all_parsers(build_parser(parser.prog.split()[1]))]
+
+
+@pytest.mark.parametrize(
+    "words", [["nonsense"], ["task", "add", "W"], ["run", "drain", "W", "--max-runtime", "soon"]]
+)
+def test_wrong_usage_is_exit_2_and_one_json_object(bare, words):
+    code, output = bare.run(*words, "--json")
+    assert (code, json.loads(output)["error"]["code"]) == (2, "usage")
+
+
+@pytest.mark.parametrize("launcher", ["lll", "scripts/lll.py", "scripts/dop.py"])
+def test_the_checkouts_launchers_need_nothing_installed(checkout, launcher, tmp_path):
+    output = subprocess.check_output(
+        [sys.executable, "-S", checkout / launcher, "--version"], cwd=tmp_path, text=True
+    )
+    assert re.fullmatch(r"lll \d+\.\d+\.\d+\n", output)
+
+
+def test_every_public_name_exists():
+    assert all(callable(getattr(lll, name)) for name in lll.__all__)
+
+
+@pytest.mark.parametrize("page", ["docs/work-loop.md", "skills/lins-living-loop/SKILL.md"])
+def test_the_examples_run(checkout, home, tmp_path, page):
+    """The `sh` blocks of a page are one script. Its `python` blocks run after it."""
+    text = (checkout / page).read_text()
+    (tools := tmp_path / "bin").mkdir()
+    (tools / "lll").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m lll "$@"\n')
+    (tools / "python3").symlink_to(sys.executable)
+    (tools / "claude").write_text(
+        "#!/bin/sh\ngrep -q '## Goal' && echo 'A stand-in agent wrote this.' > summary.md\n"
+    )
+    for name in ("lll", "claude"):
+        (tools / name).chmod(0o755)
+    environment = {**os.environ, "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
+    environment |= {
+        f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+    }
+    for language, program in (("sh", ["sh", "-exc"]), ("python", [sys.executable, "-c"])):
+        script = "\n".join(re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+        done = subprocess.run([*program, script], cwd=home, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-1500:] + done.stderr[-1500:]
+    assert list(home.glob("lll-work/*/internal/closeout-report.json"))
+
+
+def test_the_skill_can_be_installed_and_triggers_on_all_three_names(checkout):
+    front = (checkout / "skills/lins-living-loop/SKILL.md").read_text().split("---\n")[1]
+    fields = dict(line.split(": ", 1) for line in front.splitlines())
+    assert fields["name"] == "lins-living-loop"
+    assert all(name in fields["description"] for name in ("LLL", "Lin's Living Loop", "DOP"))
+    assert len(fields["description"]) <= 1024

@@ -1,0 +1,145 @@
+import json
+
+import pytest
+
+import lll
+from lingbase.errors import Refusal
+
+
+def test_a_new_task_has_its_folder_and_the_workdirs_defaults(bare):
+    bare("init", "--verify", "test -f done", "--lease-ttl", "90")
+    task = bare("task add", "--title", "数书", "--goal", "Count")["task"]
+    assert (task["id"], task["out"]) == ("T001", "internal/agents/T001/")
+    assert (task["verify_cmd"], task["lease_ttl_seconds"]) == ("test -f done", 90)
+    assert bare.rows("tasks.jsonl") == [task]
+    names = {path.name for path in bare.folder().iterdir()}
+    assert names == {"task.md", "status.json", "log.txt", "handoff.md", "artifacts"}
+
+
+def test_the_old_aliases_work(loop):
+    words = ("--id", "a", "--title", "t", "--goal", "g", "--carrier", "agent_cli")
+    assert loop.run("add-task", loop.root, *words) == (0, "added a -> internal/agents/a/\n")
+    assert loop.run("set-status", loop.root, "a", "done") == (0, "a -> done\n")
+    assert loop("task list")["tasks"] == []
+    assert loop("task list", "--all")["tasks"][0]["carrier"] == "agent_cli"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--id", "../up"], "id is '../up'"),
+        (["--id", ".."], "id is '..'"),
+        (["--id", "T001"], "already a task T001"),
+        (["--out", "../elsewhere"], "must be internal/agents/T002/"),
+        (["--preset", "Code-Loop"], "needs a check"),
+        (["--executor", "agent"], "needs a command"),
+        (["--delivery", "merge"], "needs a worktree"),
+        (["--repo", ".", "--no-worktree", "--delivery", "local-commit"], "needs a worktree"),
+        (["--max-attempts", "0"], "max_attempts is 0"),
+        (["--timeout", "0"], "timeout_seconds is 0"),
+        (["--command", "x" * 100_001], "Put a long command in a script"),
+        (["--goal", "x" * 1_000_001], "1,000,000 characters"),
+        (["--title", " "], "no title"),
+        (["--id", "me", "--depends-on", "me"], "cycle"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_task_is_refused_with_its_cause(loop, options, cause):
+    loop.add()
+    assert cause in loop.refusal("task add", "--title", "t", "--goal", "g", *options)["message"]
+    assert list(loop.tasks()) == ["T001"]
+
+
+def test_values_just_under_the_limits_run(loop):
+    loop.add(": " + "x" * 99_998, "--goal", "中" * 1_000_000)
+    assert loop("run once")["status"] == "succeeded"
+
+
+def test_an_import_is_all_or_nothing(loop, tmp_path):
+    source = tmp_path / "tasks.jsonl"
+    good = '{"title": "a", "goal": "b"}\n'
+    for bad in ('{"title": "no goal"}', "{oops", '{"title": "a", "goal": "b", "id": "x", "out": "/"}'):
+        source.write_text(good + bad)
+        assert f"{source} line 2" in loop.refusal("task import", source)["message"]
+        assert loop.tasks() == {}
+    assert list((loop.state / "agents").iterdir()) == []
+
+
+def test_an_import_reads_rows_as_people_type_them(loop, tmp_path):
+    rows = [
+        {"Title": "a", "GOAL": "b", "depends-on": "T001, 7", "priority": "20", "verify": "true", "Mine": 1},
+        {"id": "T001", "title": "c", "goal": "d", "status": "Running", "claim_id": "x:1", "checked": True},
+        {"id": 7, "title": "e", "goal": "f", "priority": "", "acceptance": "one thing"},
+    ]
+    source = tmp_path / "tasks.jsonl"
+    source.write_bytes(("\ufeff" + "\r\n\r\n".join(map(json.dumps, rows))).encode())
+    assert loop("task import", source)["imported"] == ["T002", "T001", "7"]
+    tasks = loop.tasks()
+    expected = {"depends_on": ["T001", "7"], "priority": 20, "verify_cmd": "true", "Mine": 1}
+    assert tasks["T002"].items() >= expected.items()
+    assert (tasks["T001"]["status"], tasks["T001"]["claim_id"], tasks["T001"].get("checked")) == (
+        "pending",
+        None,
+        None,
+    )
+    assert tasks["7"]["acceptance"] == ["one thing"]
+
+
+def test_the_check_decides_success_for_set_status_too(loop):
+    loop.add(None, "--verify", "cat out.csv")
+    error = loop.refusal("task set-status", "T001", "done")
+    assert (error["code"], loop.statuses()) == ("check_failed", ["pending"])
+    assert "out.csv" in error["message"]
+    (loop.folder() / "out.csv").touch()
+    assert loop("task set-status", "T001", "done")["task"]["checked"] is True
+
+
+def test_retry_gives_a_fresh_set_of_attempts(loop):
+    loop.add('test "$LLL_ATTEMPT" = 4')
+    assert loop("run drain", code=1)["failed"] == ["T001"]
+    assert loop("task retry", "--failed")["retried"] == ["T001"]
+    assert loop("run drain")["counts"] == {"failed_retryable": 1, "succeeded": 1}
+    assert loop.tasks()["T001"]["error"] is None
+    assert loop.refusal("task retry", "T001")["code"] == "not_retryable"
+
+
+def test_a_mistyped_id_or_status_gets_a_suggestion(loop):
+    loop.add()
+    assert "'T001'" in loop.refusal("task set-status", "T01", "done")["message"]
+    assert "'cancelled'" in loop.refusal("task set-status", "T001", "canceled")["message"]
+
+
+def test_a_proposed_task_can_neither_run_nor_finish_until_approved(loop):
+    proposed = {"command": "touch ran", "verify_cmd": "test -f ran"}
+    loop.add_many([{"preset": "code-loop", "command": "touch other", "proposed": proposed}])
+    assert "approve" in loop("run drain")["waiting"]["T001"]
+    assert loop("task claim", "--owner", "a")["claimed"] is False
+    assert loop.refusal("task claim", "--owner", "a", "--id", "T001")["code"] == "not_claimable"
+    assert loop.refusal("task set-status", "T001", "done", "--force")["code"] == "not_approved"
+    for only_showing in ([], ["--all", "--dry-run"]):
+        shown = loop("task approve", *only_showing)
+        assert (shown["approved"], shown["proposals"][0]["proposed"]) == ([], proposed)
+
+    assert '"touch ran"' in loop.run("task", "approve", loop.root, "T001")[1]
+    assert loop("run once")["result"]["checked"] is True
+    assert not (loop.folder() / "other").exists()
+
+
+def test_a_refused_change_leaves_an_open_workdir_as_it_was(loop):
+    workdir = lll.Workdir(loop.root)
+    with pytest.raises(Refusal, match="already a task"):
+        lll.add_tasks(workdir, [{"id": "a", "title": "t", "goal": "g"}] * 2)
+    assert lll.list_tasks(workdir) == []
+    loop.add()
+    assert lll.add_task(workdir, title="t", goal="g")["id"] == "T002"
+
+
+def test_a_deep_chain_is_imported_explained_and_validated(loop):
+    depth = 2500
+    chain = [{"id": f"c{number}", "depends_on": [f"c{number + 1}"]} for number in range(depth)]
+    loop.add_many([*chain, {"id": f"c{depth}", "command": "true"}])
+    assert loop("run once")["task_id"] == f"c{depth}"
+    assert loop("status", "--compact")["waiting"]["c0"] == "waits for c1 (pending)"
+    assert len(loop("resume")["brief"]) < 2000
+    loop.edit(lambda rows: rows[-1].update(depends_on=["c0"]))
+    assert "cycle: c0, c1" in loop.refusal("validate")["message"]
