@@ -46,7 +46,7 @@ class TurnRun(Context):
         super().__init__(claim, blueprint)
         self.recorded = claim.recorded
         self.unwritten: list[Entry] = []
-        """The last step, which shares one commit with the turn's ending."""
+        """What may be the last step, and so shares one commit with the turn's ending."""
         self.wasted: list[Step] = []
         """Calls that were paid for and could not be recorded."""
         self._claim = claim
@@ -107,6 +107,7 @@ class TurnRun(Context):
         agent = self.agents[node.agent]
         endpoint = self._endpoints[agent.connection]
         acts = agent.workflow_id is not None
+        await self._flush()
         await self._gateway.prepare(endpoint, agent)
         async with self._gateway.slot(endpoint, self._announce_wait):
             with self._budget as seconds_left:
@@ -127,7 +128,7 @@ class TurnRun(Context):
                 step, state = await self._complete(call, question, key, seconds_left)
         self._budget.tokens_left -= step.usage.total
         remember = None if state is None else {f"state:{node.id}": state}
-        await self._record(step, remember, ends_act=acts, is_last=question.is_last)
+        await self._record(step, remember, ends_act=acts, is_last=question.is_last or question.may_be_last)
         return step
 
     async def _complete(
@@ -181,14 +182,18 @@ class TurnRun(Context):
             self._memory = {**self._memory, **remember}
         entry = Entry(self._next_position, step, self._memory if remember else None, ends_act)
         self._next_position += 1
-        if is_last:
-            self.unwritten.append(entry)
-        elif await self._database.write(steps.record, self._claim.fence, entry):
-            self._live.publish(Event("step_end", "", step.key, step))
-        else:
-            self.wasted.append(step)
-            raise Fenced
         self.recorded[entry.position] = self._by_key[step.key] = step
+        self.unwritten.append(entry)
+        if not is_last:
+            await self._flush()
+
+    async def _flush(self) -> None:
+        while self.unwritten:
+            entry = self.unwritten.pop(0)
+            if not await self._database.write(steps.record, self._claim.fence, entry):
+                self.wasted.append(entry.step)
+                raise Fenced
+            self._live.publish(Event("step_end", "", entry.step.key, entry.step))
 
     def _announce_wait(self) -> None:
         self._live.publish(Event("queued", "The model is busy with other requests."))

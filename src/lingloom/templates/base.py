@@ -23,6 +23,11 @@ class Question(NamedTuple):
     with_history: bool = False
     is_last: bool = False
     """The reply is the turn's answer, and streams as such."""
+    may_be_last: bool = False
+    """Commit the reply with the turn's ending, or else before the next call, which saves a sync.
+
+    Only for a program that does nothing outside the log in between.
+    """
     schema: Mapping[str, Any] | None = None
     read: Reader | None = None
 

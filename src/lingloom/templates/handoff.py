@@ -23,7 +23,7 @@ from lingloom.templates.routing import FALLBACK_ATTEMPT, route, unusable
 BRIEF = """Answer the user yourself if you can. These colleagues can take over:
 {roster}
 
-To hand over, write what they need to know, then end with: {{"next_agent": "<id>"}}"""
+To hand over, write what they need to know, then end with JSON that names them, as in {example}"""
 
 
 async def hand_along(run: Run) -> Outcome:
@@ -37,8 +37,10 @@ async def hand_along(run: Run) -> Outcome:
         if not peers:
             step = await run.ask(node, last_word, round)
             return Outcome(step if step.text or not notes else notes[-1])
-        brief = BRIEF.format(roster=roster(run, (nodes[peer] for peer in peers)))
-        question = Question(request, brief, with_history=True, read=partial(_read, peers=peers))
+        brief = BRIEF.format(
+            roster=roster(run, [nodes[peer] for peer in peers]), example=as_text({"next_agent": peers[0]})
+        )
+        question = Question(request, brief, with_history=True, may_be_last=True, read=partial(_read, peers=peers))
         step, decision = await route(run, node, question, round, {"next_agent": END})
         if step.text:
             notes.append(step)

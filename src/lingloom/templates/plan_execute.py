@@ -14,10 +14,11 @@ PLAN = (
     "Include any earlier detail that it needs: whoever carries it out cannot see this conversation."
 )
 EXECUTE = "Carry out the plan, and give its result."
-REPLAN = """Decide whether the results meet the request. Reply with one JSON object and nothing else.
-If they do: {"done": true, "response": "<the answer for the user>", "next_plan": ""}
-If they do not: {"done": false, "response": "", "next_plan": "<what to do next>"}
-Leave the response empty to finish with the last result as it is."""
+REPLAN = """Decide whether the results meet the request.
+Reply with only a JSON object that has the keys "done", "response" and "next_plan".
+If they do, set done to true, and put the full answer for the user in response.
+If the last result is that answer already, leave response empty.
+If they do not, set done to false, and say what to do next in next_plan."""
 SCHEMA = object_schema(done={"type": "boolean"}, response={"type": "string"}, next_plan={"type": "string"})
 
 _TRUTH = {"true": True, "yes": True, "1": True, "none": True, "false": False, "no": False, "0": False}
@@ -37,7 +38,7 @@ async def plan_and_execute(run: Run) -> Outcome:
         result = await run.ask(executor, Question([from_user(*record, EXECUTE)]), round)
         run.keep(result)
         record.append(section(f"Result {round}", result.text))
-        question = Question([from_user(*record)], REPLAN, schema=SCHEMA, read=_read)
+        question = Question([from_user(*record)], REPLAN, may_be_last=True, schema=SCHEMA, read=_read)
         verdict, decision = await route(run, replanner, question, round, {"done": True})
         best = verdict if verdict.text else result
         if decision["done"]:

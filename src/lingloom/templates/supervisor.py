@@ -19,13 +19,15 @@ from lingloom.templates.base import (
 from lingloom.templates.control import END, as_text, match_name, split_control
 from lingloom.templates.routing import object_schema, route, unusable
 
+# No sample JSON here: small models copy its placeholders into their answers.
 BRIEF = """You supervise these specialists:
 {roster}
 
-Reply with one JSON object and nothing else.
-To give the work to a specialist: {{"next_agent": "<id>", "response": "<what they should do>"}}
-To finish: {{"next_agent": "__end__", "response": "<the answer for the user>"}}
-Leave the response empty to finish with the last specialist's reply as it is."""
+Reply with only a JSON object that has the keys "next_agent" and "response".
+To give work to a specialist, set next_agent to their id, and tell them their task in response.
+Once the request is met, set next_agent to "__end__", and put the full answer for the user in response.
+If the last specialist's reply is that answer already, leave response empty."""
+NEXT = 'If this meets the request, finish with "__end__". If not, choose who works next.'
 
 
 async def supervise(run: Run) -> Outcome:
@@ -39,7 +41,7 @@ async def supervise(run: Run) -> Outcome:
     while True:
         round = len(work) + 1
         read = partial(_read, targets=targets, has_work=bool(work))
-        question = Question(tuple(dialogue), brief, with_history=True, schema=schema, read=read)
+        question = Question(tuple(dialogue), brief, with_history=True, may_be_last=True, schema=schema, read=read)
         step, decision = await route(run, lead, question, round, {"next_agent": END if work else targets[0]})
         chosen = decision["next_agent"]
         if chosen == END:
@@ -54,7 +56,7 @@ async def supervise(run: Run) -> Outcome:
         run.keep(work[-1])
         dialogue += (
             Message("assistant", as_text({"next_agent": chosen, "response": step.text})),
-            from_user(section(f"Reply from {chosen}", work[-1].text), "Finish, or choose who works next."),
+            from_user(section(f"Reply from {chosen}", work[-1].text), NEXT),
         )
 
 
