@@ -188,7 +188,7 @@ def start_up(work: Path) -> None:
     for name, words in commands.items():
         jobs[name] = lambda words=words: python(work, COMMAND, "--mailbox", str(work / "small"), *words)
     report.interleaved_ms(jobs, 1)
-    times = report.interleaved_ms(jobs, 21)
+    times = report.interleaved_ms(jobs, 31)
     rows = [(name, ms, ms / times["floor"]) for name, ms in times.items()]
     report.table(
         "Whole commands on a small mailbox, against bare imports", ["command", "ms", "÷ floor"], rows
@@ -197,7 +197,7 @@ def start_up(work: Path) -> None:
 
 
 def memory(work: Path) -> None:
-    if not os.path.exists("/proc/self/status"):
+    if sys.platform != "linux":
         return
     root = str(work / "huge")
     (thread_id,) = fill(work / "huge", 1, 50_000)

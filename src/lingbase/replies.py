@@ -36,6 +36,8 @@ class Parser(argparse.ArgumentParser):
 
 def printable(text: str) -> str:
     """Spell out the characters that would steer a terminal."""
+    if text.replace("\n", "").isprintable():  # compiling the pattern would slow every command's start
+        return text
     return re.sub(_STEERING, _spell_out, text.replace("\r\n", "\n"))
 
 

@@ -26,6 +26,7 @@ LOCK_SECONDS = 60
 SCHEMA = """
 BEGIN;
 CREATE TABLE folders (thread_id TEXT PRIMARY KEY, stamp INTEGER) WITHOUT ROWID;
+CREATE TABLE packed_folders (id INTEGER PRIMARY KEY, names TEXT, stamps BLOB);
 CREATE TABLE threads (
     id INTEGER PRIMARY KEY, thread_id TEXT UNIQUE, channel TEXT, status TEXT, created_at TEXT,
     updated_at TEXT, message_count INTEGER, entry BLOB

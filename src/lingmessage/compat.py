@@ -84,7 +84,19 @@ def _time(value: object) -> datetime | None:
     if found := re.fullmatch(_YEAR_FIRST, text):
         year, month, day, hour, minute, seconds = found.groups("")
         text = f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute:0>2}{seconds}"
-    return times.parse(text)
+    return times.parse(text) or _time_with_month_name(text)
+
+
+def _time_with_month_name(text: str) -> datetime | None:
+    if not re.search(r"\d{4}", text):
+        return None
+    from email.utils import parsedate_to_datetime
+
+    try:
+        # The parser would take "PM" for a time zone, and the hour for one in the morning.
+        return None if re.search(r"(?i)[ap]\.?m\b", text) else parsedate_to_datetime(text).astimezone(UTC)
+    except (ValueError, OverflowError, IndexError):
+        return None
 
 
 def _timestamps(discussion: Raw, raws: list[Raw]) -> list[str]:
@@ -100,9 +112,9 @@ def _timestamps(discussion: Raw, raws: list[Raw]) -> list[str]:
     return [moment.isoformat() for moment in moments]
 
 
-def _origin(raw: Raw) -> tuple[str, ...]:
-    moment = as_text(raw.get("timestamp"))
-    return as_text(raw.get("id")), _sender(raw), moment, as_text(raw.get("content"))
+def _origin(raw: Raw, original_id: object) -> tuple[str, ...]:
+    """What makes a message the same one at the next import. An id alone is not unique across stores."""
+    return as_text(original_id) or as_text(raw.get("timestamp")), _sender(raw), as_text(raw.get("content"))
 
 
 def _message(raw: Raw, header_topic: str, channel: Channel, *, opens: bool) -> Message:
@@ -128,10 +140,12 @@ def _convert(discussion: object) -> tuple[ThreadHeader, list[Message]] | None:
     topic = (as_text(discussion.get("topic")) or as_text(raws[0].get("topic")) or "Untitled")[
         :MAX_TITLE_CHARS
     ]
-    thread_id = derive_id("lingyi", as_text(discussion.get("id")) or topic, *_origin(raws[0]))
+    thread_id = derive_id(
+        "lingyi", "" if discussion.get("id") else topic, *_origin(raws[0], discussion.get("id"))
+    )
     channel, repeats = _channel(discussion, raws[0]), Counter[tuple[str, ...]]()
     message_ids = []
-    for origin in map(_origin, raws):
+    for origin in (_origin(raw, raw.get("id")) for raw in raws):
         repeats[origin] += 1
         message_ids.append(derive_id(thread_id, *origin, repeats[origin]))
     renamed = {as_text(raw.get("id")): new for raw, new in zip(raws, message_ids, strict=True)} | {"": ""}

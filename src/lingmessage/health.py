@@ -70,6 +70,8 @@ class Examination:
 
     def run(self) -> Health:
         store, health = self.store, self.health
+        if not os.path.exists(store.root):
+            self._note("no_mailbox", store.root, f"There is no mailbox at {store.root}. Check the path.")
         try:
             store.secret_key()
         except (Refusal, OSError) as error:

@@ -21,12 +21,12 @@ FILES_COUNTED_PER_WRITE = 64
 class Hint:
     """Load a thread's state, from the hint if that still fits the folder and otherwise from the files."""
 
-    def __init__(self, folder: ThreadFolder) -> None:
+    def __init__(self, folder: ThreadFolder, *, recount: bool = False) -> None:
         self.folder = folder
         self.state = ThreadState()
         self._damaged: list[str] = []
         self._uncounted_writes = 0
-        if not self._restore():
+        if not self._restore(recount):
             self._scan()
 
     def add(self, message: Message) -> None:
@@ -48,7 +48,7 @@ class Hint:
             finally:
                 os.close(descriptor)
 
-    def _restore(self) -> bool:
+    def _restore(self, recount: bool) -> bool:
         try:
             with open(self.folder.file(HINT_FILE), "rb") as file:
                 line = file.readline().rstrip()
@@ -60,7 +60,7 @@ class Hint:
             return False
         if stamp != stamp_at(self.folder.path) or any(map(self.folder.claimed, self._damaged)):
             return False
-        if (self._uncounted_writes + 1) * FILES_COUNTED_PER_WRITE < self.state.count:
+        if not recount and (self._uncounted_writes + 1) * FILES_COUNTED_PER_WRITE < self.state.count:
             return True
         self._uncounted_writes = 0
         return sum(1 for _ in self.folder.entries()) == self.state.count + len(self._damaged)

@@ -18,7 +18,7 @@ from lingmessage.ids import is_id
 from lingmessage.pages import MessagePage, window
 from lingmessage.store import Store, message_file
 
-POLL_SECONDS = 0.02
+POLL_SECONDS = 0.03
 SWEEP_SECONDS = 2.0
 SLOWEST_SWEEP_SECONDS = 10.0
 LARGEST_BURST = 1_000
@@ -122,13 +122,13 @@ class Inbox:
         announced: dict[str, list[str]] | None = None
         size = audit.log_size(self.store)
         while True:
-            started = time.process_time()
+            started = time.thread_time()
             page = self.page(limit, offset, announced)
             if page.total > offset or time.monotonic() >= deadline or cancelled():
                 return page
             if announced is None:
-                # A large mailbox is swept less often, to keep to about a hundredth of one core.
-                pause = min(max(SWEEP_SECONDS, 100 * (time.process_time() - started)), SLOWEST_SWEEP_SECONDS)
+                # A large mailbox is swept less often, to keep under a hundredth of one core.
+                pause = min(max(SWEEP_SECONDS, 200 * (time.thread_time() - started)), SLOWEST_SWEEP_SECONDS)
                 next_sweep = min(time.monotonic() + pause, deadline)
             seen = size
             while (size := audit.log_size(self.store)) == seen and time.monotonic() < next_sweep:

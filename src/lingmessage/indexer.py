@@ -18,6 +18,7 @@ from lingmessage.types import ThreadHeader
 
 # File systems round their times, by up to two seconds. A younger stamp may yet stand for more files.
 SETTLING_NS = 3_000_000_000
+UNPACKED_STAMPS = 200
 
 
 def storable(text: str) -> str:
@@ -46,9 +47,28 @@ def sweep(store: Store) -> dict[str, int]:
 
 
 def stale(database: Connection, stamps: dict[str, int]) -> dict[str, None]:
-    cached = dict(database.execute("SELECT thread_id, stamp FROM folders"))
-    changed = [name for name, stamp in stamps.items() if cached.pop(name, None) != stamp]
-    return dict.fromkeys(sorted(filter(is_id, [*changed, *cached])))
+    """The threads whose folders are new, changed, unsettled or gone.
+
+    Loading a row for each folder would add a fifth to a list. So `folders` holds only the latest stamps,
+    and the rest are packed into one row.
+    """
+    packed = database.execute("SELECT names, stamps FROM packed_folders").fetchone()
+    cached = dict(zip(packed[0].split("/"), memoryview(packed[1]).cast("q"), strict=False)) if packed else {}
+    latest = database.execute("SELECT thread_id, stamp FROM folders").fetchall()
+    cached.update(latest)
+    changed = {name for name, _ in stamps.items() ^ cached.items()}
+    if sum(stamp is not None for _, stamp in latest) > UNPACKED_STAMPS or not stamps.keys() >= changed:
+        _pack(database, {name: stamp for name, stamp in stamps.items() if name not in changed})
+    return dict.fromkeys(sorted(filter(is_id, changed)))
+
+
+def _pack(database: Connection, stamps: dict[str, int]) -> None:
+    """Every folder that is left out here is about to be refreshed, which gives it a row again."""
+    from array import array
+
+    database.execute("DELETE FROM folders")
+    row = ("/".join(stamps), array("q", stamps.values()).tobytes())
+    database.execute("REPLACE INTO packed_folders VALUES (1, ?, ?)", row)
 
 
 def refresh(database: Connection, store: Store, thread_id: str, files: Sequence[str] | None) -> None:
@@ -57,7 +77,7 @@ def refresh(database: Connection, store: Store, thread_id: str, files: Sequence[
     stamp = _settled_stamp(folder) if files is None else None
     saved = database.execute("SELECT state FROM states WHERE thread_id = ?", (thread_id,)).fetchone()
     if files is None or not saved:
-        present = _file_stamps(folder)
+        present = {entry.name: _file_stamp(entry.path) for entry in folder.entries()}
         known = dict(database.execute("SELECT file, stamp FROM messages WHERE thread_id = ?", (thread_id,)))
         if known.items() <= present.items():
             fresh = {name: present[name] for name in present.keys() - known.keys()}
@@ -67,7 +87,7 @@ def refresh(database: Connection, store: Store, thread_id: str, files: Sequence[
     else:
         lookup = "SELECT 1 FROM messages WHERE thread_id = ? AND file = ?"
         unknown = (name for name in files if not database.execute(lookup, (thread_id, name)).fetchone())
-        fresh = {name: stamp_at(folder.file(name)) for name in unknown}
+        fresh = {name: _file_stamp(folder.file(name)) for name in unknown}
 
     state = ThreadState(json.loads(saved[0]) if saved else None)
     for name in sorted(fresh):
@@ -100,14 +120,13 @@ def _settled_stamp(folder: ThreadFolder) -> int | None:
     return None
 
 
-def _file_stamps(folder: ThreadFolder) -> dict[str, int]:
-    stamps = {}
-    for entry in folder.entries():
-        try:
-            stamps[entry.name] = stamp_of(entry.stat())
-        except OSError:
-            stamps[entry.name] = 0
-    return stamps
+def _file_stamp(path: str) -> int:
+    """Without the ctime, which changes when a writer unlinks its temporary name or a backup adds a link."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0
+    return hash((status.st_mtime_ns, status.st_size))
 
 
 def _add_message(

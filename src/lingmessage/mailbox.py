@@ -273,7 +273,7 @@ class Mailbox:
 
     def load_thread_header(self, thread_id: str) -> ThreadHeader | None:
         folder = self._store.folder(thread_id)
-        return Hint(folder).state.header(thread_id, folder.stored_header())
+        return Hint(folder, recount=True).state.header(thread_id, folder.stored_header())
 
     def load_thread_messages(self, thread_id: str) -> tuple[Message, ...]:
         """Every message of a thread, oldest first."""

@@ -36,10 +36,18 @@ def fold(text: str) -> str:
     return re.sub("[\0\ufffe\uffff]", "\ufffd", normalize("NFKC", storable(text)).casefold())
 
 
+def _check_sqlite(database: sqlite3.Connection) -> None:
+    (has_fts5,) = database.execute("SELECT sqlite_compileoption_used('ENABLE_FTS5')").fetchone()
+    if not has_fts5 or sqlite3.sqlite_version_info < (3, 34):
+        found = f"This Python's ({sqlite3.sqlite_version}) will not do: use another Python."
+        raise MailError("old_sqlite", f"Search needs SQLite 3.34 or later, with FTS5. {found}")
+
+
 def _catch_up(database: sqlite3.Connection, store: Store) -> None:
     """Index new mail here, so that only those who search pay for it."""
     saved = database.execute("SELECT message FROM views WHERE name = 'search'").fetchone()
     if not saved:
+        _check_sqlite(database)
         for statement in _TABLES:
             database.execute(statement)
     rows = database.execute(
@@ -83,9 +91,6 @@ def search(store: Store, text: str, limit: int | None, offset: int) -> MessagePa
     terms = list(dict.fromkeys(fold(text).split()))
     if not 0 < len(terms) <= MAX_TERMS:
         raise MailError("invalid_value", f"The search text has {len(terms)} words. Give 1 to {MAX_TERMS}.")
-    if sqlite3.sqlite_version_info < (3, 34):
-        found = f"This Python has {sqlite3.sqlite_version}: use a newer one."
-        raise MailError("old_sqlite", f"Search needs SQLite 3.34 or later. {found}")
     matches, values = _matches(terms)
 
     def ask(database: sqlite3.Connection) -> MessagePage:

@@ -81,9 +81,9 @@ class Writer:
         self.store.create()
         if os.path.exists(folder.file(HEADER_FILE)) or not self._publish_folder(folder, files):
             return False
-        details = f"topic={header.topic}, channel={header.channel}"
+        posted, details = _posted(message), f"topic={header.topic}, channel={header.channel}"
         opened = audit.line("open_thread", header.thread_id, message.message_id, message.sender, details)
-        audit.record(self.store, [_posted(message), opened])
+        audit.record(self.store, [posted, opened])
         self._settle(folder)
         return True
 

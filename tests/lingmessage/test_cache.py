@@ -16,6 +16,7 @@ from lingmessage.errors import MailError
 def folders(request, monkeypatch):
     if request.param == "settled":
         monkeypatch.setattr(indexer, "SETTLING_NS", -1)
+        monkeypatch.setattr(indexer, "UNPACKED_STAMPS", 0)
 
 
 @pytest.fixture
@@ -140,6 +141,24 @@ def test_every_index_file_can_be_lost(mailbox, thread, send, harm):
     assert len(json.loads((mailbox.root / "index.json").read_bytes())["threads"]) == 2
     with pytest.raises(MailError, match="frozen"):
         mailbox.reply(thread, "lingyi", "all", "", "Hi")
+
+
+def test_settled_folders_are_not_opened_again(mailbox, send, monkeypatch):
+    monkeypatch.setattr(indexer, "SETTLING_NS", -1)
+    monkeypatch.setattr(indexer, "UNPACKED_STAMPS", 1)
+    removed, *_ = (send().thread_id for _ in range(3))
+    mailbox.list_threads()
+    shutil.rmtree(mailbox.root / "threads" / removed)
+    mailbox.list_threads()
+    monkeypatch.setattr(indexer, "refresh", None)
+    assert len(mailbox.list_threads()) == 2
+
+
+def test_a_backup_by_hard_links_causes_no_rereading(mailbox, thread, home, monkeypatch):
+    mailbox.list_threads()
+    shutil.copytree(mailbox.root, home / "backup", copy_function=os.link)
+    monkeypatch.setattr("lingmessage.store.ThreadFolder.load", None)
+    assert mailbox.list_threads()[0].message_count == 1
 
 
 def test_a_reply_reads_no_other_message(mailbox, thread, drop, monkeypatch):

@@ -51,6 +51,14 @@ def test_a_repeat_adds_only_what_is_new(mailbox, discussion):
     assert [(header.message_count, header.status) for header in mailbox.list_threads()] == [(5, "closed")]
 
 
+def test_respelling_the_times_doubles_nothing(mailbox, discussion):
+    import_lingyi_discussion(mailbox, discussion)
+    for message in discussion["messages"]:
+        message["timestamp"] = message["timestamp"].replace("T", " ")
+    import_lingyi_discussion(mailbox, discussion)
+    assert mailbox.get_summary()["total_messages"] == 3
+
+
 def test_two_discussions_with_one_id_stay_apart(mailbox):
     for content in ("One", "Two"):
         import_lingyi_discussion(mailbox, {"id": "1", "messages": [{"id": "1", "content": content}]})
@@ -66,7 +74,10 @@ def test_messages_without_distinct_times_keep_their_order(mailbox, warnings, tim
     assert ["01/02/2026" in warning for warning in warnings] == [True] * (timestamp == "01/02/2026")
 
 
-@pytest.mark.parametrize("spelling", ["2026/4/1 9:05", "2026年4月1日 09:05:00", " 2026-04-01 09:05", 1, 1000])
+@pytest.mark.parametrize(
+    "spelling",
+    ["2026/4/1 9:05", "2026年4月1日 09:05:00", " 2026-04-01 09:05", "1 Apr 2026 09:05:00", 1, 1000],
+)
 def test_times_that_can_mean_one_thing_are_read(mailbox, spelling):
     moment = datetime(2026, 4, 1, 9, 5).astimezone(UTC)
     written = int(moment.timestamp()) * spelling if isinstance(spelling, int) else spelling

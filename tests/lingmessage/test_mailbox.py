@@ -20,7 +20,7 @@ def test_reading_creates_nothing(mailbox):
     assert list(mailbox.load_thread_messages_iter("t")) == mailbox.get_audit_log() == []
     assert mailbox.inbox("lingyi").total == mailbox.search("a").total == len(mailbox.ack_all("lingyi")) == 0
     assert mailbox.get_summary()["total_messages"] == 0
-    assert mailbox.repair().ok
+    assert [problem.code for problem in mailbox.repair().problems] == ["no_mailbox"]
     assert not mailbox.root.exists()
 
 

@@ -102,6 +102,7 @@ def picture(mailbox):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_cache_always_equals_a_rebuild_from_the_files(mailbox, send, drop, home, monkeypatch, seed):
     monkeypatch.setattr(indexer, "SETTLING_NS", [-1, indexer.SETTLING_NS][seed % 2])
+    monkeypatch.setattr(indexer, "UNPACKED_STAMPS", 1)
     # A cache that failed and was silently rebuilt would pass the comparison.
     monkeypatch.setattr("lingmessage.cache._remove", pytest.fail)
     pick = random.Random(seed).choice

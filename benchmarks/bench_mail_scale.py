@@ -1,0 +1,57 @@
+"""Time and peak memory of each mail command at 10,000 and 100,000 messages, half of them in one thread."""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import report
+from benchmarks.bench_mail import COMMAND, WITH_PEAK, fill, python, settle
+from lingmessage import Mailbox
+
+
+def measure(work: Path, messages: int) -> dict[str, tuple[float, float]]:
+    root = work / str(messages)
+    fill(root, messages // 10, 5)
+    (thread,) = fill(root, 1, messages // 2)
+    (root / ".secret_key").write_text("benchmark")
+    proposal = Mailbox(root).propose(thread, "lingflow", "Ship it").message_id
+    commands = {
+        "list, filling the cache": "list",
+        "list": "list",
+        "stats": "stats",
+        "inbox": "inbox lingyi",
+        "search, filling the index": "search 缓存",
+        "search": "search 缓存 ticket-417",
+        "read": f"read {thread}",
+        "read --all": f"read {thread} --all",
+        "tally": f"tally {proposal}",
+        "ack --all": "ack lingyi --all",
+        "reply": f"reply {thread} --sender lingyi --body Yes",
+        "inbox, just after": "inbox lingyi",
+        "vote": f"vote {proposal} yes --sender lingyi",
+        "verify": "verify",
+        "health": "health",
+        "repair": "repair",
+    }
+    settle()
+    measured = {}
+    for name, line in commands.items():
+        started = time.perf_counter()
+        peak = python(work, WITH_PEAK + COMMAND, "--mailbox", str(root), *line.split())
+        measured[name] = (time.perf_counter() - started) * 1000, int(peak) / 1024
+    return measured
+
+
+def main() -> None:
+    if sys.platform != "linux":
+        report.console.print("Skipped: peak memory is read from /proc.")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        measure(Path(folder), 10)  # compiles the bytecode
+        small, large = measure(Path(folder), 10_000), measure(Path(folder), 100_000)
+    rows = [(name, *small[name], *large[name], large[name][0] / small[name][0]) for name in small]
+    header = ["command", "ms at 10,000", "MB", "ms at 100,000", "MB", "growth"]
+    report.table("Whole commands as the mailbox grows tenfold", header, rows)
+    # Linear work grows 10 times and quadratic work 100 times. The margin is for noise.
+    report.target("worst growth at ten times the mail", max(row[-1] for row in rows), at_most=20)
