@@ -193,7 +193,8 @@ def start_up(work: Path) -> None:
     report.table(
         "Whole commands on a small mailbox, against bare imports", ["command", "ms", "÷ floor"], rows
     )
-    report.target("start of lingmessage ÷ bare imports", times["--help"] / times["floor"], at_most=1.5)
+    for name in commands:
+        report.target(f"lingmessage {name} ÷ bare imports", times[name] / times["floor"], at_most=1.5)
 
 
 def memory(work: Path) -> None:

@@ -106,8 +106,11 @@ def read_text(path: StrPath) -> str:
         size = os.fstat(file.fileno()).st_size
         if size > MAX_RECORD_BYTES:
             raise too_large(os.fspath(path))
-        # A pipe states no size, and may never end.
-        data = file.readall() if size else io.BufferedReader(file).read(MAX_RECORD_BYTES + 1)
+        if size:
+            data = file.readall()
+        else:  # a pipe states no size, and may never end
+            with io.BufferedReader(file) as stream:
+                data = stream.read(MAX_RECORD_BYTES + 1)
     return decode_text(data, os.fspath(path))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -24,4 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         dispatch(args, as_json=as_json)
 
-    return run_command(run, as_json=as_json)
+    code = run_command(run, as_json=as_json)
+    if argv is None:
+        gc.freeze()  # the process is about to end: spare it a last collection
+    return code
