@@ -1,20 +1,63 @@
 import os
+from pathlib import Path
 
 import pytest
 
 from lingloom import Loom
 from tests.support.openai_service import OpenAIService
+from tests.support.postgres import SECRETS, Postgres, programs
 from tests.support.teams import cooperative, team_file
+
+# Tests under these paths get `home` once on each database, and all others on SQLite alone.
+# `@pytest.mark.databases("sqlite")`, with one name or both, chooses otherwise.
+ON_BOTH_DATABASES = ("accounts", "catalog", "engine", "store", "test_loom.py", "web/api")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "databases(*names): give `home` each of 'sqlite' and 'postgresql'")
+
+
+def pytest_generate_tests(metafunc):
+    if "database_kind" not in metafunc.fixturenames:
+        return
+    if chosen := metafunc.definition.get_closest_marker("databases"):
+        metafunc.parametrize("database_kind", chosen.args)
+    elif any(metafunc.definition.path.is_relative_to(Path(__file__).parent / p) for p in ON_BOTH_DATABASES):
+        metafunc.parametrize("database_kind", ["sqlite", "postgresql"])
 
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
+def database_kind():
+    return "sqlite"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """This test process's server. A test that stops it must start it again."""
+    if programs() is None:
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    with postgres.database() as url:
+        yield url
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch, database_kind, request):
     """An empty home that this process and its children use, with none of the developer's own settings."""
     for name in list(os.environ):
         if name.startswith(("LINGLOOM_", "LINGXI_", "LINGMESSAGE_", "OPENAI_", "DASHSCOPE_", "CHAINLIT_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("LINGLOOM_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("LINGMESSAGE_HOME", str(tmp_path / "mail"))
+    if database_kind == "postgresql":
+        monkeypatch.setenv("LINGLOOM_DATABASE_URL", request.getfixturevalue("postgres_url"))
+        for name, secret in SECRETS.items():
+            monkeypatch.setenv(name, secret)
     return tmp_path / "home"
 
 

@@ -48,13 +48,17 @@ class Database:
     @contextmanager
     def transaction(self, *, writes: bool = True) -> Iterator[Connection]:
         """A blocking transaction, with the driver's errors worded for people."""
+        with self.worded_errors(), self.engine.connect() as connection, connection.begin():
+            if self.path:
+                # Taking the write lock first makes writers queue, where upgrading later would fail.
+                driver: Any = connection.connection.dbapi_connection
+                driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            yield connection
+
+    @contextmanager
+    def worded_errors(self) -> Iterator[None]:
         try:
-            with self.engine.connect() as connection, connection.begin():
-                if self.path:
-                    # Taking the write lock first makes writers queue, where upgrading later would fail.
-                    driver: Any = connection.connection.dbapi_connection
-                    driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                yield connection
+            yield
         except DBAPIError as error:
             raise self._describe(error.orig or error) from error
         except self.engine.dialect.loaded_dbapi.Error as error:

@@ -53,5 +53,7 @@ class LockLiveness:
 
 def liveness_for(database: Database) -> Liveness:
     if database.path is None:
-        raise NotImplementedError
+        from lingloom.store.postgres.heartbeat import Heartbeat  # loads the driver
+
+        return Heartbeat(database)
     return LockLiveness(database.path)

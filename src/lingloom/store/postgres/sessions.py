@@ -1,0 +1,32 @@
+"""Opening sessions that notice a lost peer, from either end."""
+
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import make_conninfo
+from sqlalchemy import URL
+
+NOW_MS = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
+"""The database's clock, which is the only one that all machines share."""
+
+RETRY_SECONDS = 0.2
+
+# The system's own timeouts would leave a call to a vanished server hanging for a quarter of an hour.
+_DEFAULTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 15_000,
+    "client_encoding": "utf8",
+}
+
+
+def conninfo(url: URL, purpose: str) -> str:
+    """The URL's own parameters win. `purpose` shows in `pg_stat_activity`."""
+    address = url.translate_connect_args(username="user", database="dbname")
+    given = {name: ",".join(values) for name, values in url.normalized_query.items()}
+    return make_conninfo("", **{**_DEFAULTS, "application_name": f"lingloom {purpose}", **address, **given})
+
+
+def connect(url: URL, purpose: str) -> psycopg.Connection[Any]:
+    return psycopg.connect(conninfo(url, purpose), autocommit=True)
