@@ -85,8 +85,12 @@ class ConnectionSpec(Spec):
     @classmethod
     def _check_url(cls, url: str) -> str:
         url = url.strip().rstrip("/")
-        parts = urlsplit(url)
-        if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0):
+        try:
+            parts = urlsplit(url)
+            is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:  # its message would quote the address, which may hold a token
+            is_address = False
+        if url and not is_address:
             raise ValueError("must be an http:// or https:// address")
         if "@" in parts.netloc or parts.query or parts.fragment:
             raise ValueError("must hold no login, query or fragment; give a secret as the token")

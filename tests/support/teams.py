@@ -51,3 +51,31 @@ def cooperative(request):
     if onward := [name for name in ("coder", "writer") if f"- {name}:" in request.system]:
         return f"Over to you.\n{json.dumps({'next_agent': onward[0]})}"
     return [f"{request.model} read ", f"{len(request.last)} characters"]
+
+
+def by_agent(**replies):
+    """A script that gives each named agent its replies in turn, repeating the last. Others cooperate."""
+
+    def script(request):
+        left = replies.get(request.model)
+        if left is None:
+            return cooperative(request)
+        return left.pop(0) if len(left) > 1 else left[0]
+
+    return script
+
+
+def path_of(turn):
+    return " ".join(step.node for step in turn.steps)
+
+
+async def change_team(loom, name, /, **fields):
+    draft = (await loom.catalog.team(name)).draft
+    await loom.catalog.save_draft(name, type(draft)(**draft.stored() | fields))
+    await loom.catalog.publish(name)
+
+
+async def change_agent(loom, name, team, **fields):
+    agent = await loom.catalog.agent(name)
+    await loom.catalog.save_agent(name, type(agent)(**agent.stored() | fields))
+    await loom.catalog.publish(team)

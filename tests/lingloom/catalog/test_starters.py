@@ -1,0 +1,68 @@
+import stat
+
+import pytest
+
+from lingloom import Loom, Refusal
+from lingloom.catalog import starters
+from lingloom.providers import TRIAL_MODEL
+from lingloom.records import Caller
+from lingloom.templates import TEMPLATES
+from tests.support.teams import change_agent
+
+
+async def test_a_first_run_has_a_starter_for_each_template_that_only_admins_see(home):
+    async with Loom() as loom:
+        teams = await loom.catalog.offered()
+        assert await loom.catalog.offered(Caller(user="student")) == []
+    assert tuple(team.name for team in teams) == starters.TEAMS
+    assert {team.spec.template for team in teams} == set(TEMPLATES)
+    assert {agent.model for team in teams for agent in team.published.agents.values()} == {TRIAL_MODEL}
+    assert stat.S_IMODE(home.stat().st_mode) == 0o700
+
+
+async def test_a_key_set_later_moves_new_conversations_only(home, service, monkeypatch):
+    service.script = lambda request: "ok"
+    async with Loom() as loom:
+        await change_agent(loom, "starter-writer", "auction", instructions="Edited.")
+    monkeypatch.setenv("OPENAI_BASE_URL", service.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-later")
+    for model in ("first", "second"):
+        monkeypatch.setenv("LINGLOOM_MODEL", model)
+        async with Loom() as loom:
+            await loom.ask("auction", "Hi", conversation="old")
+            await loom.ask("auction", "Hi")
+    assert [request.model for request in service.requests] == ["first", "first", "first", "second"]
+    assert (service.requests[-1].system, service.requests[-1].headers["authorization"]) == (
+        "Edited.",
+        "Bearer sk-later",
+    )
+
+
+async def test_a_dashscope_key_goes_only_to_dashscope(home, monkeypatch):
+    monkeypatch.setenv("DASHSCOPE_API_KEY", "sk-dash")
+    async with Loom() as loom:
+        assert (await loom.catalog.connection("starter-dashscope")).spec.url == starters.DASHSCOPE_URL
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:11434/v1")
+    async with Loom() as loom:
+        await loom.catalog.follow_settings()
+        assert (await loom.catalog.connection("starter-openai")).masked_token is None
+
+
+async def test_a_team_that_takes_a_starters_name_is_the_users_own(loom, teams_toml):
+    teams_toml.write_text(
+        teams_toml.read_text()
+        .replace("[teams.panel", "[teams.review")
+        .replace("teams.panel.", "teams.review.")
+    )
+    await loom.catalog.apply(teams_toml)
+    assert (await loom.catalog.team("review")).groups is None
+    assert (await loom.ask("review", "Hi")).text.startswith("judge read")
+
+
+@pytest.mark.parametrize(("key", "code"), [("x" * 40, "wrong_master_key"), ("short", "weak_secret")])
+async def test_another_master_key_stops_the_start(loom, monkeypatch, key, code):
+    monkeypatch.setenv("LINGLOOM_MASTER_KEY", key)
+    with pytest.raises(Refusal) as refusal:
+        async with Loom():
+            pass
+    assert refusal.value.code == code

@@ -1,0 +1,146 @@
+import codecs
+import tomllib
+
+import pytest
+import tomli_w
+
+from lingloom import Loom, Refusal
+from lingloom.catalog.transfer import to_toml
+from lingloom.errors import Invalid
+from lingloom.specs import TeamSpec
+from tests.support.teams import TEAMS, team_document
+
+TOKEN = "sk-0123456789abcdefghijklmnop"
+
+
+@pytest.fixture
+def document(service):
+    return team_document(service.url)
+
+
+@pytest.fixture
+def apply(loom, teams_toml, document):
+    async def write_and_apply():
+        teams_toml.write_text(tomli_w.dumps(document))
+        return await loom.catalog.apply(teams_toml)
+
+    return write_and_apply
+
+
+async def test_only_the_teams_that_changed_are_published(apply, document):
+    document["agents"]["judge"]["temperature"] = 0.2
+    applied = await apply()
+    assert {a.team: a.revision for a in applied} == dict.fromkeys(TEAMS, 1) | {"panel": 2}
+    assert [a.team for a in applied if a.changed] == ["panel"]
+
+
+async def test_a_wrong_file_names_every_key_and_changes_nothing(loom, apply, document):
+    before = await loom.catalog.export()
+    document["agents"]["judge"]["instructions"] = "A sound change."
+    document["agents"]["lead"]["instuctions"] = "x"
+    document["agents"]["front"]["connection"] = "mian"
+    document["agents"]["Big"] = {}
+    document["agents"]["bot"] = {"connection": "main", "bot_id": 7}
+    document["teams"]["desk"]["max_rounds"] = 41
+    document["teams"]["solo"]["nodes"][0]["agent"] = "writter"
+    del document["teams"]["bids"]["template"]
+    with pytest.raises(Invalid) as refusal:
+        await apply()
+    assert {(issue.path, issue.code) for issue in refusal.value.issues} == {
+        ("agents.lead.instuctions", "unknown_key"),
+        ("agents.front.connection", "connection_not_found"),
+        ("agents.Big", "invalid_name"),
+        ("agents.bot.connection", "agent_type_invalid"),
+        ("teams.desk.max_rounds", "invalid_limit"),
+        ("teams.solo.nodes.0.agent", "agent_unavailable"),
+        ("teams.bids.template", "missing_key"),
+    }
+    assert all(
+        word in str(refusal.value) for word in ("teams.toml", "'instructions'?", "'main'?", "'writer'?")
+    )
+    assert await loom.catalog.export() == before
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"token": TOKEN},
+        {"token_env": TOKEN},
+        {"headers": {"Authorization": TOKEN}},
+        {"base_url": f"https://me:{TOKEN}@example.com"},
+        {"base_url": f"https://example.com?key={TOKEN}"},
+        {"base_url": f"https://me:{TOKEN}"},
+        {"base_url": TOKEN},
+    ],
+)
+async def test_a_token_in_the_wrong_place_is_refused_and_not_repeated(apply, document, fields):
+    document["connections"]["main"] |= fields
+    with pytest.raises(Invalid) as refusal:
+        await apply()
+    assert len(refusal.value.issues) == 1
+    assert TOKEN not in str(refusal.value.reply())
+
+
+async def test_a_token_is_encrypted_and_kept_until_the_address_changes(loom, home, service, apply, document):
+    async def token_sent():
+        await apply()
+        await loom.ask("solo", "Hi", conversation="c")
+        return service.requests[-1].headers.get("authorization")
+
+    (home / ".env").write_bytes(codecs.BOM_UTF8 + f'MY_KEY="{TOKEN}"\r\n'.encode())
+    main = document["connections"]["main"]
+    main["token_env"] = "MY_KEY"
+    assert await token_sent() == f"Bearer {TOKEN}"
+    (home / ".env").unlink()
+    del main["token_env"]
+    assert await token_sent() == f"Bearer {TOKEN}"
+    assert TOKEN not in to_toml(await loom.catalog.export())
+    assert not any(TOKEN.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    main["base_url"] = service.url.replace("127.0.0.1", "localhost")
+    assert await token_sent() is None
+    assert {turn.revision for turn in await loom.show("c")} == {1}
+
+
+async def test_an_unpublished_draft_is_not_overwritten(loom, apply, document):
+    draft = TeamSpec(template="handoff")
+    await loom.catalog.save_draft("desk", draft)
+    document["teams"]["solo"]["name"] = "Changed"
+    with pytest.raises(Refusal, match="unpublished draft"):
+        await apply()
+    assert (await loom.catalog.team("desk")).draft == draft
+    assert (await loom.catalog.team("solo")).revision == 1
+
+
+async def test_an_export_applies_elsewhere_with_its_audience(loom, tmp_path, apply, document):
+    document["teams"]["desk"] |= {"groups": ["staff"], "name": "服务台"}
+    await apply()
+    exported = tmp_path / "exported.toml"
+    exported.write_text(to_toml(await loom.catalog.export("desk")))
+    assert set(tomllib.loads(exported.read_text())["agents"]) == {"lead", "writer", "qa_lead"}
+    assert not (await loom.catalog.apply(exported))[0].changed
+    elsewhere = loom.settings.model_copy(update={"home": tmp_path / "elsewhere", "database_url": None})
+    async with Loom(settings=elsewhere) as other:
+        await other.catalog.apply(exported)
+        copy, original = await other.catalog.team("desk"), await loom.catalog.team("desk")
+    assert (copy.published, copy.groups) == (original.published, ("staff",))
+
+
+async def test_a_file_saved_on_windows_is_the_same_file(loom, teams_toml):
+    teams_toml.write_bytes(codecs.BOM_UTF8 + teams_toml.read_bytes().replace(b"\n", b"\r\n"))
+    assert not any(applied.changed for applied in await loom.catalog.apply(teams_toml))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "defines nothing"),
+        (b"[teams.a\n", "line 1"),
+        (b"[team.a]\n", "Did you mean 'teams'"),
+        (b"[[teams]]\n", r"\[teams.NAME\]"),
+        ("[teams]".encode("utf-16"), "Save it as UTF-8"),
+    ],
+)
+async def test_a_file_that_cannot_be_read_names_the_cause(loom, teams_toml, content, message):
+    teams_toml.write_bytes(content)
+    with pytest.raises(Refusal, match=message):
+        await loom.catalog.apply(teams_toml)
