@@ -14,15 +14,6 @@ from lll.statuses import ACTIVE
 from lll.store.rows import DEFAULT_LEASE, DEFAULT_PRIORITY, DEFAULT_TIMEOUT, STATE_FIELDS, Row, clean_fields
 from lll.times import now
 
-# People name fields as the command line does. Taking `verify` for an extra field would lose the check.
-_FLAG_NAMES = {
-    "verify": "verify_cmd",
-    "check": "verify_cmd",
-    "timeout": "timeout_seconds",
-    "lease_ttl": "lease_ttl_seconds",
-    "retry_delay": "retry_delay_seconds",
-}
-
 
 def read_definition(typed: Mapping[str, Any], settings: Row) -> Row:
     """Fill in a task's defaults. Its `id` and `out` are None unless they were given."""
@@ -52,7 +43,7 @@ def read_definition(typed: Mapping[str, Any], settings: Row) -> Row:
         "use_worktree": None,
         "delivery": "handoff",
     }
-    given = clean_fields(_stored_names(typed, {*blank, "proposed", "retry_delay_seconds"}))
+    given = {name: value for name, value in clean_fields(typed).items() if value is not None}
     row = blank | {name: value for name, value in settings.items() if name != "agent_pause_seconds"}
     row |= {name: value for name, value in given.items() if name not in STATE_FIELDS}
     # A row from another queue may be finished, but its claim and its check mean nothing here.
@@ -107,16 +98,3 @@ def check_out(layout: Layout, task_id: str, out: str) -> str:
 
 def default_out(layout: Layout, task_id: str) -> str:
     return layout.relative(layout.task_folder(task_id)) + "/"
-
-
-def _stored_names(typed: Mapping[str, Any], known: set[str]) -> Row:
-    fields = {}
-    for name, value in typed.items():
-        if name not in known:
-            spelled = name.strip().lower().replace("-", "_").replace(" ", "_")
-            name = _FLAG_NAMES.get(spelled, spelled if spelled in known else name)
-        if value is not None and value != "":
-            fields[name] = (
-                _stored_names(value, known) if name == "proposed" and isinstance(value, dict) else value
-            )
-    return fields

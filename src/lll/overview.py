@@ -8,9 +8,10 @@ from collections.abc import Callable
 from itertools import islice
 
 from lingbase.errors import Refusal
-from lll.graph import why_waiting
+from lll.graph import obstacle, why_waiting
 from lll.records import PASSING, add_handoff, read_recovery, read_validation
 from lll.running.brief import output_of, run_folder
+from lll.running.executors import executor_of
 from lll.running.pause import read_streak
 from lll.statuses import ACTIVE, CLAIMABLE, CLOSED, FAILED, OPEN
 from lll.store.folders import read_handoff
@@ -194,7 +195,10 @@ def _latest_notes(workdir: Workdir) -> str:
 
 
 def _next_steps(workdir: Workdir, tasks: list[Row], state: Row) -> list[str]:
-    statuses, reasons = state["counts"].keys(), " ".join(entry["why"] for entry in state["waiting"])
+    statuses, rows = state["counts"].keys(), workdir.queue.rows
+    needs_agent = (
+        row["status"] in CLAIMABLE and not executor_of(row) and not obstacle(row, rows) for row in tasks
+    )
     if workdir.layout.name == "lite":
         return ["Go on from mission.md and notes.md."]
     if not tasks:
@@ -205,7 +209,7 @@ def _next_steps(workdir: Workdir, tasks: list[Row], state: Row) -> list[str]:
             row.get("proposed") for row in tasks
         ),
         "Run the queue: lll run drain W": state["ready"] or "failed_retryable" in statuses,
-        "Take a task that has no command: lll task claim W --owner NAME": "task claim" in reasons,
+        "Take a task that has no command: lll task claim W --owner NAME": any(needs_agent),
         "Wait for the active tasks, or recover abandoned ones: lll run reaper W": state["active"],
         "Resolve what is blocked, then: lll task retry W ID": "blocked" in statuses,
     }
@@ -213,6 +217,8 @@ def _next_steps(workdir: Workdir, tasks: list[Row], state: Row) -> list[str]:
         return needed
     if not OPEN.isdisjoint(statuses):
         return ["Mend the dependencies of the waiting tasks, or cancel them: lll validate W"]
+    if state["verdict"] == "FAIL":
+        return ["Add tasks for what the validator found, then ask again: lll validation show W"]
     if state["verdict"] in PASSING:
         return ["Close the work: lll closeout W"]
     return [

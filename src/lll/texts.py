@@ -42,7 +42,7 @@ def read_object(path: str) -> dict[str, Any]:
 
 def read_markdown(path: str) -> str:
     try:
-        return read_text(path).replace("\r\n", "\n")
+        return re.sub(r"\r\n?", "\n", read_text(path))
     except FileNotFoundError:
         return ""
 
@@ -52,6 +52,9 @@ def write_text(path: str, text: str, *, how: int = os.O_APPEND) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | O_BINARY | how, 0o666)
     try:
         write_all(descriptor, to_bytes(text))
+    except OSError as error:
+        error.filename = path
+        raise
     finally:
         os.close(descriptor)
 

@@ -23,7 +23,7 @@ _MAX_WARNINGS = 50
 class Workdir:
     """A folder of long work, in any layout. Threads may share one, and it follows other processes' changes.
 
-    Warnings go to `on_warning` as they arise, and wait for `take_warnings`.
+    Warnings wait for `take_warnings`. They also go to `on_warning` as they arise, while the queue is held.
     """
 
     def __init__(self, path: StrPath, *, on_warning: Callable[[str], None] | None = None) -> None:

@@ -45,6 +45,13 @@ def test_the_checkouts_launchers_need_nothing_installed(checkout, launcher, tmp_
     assert re.fullmatch(r"lll \d+\.\d+\.\d+\n", output)
 
 
+def test_an_option_may_come_before_an_id(loop):
+    loop.add_many([{"status": "failed"}])
+    assert loop("task retry", "--json", "T001")["retried"] == ["T001"]
+    code, output = loop.run("task", "retry", loop.root, "--nonsense", "--json")
+    assert (code, "lll task retry --help" in output) == (2, True)
+
+
 def test_every_public_name_exists():
     assert all(callable(getattr(lll, name)) for name in lll.__all__)
 

@@ -38,7 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
 
     def command() -> int:
-        args = build_parser(words[0] if words else None).parse_args(words)
+        args, rest = build_parser(words[0] if words else None).parse_known_args(words)
+        if rest:  # argparse gives up on an optional positional once it has met an option
+            args = args.parser.parse_intermixed_args(words[args.parser.prog.count(" ") :])
         return Call(args).run()
 
     return run_command(command, as_json="--json" in words)

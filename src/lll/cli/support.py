@@ -80,7 +80,9 @@ def add_command(
     """Add a command. Its handler's docstring is its help."""
     text = handler.__doc__ or ""
     parser = commands.add_parser(name, help=text.partition("\n")[0], description=text)
-    parser.set_defaults(handler=handler, schema=schema or ".".join(parser.prog.split()[1:]).replace("-", "_"))
+    parser.set_defaults(
+        handler=handler, parser=parser, schema=schema or ".".join(parser.prog.split()[1:]).replace("-", "_")
+    )
     if workdir:
         parser.add_argument("workdir", metavar="WORKDIR", help="the workdir's folder")
     parser.add_argument("--json", action="store_true", help="print one JSON object")

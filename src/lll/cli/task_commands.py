@@ -14,7 +14,7 @@ from lll.running.executors import EXECUTORS
 from lll.store.rows import DELIVERIES
 from lll.texts import some
 
-_NOT_FIELDS = ("workdir", "json", "handler", "schema")
+_NOT_FIELDS = ("workdir", "json", "handler", "parser", "schema")
 
 
 def add_commands(commands: Commands) -> None:

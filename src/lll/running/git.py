@@ -6,15 +6,16 @@ import os
 import subprocess
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from os.path import exists, join
 
 from lingbase.errors import Refusal
-from lingbase.files import replace_file
 from lingbase.locks import FileLock
 from lll.layout import Layout
-from lll.texts import excerpt, indented_json, one_line, read_object, some
+from lll.running import branches
+from lll.texts import excerpt, one_line, some
 
 _GIT_SECONDS = 600
 # Upkeep would go on in the background, and be ended with the attempt.
@@ -26,7 +27,7 @@ _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GI
 class Repository:
     def __init__(self, layout: Layout, stored_path: str, variables: Mapping[str, str]) -> None:
         self.path = layout.resolve(stored_path)
-        self._layout = layout
+        self._layout, self._stored_path = layout, stored_path
         inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
         self._environment = {**inherited, **variables, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
         if not os.path.isdir(self.path) or not self._ask(self.path, "rev-parse", "-q", "--verify", "HEAD"):
@@ -37,23 +38,12 @@ class Repository:
         )
 
     @cached_property
-    def _names(self) -> dict[str, str]:
-        """The prefix of this workdir's branches. A workdir that is moved keeps it; a copy gets its own."""
-        path = join(self._layout.state, "branches.json")
-        with FileLock(self._git_folder):
-            stored = read_object(path)
-            if stored.get("workdir") == self._layout.root:
-                return stored
-            names = {**stored, "workdir": self._layout.root}
-            original = join(stored.get("workdir", ""), self._layout.relative(path))
-            if not stored or read_object(original) == stored:
-                names |= {"prefix": f"agent-loop/{os.urandom(5).hex()}", "copied_from": stored.get("prefix")}
-            replace_file(path, indented_json(names))
-            return names
+    def _prefix(self) -> str:
+        return branches.prefix_of(self._layout)
 
     @property
     def integration(self) -> str:
-        return f"{self._names['prefix']}/integration"
+        return f"{self._prefix}/integration"
 
     def prepare_worktree(self, task_id: str, attempt: int, *, merges: bool, afresh: bool) -> tuple[str, str]:
         """Return a task's worktree and branch. A retry continues in it, unless it must start `afresh`."""
@@ -61,9 +51,7 @@ class Repository:
         is_reused = self._adopt(folder)
         if not is_reused or afresh:
             start = self._start(merges)
-            stem = (
-                f"{self._names['prefix']}/{task_id.replace('.', '+')}-attempt"  # git forbids '..' and '.lock'
-            )
+            stem = f"{self._prefix}/{task_id.replace('.', '+')}-attempt"  # git forbids '..' and '.lock'
             branch = next(name for number in count(attempt) if not self._tip(name := f"{stem}-{number}"))
             if is_reused:
                 self.commit(folder, f"Keep the work of {task_id}")
@@ -114,6 +102,8 @@ class Repository:
             )
             raise Refusal("branch_in_use", message)
         self._git(self.path, "update-ref", f"refs/heads/{self.integration}", candidate, tip)
+        with suppress(OSError):  # the merge has happened, and must not be taken for a failure
+            branches.note_merge(self._layout, self._stored_path, candidate)
 
     def is_published(self, commit: str) -> bool:
         return self._ask(self.path, "merge-base", "--is-ancestor", commit, self.integration) is not None
@@ -122,10 +112,11 @@ class Repository:
         """The commit that new work starts from."""
         if tip := self._tip(self.integration):
             return tip
-        original = self._names.get("copied_from")
-        start = (original and self._tip(f"{original}/integration")) or self._git(
-            self.path, "rev-parse", "HEAD"
-        )
+        inherited = branches.last_merge(self._layout, self._stored_path)
+        start = inherited and self._ask(self.path, "rev-parse", "-q", "--verify", f"{inherited}^{{commit}}")
+        if start and not merges:
+            return start
+        start = start or self._git(self.path, "rev-parse", "HEAD")
         if merges:
             self._ask(
                 self.path, "update-ref", f"refs/heads/{self.integration}", start, ""

@@ -72,7 +72,7 @@ def end_attempt(workdir: Workdir, claimed: Row, outcome: Outcome, *, note: str =
         queue.log(**event)
     if row is None or not holds(row, claimed):
         if row and row.get("runner") and row.get("run_id") == claimed["run_id"]:
-            queue.put(row, runner=None)  # its processes are gone, so it may be claimed again
+            queue.put(row, **UNCLAIMED, runner=None)  # its processes are gone, so it may be claimed again
         message = f"The task is {row['status'] if row else 'removed'} and no longer held by this attempt."
         queue.log(
             "result_discarded",

@@ -1,4 +1,4 @@
-"""A task's folder, and the other files that follow from the queue. Nothing here is synced."""
+"""A task's folder, and the other files that follow from the queue."""
 
 from __future__ import annotations
 
@@ -20,7 +20,11 @@ from lll.texts import (
     indented_json,
     json_bytes,
     one_line,
+    read_fields,
+    read_markdown,
     read_object,
+    to_bytes,
+    update_fields,
     write_text,
 )
 from lll.times import now
@@ -97,8 +101,16 @@ def add_to_handoff(layout: Layout, row: Row, fields: Row, text: str) -> None:
     blank = _blank_handoff(row)
     if excerpt(path, len(blank)) == blank.strip():
         write_text(path, f"# Worker Handoff\n\n{result}", how=0)  # longer than the blank page that it covers
-    else:
-        write_text(path, f"\n## Result at {now()}\n\n{result}")
+        return
+    write_text(path, f"\n## Result at {now()}\n\n{result}")
+    with suppress(Refusal):  # a page that is not text, or is huge, keeps its head
+        page = read_markdown(path)
+        head = read_fields(page)
+        # A head that we wrote must not go on showing an older result.
+        if page.startswith("# Worker Handoff\n\n```text") and (
+            "run" in head or head.get("status") == "pending"
+        ):
+            replace_file(path, to_bytes(update_fields(page, {"status": row["status"], **fields})))
 
 
 def read_handoff(layout: Layout, row: Row, size: int) -> str:

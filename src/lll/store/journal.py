@@ -15,6 +15,7 @@ from typing import Any
 
 from lingbase.errors import Refusal
 from lingbase.files import O_BINARY, replace_file, sync_file, sync_folder, write_all
+from lll.store.queue_file import Signature, signature_of
 
 Entry = tuple[str, dict[str, Any]]
 
@@ -50,20 +51,14 @@ class Journal:
         self.path = path
         self.offset = 0  # the end of the last change that was read or written
         self._first_line = b""  # unique to each rewrite, since inode numbers are reused
-        self._seen: tuple[int, int, int] | None = None
+        self._seen: Signature | None = None
 
     def exists(self) -> bool:
         return self._seen is not None
 
-    def has_changed(self) -> bool:
-        try:
-            return _signature(os.stat(self.path)) != self._seen
-        except FileNotFoundError:
-            return self._seen is not None
-
     def read_new(self) -> list[Entry] | None:
         """Return what others have added, or None if the file was replaced and must be read afresh."""
-        if not self.has_changed():
+        if signature_of(self.path) == self._seen:
             return []
         with suppress(FileNotFoundError), open(self.path, "rb") as file:
             if file.readline(100) == self._first_line and file.seek(0, os.SEEK_END) >= self.offset:
@@ -101,7 +96,7 @@ class Journal:
             sync_file(descriptor)
             if is_new:
                 sync_folder(os.path.dirname(self.path))
-            self._seen = _signature(os.fstat(descriptor))
+            self._seen = signature_of(descriptor)
         except OSError as error:
             with suppress(OSError):  # a change that is reported as failed must not appear later
                 os.ftruncate(descriptor, self.offset)
@@ -119,12 +114,12 @@ class Journal:
         header = _header()
         data = b"".join([header, *removals, *entries, _COMMIT, b"\n"])
         replace_file(self.path, data)
-        self._first_line, self.offset, self._seen = header, len(data), _signature(os.stat(self.path))
+        self._first_line, self.offset, self._seen = header, len(data), signature_of(self.path)
 
     def _read_from(self, start: int) -> list[Entry]:
         try:
             with open(self.path, "rb") as file:
-                self._seen = _signature(os.fstat(file.fileno()))
+                self._seen = signature_of(file.fileno())
                 self._first_line = file.readline(100)
                 file.seek(start)
                 data = file.read()
@@ -160,7 +155,3 @@ class Journal:
 
 def _header() -> bytes:
     return b'{"schema":"lll.journal.v1/%b"}\n' % os.urandom(8).hex().encode()
-
-
-def _signature(stat: os.stat_result) -> tuple[int, int, int]:
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns

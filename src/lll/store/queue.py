@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from lingbase.errors import Refusal, describe_os_error
-from lingbase.files import replace_file
 from lingbase.jsonl import append_lines, encode_line
 from lingbase.locks import FileLock
 from lll.layout import Layout
@@ -79,7 +78,7 @@ class Queue:
                 self._is_loaded = self._is_loaded and not self._staged
                 raise
             else:
-                self._try(self._record_change)
+                self._record_change()
                 if fold:
                     self._try(self._fold)
             finally:
@@ -220,9 +219,9 @@ class Queue:
 
     def _record_change(self) -> None:
         if self._events:
-            append_lines(self.layout.runs, self._events, sync=False)
+            self._try(lambda: append_lines(self.layout.runs, self._events, sync=False))
         for write in self._afterwards:
-            write()
+            self._try(write)
 
     def _fold(self) -> None:
         self._adopt_edits()
@@ -233,10 +232,10 @@ class Queue:
         refresh_derived_files(self.layout, self.rows, self._unfolded, self._warn)
         started = time.monotonic()
         data = b"\n".join([*map(self._line, self.rows), b""])
-        if queue_file.signature_of(self.layout.queue) != self._signature:
-            return  # someone saved the file just now: the next command merges it
-        replace_file(self.layout.queue, data)
-        self._signature = queue_file.signature_of(self.layout.queue)
+        signature = queue_file.replace_unless_changed(self.layout.queue, data, self._signature)
+        if signature is None:
+            return  # the next command merges that edit
+        self._signature = signature
         fold = {**queue_file.fingerprint(data), "last_number": self.last_number}
         mark = entry(FOLDED, encode_line(fold))
         if self._journal.offset > 4 * len(data) + _JOURNAL_SLACK:

@@ -8,15 +8,18 @@ import json
 import os
 import time
 import zlib
+from contextlib import suppress
 from typing import NamedTuple
 
 from lingbase.errors import Refusal
+from lingbase.files import TEMP_SUFFIX, sync_file, sync_folder, write_all
 from lingbase.jsonl import parse_rows
 from lll.statuses import CLOSED, DONE
 from lll.store.rows import STATE_FIELDS, Row, clean_row
 
-Signature = tuple[int, int, int, int]
+Signature = tuple[int, int, int]
 _SETTLE_SECONDS = 0.05
+_BATCH = 200
 
 
 class Snapshot(NamedTuple):
@@ -33,12 +36,12 @@ def fingerprint(data: bytes) -> dict[str, int]:
     return {"size": len(data), "crc32": zlib.crc32(data)}
 
 
-def signature_of(path: str) -> Signature | None:
+def signature_of(path: str | int) -> Signature | None:
     try:
         stat = os.stat(path)
     except FileNotFoundError:
         return None
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
 def take_snapshot(path: str) -> Snapshot:
@@ -52,23 +55,47 @@ def take_snapshot(path: str) -> Snapshot:
 
 def settled(snapshot: Snapshot, path: str) -> Snapshot:
     """Let an editor finish saving: half a file would look like rows that were removed."""
-    for _ in range(20):
-        if snapshot.signature and time.time() - snapshot.signature[3] / 1e9 > _SETTLE_SECONDS:
-            break
+    quiet_rounds = 0
+    for _ in range(40):
         time.sleep(_SETTLE_SECONDS)
-        if signature_of(path) == snapshot.signature:
+        if signature_of(path) != snapshot.signature:
+            snapshot, quiet_rounds = take_snapshot(path), 0
+        # Saving starts by emptying the file, which can take the file system a while.
+        elif (quiet_rounds := quiet_rounds + 1) >= (1 if snapshot.data else 10):
             break
-        snapshot = take_snapshot(path)
     return snapshot
 
 
+def replace_unless_changed(path: str, data: bytes, expected: Signature | None) -> Signature | None:
+    """Swap in new content and return its signature, or return None if someone has just saved the file."""
+    folder, name = os.path.split(path)
+    staged = os.path.join(folder, f".{name}{TEMP_SUFFIX}")  # one name, so that kills leave no pile of them
+    try:
+        with open(staged, "wb", buffering=0) as file:
+            write_all(file.fileno(), data)
+            sync_file(file.fileno())
+        signature = signature_of(staged)
+        if signature_of(path) != expected:  # as late as possible, since editors take no lock
+            return None
+        os.replace(staged, path)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        with suppress(OSError):
+            os.unlink(staged)
+    sync_folder(folder)
+    return signature
+
+
 def parse_own(data: bytes) -> tuple[dict[str, Row], dict[str, bytes]]:
-    """Return the rows and lines of a file that the loop wrote. It needs no checks, and parses in one call."""
+    """Return the rows and lines of a file that the loop wrote. It needs no checks, and parses in batches."""
     lines = data.split(b"\n")[:-1]
     was_collecting = gc.isenabled()
     gc.disable()  # the collector would walk the growing list again and again
     try:
-        rows = {row["id"]: row for row in json.loads(b"[%b]" % b",".join(lines))}
+        batches = (b",".join(lines[start : start + _BATCH]) for start in range(0, len(lines), _BATCH))
+        rows = {row["id"]: row for batch in batches for row in json.loads(b"[%b]" % batch)}
     finally:
         if was_collecting:
             gc.enable()

@@ -27,6 +27,12 @@ DEFAULT_LEASE = 7200
 MAX_SECONDS = 366 * 86400
 MAX_COMMAND_BYTES = 100_000  # Linux takes 128 KiB in one argument
 
+_OPTION_NAMES = {
+    "verify": "verify_cmd",
+    "timeout": "timeout_seconds",
+    "lease_ttl": "lease_ttl_seconds",
+    "retry_delay": "retry_delay_seconds",
+}
 _ID = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 
 
@@ -40,14 +46,19 @@ def clean_row(typed: Mapping[str, Any]) -> Row:
 
 
 def clean_fields(typed: Mapping[str, Any]) -> Row:
-    row = dict(typed)
-    for name, value in typed.items():
-        if value is not None and (read := _READERS.get(name)):
+    row: Row = {}
+    for key, value in typed.items():
+        name = key if key in _READERS else _stored_name(key)
+        read = _READERS.get(name)
+        if read and value is not None:
             try:
-                row[name] = read(value)
+                value = None if value == "" else read(value)
             except (ValueError, OverflowError) as error:
-                message = f"{name} is {repr(value)[:80]}, but must be {error}."
-                raise Refusal("invalid_task", message) from None
+                raise Refusal("invalid_task", f"{key} is {repr(value)[:80]}, but must be {error}.") from None
+        if row.get(name) is None:
+            row[name] = value
+        elif value is not None and value != row[name]:
+            raise Refusal("invalid_task", f"{name} is given twice, under two spellings. Keep one.")
     return row
 
 
@@ -67,6 +78,13 @@ def attempts_allowed(row: Row) -> int:
 
 def is_undisturbed(current: Row, before: Row) -> bool:
     return all(current.get(name) == before.get(name) for name in ("status", "claim_id", "attempts"))
+
+
+def _stored_name(key: str) -> str:
+    """People name fields as the command line does. Taking `verify` for an extra field would lose a check."""
+    spelled = key.strip().lower().replace("-", "_").replace(" ", "_")
+    name = _OPTION_NAMES.get(spelled, spelled)
+    return name if name in _READERS else key
 
 
 def _text(value: object) -> str:
@@ -147,9 +165,10 @@ def _delivery(value: object) -> str:
 
 
 def _proposal(value: object) -> Row | None:
-    if not isinstance(value, dict) or any(name in value for name in ("id", "proposed", *STATE_FIELDS)):
+    fields = clean_fields(value) if isinstance(value, dict) else None
+    if fields is None or any(name in fields for name in ("id", "proposed", *STATE_FIELDS)):
         raise ValueError("an object of definition fields, such as command and verify_cmd")
-    return clean_fields(value) or None
+    return {name: value for name, value in fields.items() if value is not None} or None
 
 
 _count = _number(0, 10**12, whole=True)
@@ -163,7 +182,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("timeout_seconds", "lease_ttl_seconds"), _seconds),
     **dict.fromkeys(("lease_until", "not_before"), _time),
     **dict.fromkeys(("executor", "preset"), _word),
-    "status": lambda value: check_status(_text(value) or "pending"),
+    "status": lambda value: check_status(_text(value)),
     "priority": _number(-(10**9), 10**9, whole=True),
     "max_attempts": _number(1, 10**6, whole=True),
     **dict.fromkeys(("retry_delay_seconds", "agent_pause_seconds"), _number(0, MAX_SECONDS, whole=False)),

@@ -103,7 +103,7 @@ def test_a_copy_of_a_workdir_shares_no_branch_and_no_worktree(loop, repo, tmp_pa
     loop("run once")
     original, branches = loop.root, []
     copy = shutil.copytree(original, tmp_path / original.name)
-    for loop.root in (copy, original):
+    for loop.root in (original, copy):
         result = loop("run once")["result"]
         branches += [result["branch"], result["integration_branch"]]
         assert git(repo, "show", f"{result['integration_branch']}:list").split() == ["start", "one", "two"]

@@ -90,6 +90,9 @@ def test_retries_back_off_longer_each_time(loop):
 def test_drain_waits_out_a_back_off(loop):
     loop.add('test "$LLL_ATTEMPT" = 2', "--retry-delay", "0.2")
     assert loop("run drain")["counts"] == {"failed_retryable": 1, "succeeded": 1}
+    handoff = (loop.folder() / "handoff.md").read_text()
+    assert handoff.startswith("# Worker Handoff\n\n```text\nstatus: succeeded\n")
+    assert "exited with 1" in handoff
 
 
 def test_a_workers_own_files_are_kept(loop):

@@ -1,6 +1,9 @@
 import json
+import os
 import random
 import shutil
+import time
+from itertools import count
 
 import pytest
 
@@ -49,6 +52,34 @@ def test_a_removed_row_is_named_and_kept_and_its_id_is_not_used_again(loop):
     assert "T002" in reply["warnings"][0]
     assert [event["task"] for event in loop.events("removed")] == [removed]
     assert list(loop.tasks()) == ["T001", "T003"]
+
+
+def test_a_file_that_is_being_saved_is_not_taken_for_an_empty_queue(loop, monkeypatch):
+    loop.add()
+    saved = loop.queue.read_text().replace("A task", "Renamed")
+    loop.queue.write_text("")
+    os.utime(loop.queue, (0, 0))  # its times change only once the file system has emptied it
+    pauses = count()
+    monkeypatch.setattr(time, "sleep", lambda _: next(pauses) == 3 and loop.queue.write_text(saved))
+    assert loop.tasks()["T001"]["title"] == "Renamed"
+    assert loop.events("removed") == []
+
+
+def test_an_edit_saved_during_a_fold_is_not_written_over(loop, monkeypatch):
+    loop.add()
+    saved = loop.queue.read_text().replace("A task", "Renamed")
+    with monkeypatch.context() as patch:
+        patch.setattr("lll.store.queue_file.sync_file", lambda _: loop.queue.write_text(saved))
+        loop.add()
+    assert [row["title"] for row in loop.tasks().values()] == ["Renamed", "A task"]
+
+
+def test_a_check_typed_under_its_option_name_is_not_lost(loop):
+    loop.add("true")
+    loop.edit(lambda rows: rows[0].update({"Verify": "false"}))
+    assert loop("run once", code=1)["result"]["verify_exit_code"] == 1
+    loop.edit(lambda rows: rows[0].update({"verify": "true"}))
+    assert "given twice" in loop.refusal("validate")["message"]
 
 
 def test_a_queue_saved_by_hand_works_and_keeps_extra_fields(loop):

@@ -1,0 +1,49 @@
+"""The names of a workdir's branches. A workdir that is moved keeps them; a copy gets its own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lingbase.files import replace_file
+from lingbase.locks import FileLock
+from lll.layout import Layout
+from lll.store.rows import Row
+from lll.texts import indented_json, read_object
+
+
+def prefix_of(layout: Layout) -> str:
+    with _record(layout) as record:
+        place = {"workdir": layout.root, "inode": os.stat(layout.state).st_ino}
+        if record.get("inode") != place["inode"] or _has_twin(layout, record):
+            record["prefix"] = f"agent-loop/{os.urandom(5).hex()}"
+        record |= place
+        return str(record["prefix"])
+
+
+def note_merge(layout: Layout, repo: str, commit: str) -> None:
+    with _record(layout) as record:
+        record["merged"] = {**record.get("merged", {}), repo: commit}
+
+
+def last_merge(layout: Layout, repo: str) -> str | None:
+    """Where an integration branch that does not exist yet must start, to have the finished tasks' code."""
+    commit: str | None = read_object(layout.branches).get("merged", {}).get(repo)
+    return commit
+
+
+def _has_twin(layout: Layout, record: Row) -> bool:
+    """A copy on another disk may have the same inode number, but its original is still in place."""
+    original = os.path.join(record["workdir"], layout.relative(layout.branches))
+    return bool(record["workdir"] != layout.root and read_object(original).get("prefix") == record["prefix"])
+
+
+@contextmanager
+def _record(layout: Layout) -> Iterator[Row]:
+    os.makedirs(layout.locks, exist_ok=True)
+    with FileLock(os.path.join(layout.locks, "branches.lock")):
+        stored = read_object(layout.branches)
+        yield (record := dict(stored))
+        if record != stored:
+            replace_file(layout.branches, indented_json(record))
