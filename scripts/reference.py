@@ -1,4 +1,4 @@
-"""Print the command reference from the commands' help: `python -P scripts/reference.py > docs/commands.md`."""
+"""Print the command reference: `python -P scripts/reference.py > docs/commands.md`."""
 
 import argparse
 from collections.abc import Iterator

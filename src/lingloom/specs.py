@@ -36,6 +36,15 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a whole number")
+    return value
+
+
+_WHOLE = BeforeValidator(_no_boolean)
+_ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+
 Name = Annotated[str, _matching(NAME_PATTERN, NAME_RULE)]
 NodeId = Annotated[str, _matching(r"(?!__)\w[\w-]{0,79}", "1 to 80 letters, digits, _ or -")]
 HeaderName = Annotated[str, _matching(r"[A-Za-z0-9_-]{1,100}", "a header name")]
@@ -43,7 +52,7 @@ HeaderValue = Annotated[str, _matching(r"[ -~]{0,4096}", "printable ASCII")]
 Label = Annotated[str, Field(max_length=160)]
 Description = Annotated[str, Field(max_length=2000)]
 RemoteId = Annotated[str, Field(min_length=1, max_length=1024, coerce_numbers_to_str=True)]
-Count = Annotated[int, Field(strict=True, ge=1, le=2_000_000_000)]
+Count = Annotated[int, Field(ge=1, le=2_000_000_000), _WHOLE]
 Coordinate = Annotated[float, Field(ge=-10_000, le=10_000)]
 
 
@@ -68,17 +77,17 @@ class Spec(BaseModel):
 class ConnectionSpec(Spec):
     """Where models are reached. The token is kept apart, encrypted."""
 
-    kind: Literal["openai", "coze", "local"]
+    kind: Annotated[Literal["openai", "coze", "local"], _ANY_CASE]
     base_url: Annotated[str, Field(max_length=512)] = ""
     token_header: HeaderName | None = None
     """Carries the bare token in place of `Authorization: Bearer`, as Azure's `api-key` does."""
     token_expires_at: AwareDatetime | None = None
     headers: dict[HeaderName, HeaderValue] = {}
     extra_body: dict[str, JsonValue] = {}
-    max_concurrent: Annotated[int, Field(strict=True, ge=1, le=10_000)] = 64
+    max_concurrent: Annotated[int, Field(ge=1, le=10_000), _WHOLE] = 64
     timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120
     """The longest silence from the service."""
-    max_retries: Annotated[int, Field(strict=True, ge=0, le=8)] = 3
+    max_retries: Annotated[int, Field(ge=0, le=8), _WHOLE] = 3
     enabled: bool = True
 
     @field_validator("base_url")
@@ -132,7 +141,7 @@ class AgentSpec(Spec):
     instructions: Annotated[str, Field(max_length=MAX_TEXT_CHARS)] = ""
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     max_output_tokens: Count | None = None
-    context_tokens: Annotated[int, Field(strict=True, ge=0, le=10_000_000)] = 32_000
+    context_tokens: Annotated[int, Field(ge=0, le=10_000_000), _WHOLE] = 32_000
     """How much of the earlier conversation the agent is shown."""
     extra_body: dict[str, JsonValue] = {}
     prices: Prices | None = None
@@ -154,7 +163,7 @@ class Node(Spec):
     """An agent's place in a team."""
 
     id: NodeId
-    role: Annotated[str, Field(min_length=1, max_length=80)]
+    role: Annotated[str, Field(min_length=1, max_length=80), _ANY_CASE]
     agent: Annotated[str, Field(max_length=80)] = ""
     config: dict[str, JsonValue] = {}
     position: Position | None = None
@@ -174,14 +183,14 @@ Edge = Annotated[tuple[Label, ...], Field(min_length=2, max_length=3), BeforeVal
 class TeamSpec(Spec):
     """A draft. It may break its template's rules; only publishing demands them."""
 
-    template: Annotated[str, Field(max_length=80)]
+    template: Annotated[str, Field(max_length=80), _ANY_CASE]
     name: Label = ""
     description: Description = ""
     nodes: Annotated[tuple[Node, ...], Field(max_length=MAX_NODES)] = ()
     edges: Annotated[tuple[Edge, ...], Field(max_length=MAX_EDGES)] | None = None
     """Left out: the template's required edges."""
     entry_node: Annotated[str, Field(max_length=80)] | None = None
-    max_rounds: Annotated[int, Field(strict=True)] | None = None
+    max_rounds: Annotated[int, _WHOLE] | None = None
     """Left out: the template's default."""
     max_tokens: Count = 1_000_000
     max_seconds: Annotated[float, Field(gt=0, le=604_800)] = 900

@@ -130,6 +130,13 @@ async def test_a_file_saved_on_windows_is_the_same_file(loom, teams_toml):
     assert not any(applied.changed for applied in await loom.catalog.apply(teams_toml))
 
 
+async def test_letter_case_and_quoted_numbers_mean_the_same(apply, document):
+    document["connections"]["main"] |= {"kind": "OpenAI", "max_retries": "0"}
+    document["teams"]["desk"] |= {"template": "Supervisor", "max_tokens": "1000000"}
+    document["teams"]["desk"]["nodes"][0]["role"] = "SUPERVISOR"
+    assert not any(applied.changed for applied in await apply())
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
