@@ -17,6 +17,10 @@ class Conflict(Refusal):
     """The request is sound, but the present state forbids it."""
 
 
+class Unauthenticated(Refusal):
+    """We do not know who asks: a password, session or key is missing, wrong or no longer valid."""
+
+
 class Forbidden(Refusal):
     """The caller may not do this."""
 

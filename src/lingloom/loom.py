@@ -40,6 +40,7 @@ from lingloom.templates.base import Program
 
 if TYPE_CHECKING:
     from lingloom.accounts.accounts import Accounts
+    from lingloom.cluster.member import Member
 
 log = logging.getLogger("lingloom")
 
@@ -74,11 +75,12 @@ class Loom:
         self.settings = settings or Settings.load(home)
         self.settings.make_home()
         self.database = Database(self.settings.url)
-        self._vault = Vault(self.settings.require_master_key())
+        self._vault = Vault.of(self.settings)
         self._gateway = Gateway(self.settings.home / "models", providers)
         self._liveness = liveness_for(self.database)
         self._runner = Runner(self.database, self._gateway, self._vault, _program_for)
         self._engine = Engine(self.database, self._liveness, self._runner, self.settings.max_active_turns)
+        self._member: Member | None = None
         self._opened = AsyncExitStack()
         self.catalog = Catalog(self.settings, self.database, self._vault, self._gateway)
 
@@ -96,7 +98,7 @@ class Loom:
             await self._liveness.start()
             stack.push_async_callback(self._liveness.close)
             stack.push_async_callback(self._gateway.close)
-            stack.push_async_callback(self._engine.close)
+            stack.push_async_callback(self.drain, 0)
             self._opened = stack.pop_all()
         return self
 
@@ -116,22 +118,11 @@ class Loom:
             _unless_failed(live.turn)
 
     async def submit(self, team: str, text: str, **how: Unpack[Asking]) -> LiveTurn:
-        """Store a message and return at once. The turn goes on whether or not anyone follows it."""
-        if team in starters.TEAMS:
-            await self.catalog.follow_settings()
-        conversation = how.get("conversation")
-        request = Request(
-            team,
-            text,
-            uuid.uuid4().hex[:12] if conversation is None else conversation,
-            how.get("caller", OPERATOR),
-            how.get("source", "python"),
-            how.get("message_id"),
-            how.get("answer"),
-            how.get("revision_id"),
-            how.get("options"),
-        )
-        return await self._engine.submit(checked(request))
+        """Store a message and return at once. The turn goes on whether or not anyone follows it.
+
+        On a server that shares PostgreSQL with others, another process may run it.
+        """
+        return await self._submit(team, text, how, anywhere=True)
 
     async def follow(self, conversation: str, turn: int, *, caller: Caller = OPERATOR) -> LiveTurn:
         """Join a turn, wherever it runs."""
@@ -195,17 +186,33 @@ class Loom:
         await self.database.write(commands.delete, conversation, caller)
 
     async def keep_recovering(self) -> None:
-        """Take over the turns of dead processes, until cancelled. A server runs this."""
+        """Take over the turns of dead processes, until cancelled. A server or worker runs this.
+
+        On PostgreSQL it also starts sharing turns with the other processes, which goes on until `drain`.
+        """
+        if not self.settings.is_sqlite and self._member is None:
+            from lingloom.cluster.member import Member
+
+            self._member = Member(
+                self.database.url, self._liveness.me, self._engine, self.settings.local_turns
+            )
+            self._engine.join(self._member)
+        is_failing = False
         while True:
             try:
                 await self._engine.adopt_abandoned()
+                is_failing = False
             except Unavailable as error:
-                log.warning("%s", error)
+                if not is_failing:
+                    log.warning("%s", error)
+                is_failing = True
             await asyncio.sleep(RECOVERY_SECONDS)
 
     async def drain(self, seconds: float) -> None:
-        """Give running turns this long to end, and leave the rest to the next process."""
+        """Accept no more turns. Give running ones this long to end, and leave the rest to other processes."""
         await self._engine.close(seconds)
+        if self._member:
+            await self._member.close()
 
     async def _set_up(self) -> None:
         def is_set_up(connection: Connection) -> bool:
@@ -223,10 +230,27 @@ class Loom:
         if not await self.database.read(is_set_up):
             await self.database.write(first_run)
 
+    async def _submit(self, team: str, text: str, how: Asking, *, anywhere: bool) -> LiveTurn:
+        if team in starters.TEAMS:
+            await self.catalog.follow_settings()
+        conversation = how.get("conversation")
+        request = Request(
+            team,
+            text,
+            uuid.uuid4().hex[:12] if conversation is None else conversation,
+            how.get("caller", OPERATOR),
+            how.get("source", "python"),
+            how.get("message_id"),
+            how.get("answer"),
+            how.get("revision_id"),
+            how.get("options"),
+        )
+        return await self._engine.submit(checked(request), anywhere=anywhere)
+
     @asynccontextmanager
     async def _attached(self, team: str, text: str, how: Asking) -> AsyncIterator[LiveTurn]:
         """A turn that stops when its caller goes away, even while the message is still being stored."""
-        submitting = asyncio.ensure_future(self.submit(team, text, **how))
+        submitting = asyncio.ensure_future(self._submit(team, text, how, anywhere=False))
         try:
             yield await asyncio.shield(submitting)
         except (asyncio.CancelledError, GeneratorExit):

@@ -49,6 +49,8 @@ class Settings(BaseSettings):
     dashscope_api_key: SecretStr | None = _named("DASHSCOPE_API_KEY")
     max_active_turns: int = Field(1000, ge=1)
     """How many turns one process runs or waits for at once."""
+    local_turns: int = Field(16, ge=0)
+    """How many turns a server runs itself before it shares new ones with other processes."""
 
     @classmethod
     def load(cls, home: str | Path | None = None, **overrides: Any) -> "Settings":
@@ -97,8 +99,12 @@ class Settings(BaseSettings):
         return check_secret(read_text(path).strip(), str(path))
 
 
+def is_placeholder(secret: str) -> bool:
+    return any(word in secret.lower() for word in _PLACEHOLDER_WORDS)
+
+
 def check_secret(secret: str, source: str) -> str:
-    if len(secret) < MIN_SECRET_CHARS or any(word in secret.lower() for word in _PLACEHOLDER_WORDS):
+    if len(secret) < MIN_SECRET_CHARS or is_placeholder(secret):
         raise Refusal(
             "weak_secret",
             f"{source} is a placeholder or under {MIN_SECRET_CHARS} characters. "

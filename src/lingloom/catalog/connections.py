@@ -60,6 +60,7 @@ def save(
         token = old.token
     new = Endpoint(name, spec, _checked(token, name, spec))
     if new != old:
+        edit.vault.prove_key(edit.sql)
         sealed = edit.vault.seal(new.token) if new.token else None
         save_row(
             edit.sql,

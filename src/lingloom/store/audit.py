@@ -1,14 +1,43 @@
 """Who changed what. A row commits with the change that it describes."""
 
-from typing import Any
+import json
+from datetime import datetime
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, or_, select
 
-from lingloom.records import now_ms
+from lingloom.records import Page, now_ms, to_datetime
 from lingloom.store.schema.accounts import audit
-from lingloom.store.sql import to_json
+from lingloom.store.sql import paged, to_json
+from lingloom.text import storable
+
+
+class AuditEntry(NamedTuple):
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+    detail: dict[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"at": self.at.isoformat()}
 
 
 def record(connection: Connection, actor: str, action: str, subject: str, **detail: Any) -> None:
     row = {"at_ms": now_ms(), "actor": actor, "action": action, "subject": subject, "detail": to_json(detail)}
     connection.execute(audit.insert(), row)
+
+
+def search(connection: Connection, text: str, limit: int, offset: int) -> Page[AuditEntry]:
+    """Newest first. `text` is part of the actor, the action or the subject."""
+    statement = select(audit).order_by(audit.c.id.desc())
+    if text:
+        columns = (audit.c.actor, audit.c.action, audit.c.subject)
+        statement = statement.where(or_(*(c.icontains(storable(text), autoescape=True) for c in columns)))
+    return paged(connection, statement, _describe, limit=limit, offset=offset)
+
+
+def _describe(row: Any) -> AuditEntry:
+    detail = json.loads(row.detail)
+    return AuditEntry(row.id, to_datetime(row.at_ms), row.actor, row.action, row.subject, detail)

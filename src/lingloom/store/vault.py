@@ -2,39 +2,71 @@
 
 import base64
 import hashlib
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
 
 from cryptography.fernet import Fernet, InvalidToken
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from lingbase.errors import Refusal
+from lingbase.files import read_text
 from lingloom.providers.base import Endpoint
+from lingloom.settings import Settings
 from lingloom.specs import ConnectionSpec
 from lingloom.store.schema.base import facts
+from lingloom.store.schema.catalog import connections
 from lingloom.store.sql import Prepared, binds, find
+
+KEY_FILE = "master.key"
+NEW_KEY_FILE = "master.key.new"
+NEW_KEY_VARIABLE = "LINGLOOM_NEW_MASTER_KEY"
 
 _PROOF = "master_key_proof"
 _ADD_FACT = Prepared(facts.insert().values(binds(facts, "name", "value")), "ON CONFLICT (name) DO NOTHING")
 
 
 class Vault:
-    def __init__(self, master_key: str) -> None:
-        self._fernet = Fernet(base64.urlsafe_b64encode(hashlib.sha256(master_key.encode()).digest()))
+    """`successors` gives the keys that a rotation may have moved the database to."""
+
+    def __init__(self, master_key: str, successors: Callable[[], Iterable[str]] = tuple) -> None:
+        self._fernet = _fernet(master_key)
+        self._successors = successors
         # Every turn reads its connections afresh; only the parsing and decrypting are spared.
         self.endpoint = lru_cache(maxsize=256)(self._endpoint)
 
+    @classmethod
+    def of(cls, settings: Settings) -> "Vault":
+        return cls(settings.require_master_key(), partial(_successors, settings))
+
     def seal(self, token: str) -> str:
+        """Call `prove_key` first in the same transaction: another process may have rotated the key."""
         return self._fernet.encrypt(token.encode()).decode()
 
     def unseal(self, sealed: str) -> str:
-        try:
+        with suppress(InvalidToken):
             return self._fernet.decrypt(sealed).decode()
-        except InvalidToken:
-            raise Refusal(
-                "wrong_master_key",
-                "The master key does not open this database's tokens. "
-                "Restore the key that it was made with, as LINGLOOM_MASTER_KEY or master.key in the home.",
-            ) from None
+        for successor in map(_fernet, self._successors()):
+            with suppress(InvalidToken):
+                token = successor.decrypt(sealed).decode()
+                self._fernet = successor
+                return token
+        raise Refusal(
+            "wrong_master_key",
+            "The master key does not open this database's tokens. "
+            "Restore the key that it was made with, as LINGLOOM_MASTER_KEY or master.key in the home.",
+        )
+
+    def reseal(self, connection: Connection, new: "Vault") -> int:
+        """Move the database to another vault's key, and return the number of tokens."""
+        self.prove_key(connection)
+        sealed = select(connections.c.name, connections.c.sealed_token)
+        rows = connection.execute(sealed.where(connections.c.sealed_token.is_not(None))).all()
+        for name, old in rows:
+            resealed = new.seal(self.unseal(old))
+            connection.execute(connections.update().filter_by(name=name).values(sealed_token=resealed))
+        connection.execute(facts.update().filter_by(name=_PROOF).values(value=new.seal(_PROOF)))
+        return len(rows)
 
     def prove_key(self, connection: Connection) -> None:
         """Refuse another key than the database's own. A new database takes this one."""
@@ -48,6 +80,20 @@ class Vault:
         return Endpoint(
             name, ConnectionSpec.from_text(spec), self.unseal(sealed_token) if sealed_token else None
         )
+
+
+def _fernet(master_key: str) -> Fernet:
+    return Fernet(base64.urlsafe_b64encode(hashlib.sha256(master_key.encode()).digest()))
+
+
+def _successors(settings: Settings) -> Iterator[str]:
+    for variable in (NEW_KEY_VARIABLE, "LINGLOOM_MASTER_KEY"):  # `.env` may have changed since the start
+        if key := settings.variable(variable):
+            yield key.strip()
+    if settings.master_key is None:
+        for name in (NEW_KEY_FILE, KEY_FILE):  # in this order, since the first is renamed to the second
+            with suppress(FileNotFoundError):
+                yield read_text(settings.home / name).strip()
 
 
 def mask(token: str) -> str:

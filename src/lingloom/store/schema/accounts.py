@@ -1,4 +1,4 @@
-"""Users, their keys, and what they changed."""
+"""Users, their keys and sessions, and what they changed."""
 
 from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Table, Text, true
 
@@ -33,6 +33,25 @@ keys = numbered_table(
     required("created_ms", BigInteger),
     Column("revoked_ms", BigInteger),
 )
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    required("user_id", RowId, ForeignKey("users.id", ondelete="CASCADE"), index=True),
+    required("expires_ms", BigInteger, index=True),
+    info={"transient": True},
+)
+"""Who is signed in. A cookie counts only while its row is here."""
+
+login_attempts = Table(
+    "login_attempts",
+    metadata,
+    required("origin", Text, index=True),
+    required("at_ms", BigInteger, index=True),
+    info={"transient": True},
+)
+"""The last minute's failed logins. `origin` is a digest of the name and the address."""
 
 audit = numbered_table(
     "audit",

@@ -1,0 +1,147 @@
+"""Accounts as `Loom.accounts` offers them. Each change is one transaction, with its audit rows."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar, Unpack
+
+from sqlalchemy import Connection
+
+from lingloom.accounts import admin_password, keys, passwords, roster, rotation, sessions, users
+from lingloom.accounts.keys import Key, NewKey
+from lingloom.accounts.roster import Imported
+from lingloom.accounts.sessions import Session
+from lingloom.accounts.users import Credentials, Group, User, UserFields
+from lingloom.records import ADMIN, Caller, Page
+from lingloom.settings import Settings
+from lingloom.store import audit
+from lingloom.store.audit import AuditEntry
+from lingloom.store.database import Database
+from lingloom.store.sql import take_turns
+from lingloom.store.vault import Vault
+
+T = TypeVar("T")
+
+
+class Accounts:
+    def __init__(self, settings: Settings, database: Database, vault: Vault, actor: str = ADMIN) -> None:
+        self._settings = settings
+        self._database = database
+        self._vault = vault
+        self._actor = actor
+
+    def acting_as(self, actor: str) -> "Accounts":
+        """The same accounts, with changes booked to this user in the audit trail."""
+        return Accounts(self._settings, self._database, self._vault, actor)
+
+    async def users(
+        self, search: str = "", *, group: str | None = None, limit: int = 50, offset: int = 0
+    ) -> Page[User]:
+        return await self._database.read(users.search, search, group, limit, offset)
+
+    async def user(self, name: str) -> User:
+        return users.describe(await self._database.read(users.existing, name))
+
+    async def add_user(
+        self, name: str, password: str | None = None, **fields: Unpack[UserFields]
+    ) -> Credentials:
+        """Without a password, one is generated."""
+        generated, password_hash = await _given_or_generated(password)
+        return Credentials(await self._edit(users.add, name, password_hash, fields), generated)
+
+    async def update_user(
+        self, name: str, *, password: str | None = None, **fields: Unpack[UserFields]
+    ) -> User:
+        """Fields that are left out stay. A new password, or being disabled, ends the user's sessions."""
+        password_hash = None if password is None else await passwords.hash_chosen(password)
+        return await self._edit(users.update, name, password_hash, fields)
+
+    async def reset_password(self, name: str, password: str | None = None) -> Credentials:
+        """Without a password, one is generated."""
+        generated, password_hash = await _given_or_generated(password)
+        return Credentials(await self._edit(users.update, name, password_hash, {}), generated)
+
+    async def delete_user(self, name: str) -> None:
+        await self._edit(users.delete, name)
+
+    async def import_roster(self, text: str, source: str = "The roster") -> Imported:
+        """Add or update everyone in a CSV text, or change nothing. `source` names it in a refusal."""
+        people = await asyncio.to_thread(roster.parse, text, source)
+        return await self._edit(roster.apply, people, await passwords.generate(len(people)))
+
+    async def groups(self) -> list[Group]:
+        return await self._database.read(users.list_groups)
+
+    async def set_group_active(self, name: str, active: bool) -> Group:
+        return await self._edit(users.set_group_active, name, active)
+
+    async def keys(
+        self, user: str | None = None, *, search: str = "", limit: int = 50, offset: int = 0
+    ) -> Page[Key]:
+        return await self._database.read(keys.search, user, search, limit, offset)
+
+    async def create_key(self, user: str, *, label: str = "", daily_tokens: int | None = None) -> NewKey:
+        return await self._edit(keys.create, user, label, daily_tokens)
+
+    async def set_key_cap(self, key: int | str, daily_tokens: int | None) -> Key:
+        return await self._edit(keys.set_cap, key, daily_tokens)
+
+    async def revoke_key(self, key: int | str) -> Key:
+        """By id, by prefix or by the key itself."""
+        return await self._edit(keys.revoke, key)
+
+    async def key_caller(self, secret: str) -> Caller:
+        return await self._database.read(keys.caller, secret)
+
+    async def sign_in(self, name: str, password: str, address: str) -> Session:
+        row = await sessions.check_password(self._database, name, password, address)
+        return await self._write(sessions.start, row.name, row.password_hash)
+
+    async def session_user(self, token: str) -> User:
+        """The user as they stand now. Refused once the session has ended or they are disabled."""
+        return await self._database.read(sessions.holder, token)
+
+    async def sign_out(self, token: str) -> None:
+        await self._database.write(sessions.end, token)
+
+    async def change_password(self, name: str, current: str, new: str, address: str) -> Session:
+        """A user's own change. It ends all their sessions and starts a new one."""
+        new_hash = await passwords.hash_chosen(new, "The new password")
+        row = await sessions.check_password(self._database, name, current, address)
+
+        def change(connection: Connection) -> Session:
+            sessions.start(connection, name, row.password_hash)  # refuses if an admin has just stepped in
+            users.update(connection, row.name, name, new_hash, {})
+            return sessions.start(connection, name, new_hash)
+
+        return await self._write(change)
+
+    async def ensure_admin_password(self) -> str | None:
+        """Give `admin` a password if that is due, and return it if it had to be generated."""
+        return await admin_password.ensure(self._database, self._settings)
+
+    async def rotate_master_key(self) -> rotation.Rotated:
+        return await rotation.rotate(self._database, self._settings, self._vault, self._actor)
+
+    async def audit(self, search: str = "", *, limit: int = 100, offset: int = 0) -> Page[AuditEntry]:
+        """Newest first."""
+        return await self._database.read(audit.search, search, limit, offset)
+
+    async def record(self, action: str, subject: str, **detail: Any) -> None:
+        """Audit something that changes nothing, such as reading another user's conversation."""
+        await self._database.write(lambda sql: audit.record(sql, self._actor, action, subject, **detail))
+
+    async def _edit(self, change: Callable[..., T], *args: Any) -> T:
+        return await self._write(change, self._actor, *args)
+
+    async def _write(self, change: Callable[..., T], *args: Any) -> T:
+        def job(connection: Connection) -> T:
+            take_turns(connection, "accounts")
+            return change(connection, *args)
+
+        return await self._database.write(job)
+
+
+async def _given_or_generated(password: str | None) -> tuple[str | None, str]:
+    if password is None:
+        return (await passwords.generate())[0]
+    return None, await passwords.hash_chosen(password)

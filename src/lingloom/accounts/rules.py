@@ -1,0 +1,51 @@
+"""What a user's fields may hold."""
+
+import re
+import unicodedata
+
+from lingbase.errors import Refusal
+
+ROLES = ("admin", "user")
+MAX_NAME_CHARS = 128
+MAX_LABEL_CHARS = 160
+MAX_DAILY_TOKENS = 10**15
+
+
+def canonical(name: str) -> str:
+    """A user's name as it is stored and looked up: letter case and full-width forms make no difference."""
+    typed = unicodedata.normalize("NFKC", name.strip()[: MAX_NAME_CHARS + 1]).lower()
+    return typed if typed.isprintable() else ascii(typed)
+
+
+def user_name(name: str) -> str:
+    stored = canonical(name)
+    if len(stored) > MAX_NAME_CHARS or not re.fullmatch(r"\w[\w.@+·-]*", stored):
+        raise Refusal(
+            "invalid_name",
+            f"{name[:100]!r} is not a valid user name. Use 1 to {MAX_NAME_CHARS} letters (of any script), "
+            "digits and _ . @ + -, with no spaces, starting with a letter or digit.",
+        )
+    return stored
+
+
+def label(text: str, what: str) -> str:
+    """One line of free text, such as a display name or a group."""
+    line = " ".join(text.split())
+    if len(line) > MAX_LABEL_CHARS or not line.isprintable():
+        raise Refusal(
+            "invalid_name",
+            f"{text[:100]!r} is not a valid {what}. Use at most {MAX_LABEL_CHARS} printable characters.",
+        )
+    return line
+
+
+def role(name: str) -> str:
+    if name not in ROLES:
+        raise Refusal("invalid_role", f"{name[:100]!r} is not a role. Choose from: {', '.join(ROLES)}.")
+    return name
+
+
+def daily_tokens(cap: int | None) -> int | None:
+    if cap is not None and not 0 <= cap <= MAX_DAILY_TOKENS:
+        raise Refusal("invalid_cap", f"A daily cap of {cap} tokens is not from 0 to {MAX_DAILY_TOKENS:,}.")
+    return cap

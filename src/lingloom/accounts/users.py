@@ -1,0 +1,191 @@
+"""Users and their groups. Everything here runs inside one transaction."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple, TypedDict
+
+from sqlalchemy import Connection, func, or_, select
+
+from lingbase.errors import Refusal
+from lingloom.accounts import rules
+from lingloom.errors import Conflict, Forbidden, NotFound
+from lingloom.records import ADMIN, Caller, Page, now_ms, to_datetime
+from lingloom.store import audit
+from lingloom.store.schema.accounts import groups, sessions, users
+from lingloom.store.schema.log import conversations
+from lingloom.store.sql import find, paged
+from lingloom.text import storable
+
+WITH_GROUP = select(users, groups.c.active.label("group_active")).select_from(users.outerjoin(groups))
+_SUGGESTION_POOL = 2000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class User:
+    name: str
+    display_name: str
+    role: str
+    group: str | None
+    active: bool
+    group_active: bool
+    daily_tokens: int | None
+    created_at: datetime
+
+    def as_caller(self, key_id: int | None = None) -> Caller:
+        """Refuses a user who is disabled, alone or with their group."""
+        if not (self.active and self.group_active):
+            raise Forbidden("user_disabled", f"User {self.name!r} is disabled. Ask an admin.")
+        return Caller(user=self.name, is_admin=self.role == "admin", group=self.group, key_id=key_id)
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return fields | {"created_at": self.created_at.isoformat()}
+
+
+class UserFields(TypedDict, total=False):
+    display_name: str
+    role: str
+    group: str | None
+    """A group that does not exist is made."""
+    active: bool
+    daily_tokens: int | None
+
+
+class Credentials(NamedTuple):
+    user: User
+    password: str | None
+    """Only if it was generated. It cannot be shown again."""
+
+
+class Group(NamedTuple):
+    name: str
+    active: bool
+    users: int
+
+
+def describe(row: Any) -> User:
+    return User(
+        name=row.name,
+        display_name=row.display_name,
+        role=row.role,
+        group=row.group_name,
+        active=bool(row.active),
+        group_active=row.group_active is None or bool(row.group_active),
+        daily_tokens=row.daily_tokens,
+        created_at=to_datetime(row.created_ms),
+    )
+
+
+def lookup(connection: Connection, name: str) -> Any:
+    return connection.execute(WITH_GROUP.where(users.c.name == rules.canonical(name))).first()
+
+
+def existing(connection: Connection, name: str) -> Any:
+    if row := lookup(connection, name):
+        return row
+    raise NotFound("user", name, connection.scalars(select(users.c.name).limit(_SUGGESTION_POOL)).all())
+
+
+def search(connection: Connection, text: str, group: str | None, limit: int, offset: int) -> Page[User]:
+    statement = WITH_GROUP.order_by(users.c.name)
+    if text:
+        columns = (users.c.name, users.c.display_name, users.c.group_name)
+        statement = statement.where(or_(*(c.icontains(storable(text), autoescape=True) for c in columns)))
+    if group is not None:
+        statement = statement.where(users.c.group_name == storable(group))
+    return paged(connection, statement, describe, limit=limit, offset=offset)
+
+
+def add(connection: Connection, actor: str, name: str, password_hash: str, fields: UserFields) -> User:
+    name = rules.user_name(name)
+    if find(connection, users, name=name):
+        raise Conflict("user_exists", f"The user {name!r} exists. Choose another name.")
+    values = {"role": "user"} | _columns(connection, fields)
+    connection.execute(
+        users.insert(), {"name": name, "password_hash": password_hash, "created_ms": now_ms(), **values}
+    )
+    audit.record(connection, actor, "user.create", name, **fields)
+    return describe(lookup(connection, name))
+
+
+def update(
+    connection: Connection, actor: str, name: str, password_hash: str | None, fields: UserFields
+) -> User:
+    row = existing(connection, name)
+    changed = {key: new for key, new in _columns(connection, fields).items() if getattr(row, key) != new}
+    if changed:
+        connection.execute(users.update().filter_by(id=row.id).values(changed))
+        _keep_an_admin(connection, "demote" if "role" in changed else "disable")
+        audit.record(connection, actor, "user.update", row.name, **changed)
+    if password_hash:
+        connection.execute(users.update().filter_by(id=row.id).values(password_hash=password_hash))
+        audit.record(connection, actor, "user.password", row.name)
+    if password_hash or changed.get("active") is False:
+        connection.execute(sessions.delete().filter_by(user_id=row.id))
+    return describe(lookup(connection, name))
+
+
+def delete(connection: Connection, actor: str, name: str) -> None:
+    row = existing(connection, name)
+    if row.name == actor:
+        raise Conflict("cannot_delete_current_user", f"You are {actor!r}. Ask another admin to delete you.")
+    if row.name == ADMIN:
+        message = f"{ADMIN!r} owns the conversations of the command line. Disable that user instead."
+        raise Conflict("user_in_use", message)
+    if find(connection, conversations, user_id=row.id):
+        message = f"User {row.name!r} has conversations. Disable the user, or delete those first."
+        raise Conflict("user_in_use", message)
+    connection.execute(users.delete().filter_by(id=row.id))
+    _keep_an_admin(connection, "delete")
+    audit.record(connection, actor, "user.delete", row.name)
+
+
+def list_groups(connection: Connection) -> list[Group]:
+    members = select(func.count()).where(users.c.group_name == groups.c.name).scalar_subquery()
+    return [Group(*row) for row in connection.execute(select(groups, members).order_by(groups.c.name))]
+
+
+def set_group_active(connection: Connection, actor: str, name: str, active: bool) -> Group:
+    known = {group.name: group for group in list_groups(connection)}
+    if name not in known:
+        raise NotFound("group", name, known)
+    if known[name].active != active:
+        connection.execute(groups.update().filter_by(name=name).values(active=active))
+        _keep_an_admin(connection, "disable")
+        audit.record(connection, actor, "group.update", name, active=active)
+    if not active:
+        members = select(users.c.id).filter_by(group_name=name)
+        connection.execute(sessions.delete().where(sessions.c.user_id.in_(members)))
+    return known[name]._replace(active=active)
+
+
+def _columns(connection: Connection, fields: UserFields) -> dict[str, Any]:
+    if unknown := set(fields) - UserFields.__optional_keys__:
+        raise Refusal("invalid_field", f"A user has no field {min(unknown)!r}.")
+    values: dict[str, Any] = {}
+    if "display_name" in fields:
+        values["display_name"] = rules.label(fields["display_name"], "display name")
+    if "role" in fields:
+        values["role"] = rules.role(fields["role"])
+    if "group" in fields:
+        values["group_name"] = _ensure_group(connection, rules.label(fields["group"] or "", "group"))
+    if "active" in fields:
+        values["active"] = bool(fields["active"])
+    if "daily_tokens" in fields:
+        values["daily_tokens"] = rules.daily_tokens(fields["daily_tokens"])
+    return values
+
+
+def _ensure_group(connection: Connection, name: str) -> str | None:
+    if name and not find(connection, groups, name=name):
+        connection.execute(groups.insert(), {"name": name})
+    return name or None
+
+
+def _keep_an_admin(connection: Connection, verb: str) -> None:
+    """Called after a change, which a refusal here rolls back."""
+    able = WITH_GROUP.where(users.c.role == "admin", users.c.active, groups.c.active.is_not(False))
+    if not connection.execute(able.limit(1)).first():
+        raise Conflict(
+            f"cannot_{verb}_last_admin", "That would leave no active admin. Make another user an admin first."
+        )

@@ -1,0 +1,258 @@
+"""The `user`, `key` and `rotate-key` commands."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from lingbase.replies import UsageError, print_text
+from lingloom.cli.common import JSON, print_table, reply, with_loom
+
+if TYPE_CHECKING:
+    from lingloom.accounts.roster import Imported
+    from lingloom.accounts.users import Credentials, User
+    from lingloom.loom import Loom
+    from lingloom.records import Page
+
+T = TypeVar("T")
+
+
+class _Cap(click.ParamType[Any]):
+    """A number of tokens, or the word `none`, which stays a word so that it differs from no option."""
+
+    name = "tokens"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return "none" if str(value).lower() == "none" else click.INT.convert(value, param, ctx)
+
+
+_CAP = click.option("--daily-tokens", type=_Cap(), help="The most tokens in a day (UTC), or 'none'.")
+_SEARCH = click.option("--search", default="", help="Only those that hold this text.")
+
+
+def _user_fields(command: Callable[..., T]) -> Callable[..., T]:
+    for option in (
+        _CAP,
+        click.option("--role", type=click.Choice(["admin", "user"])),
+        click.option("--group", help="A group is made when it is first named. '' is no group."),
+        click.option("--display-name"),
+    ):
+        command = option(command)
+    return command
+
+
+def _password_options(command: Callable[..., T]) -> Callable[..., T]:
+    return click.option(
+        "--password", help="Left out, one is generated and shown. '-' asks for it, or reads standard input."
+    )(command)
+
+
+@click.group()
+@JSON
+def user() -> None:
+    """Manage who can sign in."""
+
+
+@user.command()
+@click.argument("name")
+@_password_options
+@_user_fields
+@with_loom
+async def add(loom: "Loom", name: str, password: str | None, **options: Any) -> None:
+    """Add a user."""
+    _reply_credentials(await loom.accounts.add_user(name, _read(password), **_given(options)), "Added")
+
+
+@user.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--output", type=click.Path(path_type=Path), help="Write the passwords to this new CSV file.")
+@with_loom
+async def import_(loom: "Loom", file: Path, output: Path | None) -> None:
+    """Add everyone in a CSV roster, with generated passwords to hand out.
+
+    The columns are name, display name and group. People who exist keep their passwords.
+    """
+    from lingloom.cli.handout import import_roster
+
+    imported = await import_roster(loom, file, output)
+    reply(imported.to_json(), partial(_print_imported, imported, output))
+
+
+@user.command("list")
+@_SEARCH
+@click.option("--group", help="Only this group's members.")
+@with_loom
+async def list_users(loom: "Loom", search: str, group: str | None) -> None:
+    """List the users."""
+    found = await _every(partial(loom.accounts.users, search, group=group))
+    header = ("NAME", "DISPLAY NAME", "ROLE", "GROUP", "STATE", "DAILY TOKENS")
+    rows = [(u.name, u.display_name, u.role, u.group, _state(u), u.daily_tokens) for u in found]
+    reply({"users": [u.to_json() for u in found]}, lambda: print_table(header, rows))
+
+
+@user.command("set")
+@click.argument("name")
+@_user_fields
+@with_loom
+async def set_user(loom: "Loom", name: str, **options: Any) -> None:
+    """Change a user's display name, group, role or daily cap."""
+    if not (fields := _given(options)):
+        raise UsageError("Name what to change: --display-name, --group, --role or --daily-tokens.")
+    changed = await loom.accounts.update_user(name, **fields)
+    reply({"user": changed.to_json()}, f"Changed {changed.name}.")
+
+
+@user.command()
+@click.argument("name")
+@click.option("--group", "is_group", is_flag=True, help="NAME is a group.")
+@with_loom
+async def disable(loom: "Loom", name: str, is_group: bool) -> None:
+    """Shut out a user or a whole group, at once. Their conversations are kept."""
+    await _set_active(loom, name, is_group, active=False)
+
+
+@user.command()
+@click.argument("name")
+@click.option("--group", "is_group", is_flag=True, help="NAME is a group.")
+@with_loom
+async def enable(loom: "Loom", name: str, is_group: bool) -> None:
+    """Let a disabled user or group in again."""
+    await _set_active(loom, name, is_group, active=True)
+
+
+@user.command("reset-password")
+@click.argument("name")
+@_password_options
+@with_loom
+async def reset_password(loom: "Loom", name: str, password: str | None) -> None:
+    """Give a user a new password, and sign them out everywhere."""
+    _reply_credentials(await loom.accounts.reset_password(name, _read(password)), "Reset")
+
+
+@click.group()
+@JSON
+def key() -> None:
+    """Manage API keys. KEY is an id or a prefix from `key list`."""
+
+
+@key.command()
+@click.argument("holder", metavar="USER")
+@click.option("--label", default="", help="What the key is for.")
+@_CAP
+@with_loom
+async def create(loom: "Loom", holder: str, label: str, **options: Any) -> None:
+    """Make a key that acts as this user. It is shown only once."""
+    made, secret = await loom.accounts.create_key(holder, label=label, **_given(options))
+    reply({**made.to_json(), "key": secret}, secret)
+
+
+@key.command("list")
+@click.argument("holder", metavar="[USER]", required=False)
+@_SEARCH
+@with_loom
+async def list_keys(loom: "Loom", holder: str | None, search: str) -> None:
+    """List the keys, newest first."""
+    found = await _every(partial(loom.accounts.keys, holder, search=search))
+    header = ("ID", "PREFIX", "USER", "LABEL", "STATE", "DAILY TOKENS")
+    rows = [
+        (k.id, k.prefix, k.user, k.label, "revoked" if k.revoked_at else "active", k.daily_tokens)
+        for k in found
+    ]
+    reply({"keys": [k.to_json() for k in found]}, lambda: print_table(header, rows))
+
+
+@key.command("set")
+@click.argument("which", metavar="KEY")
+@_CAP
+@with_loom
+async def set_key(loom: "Loom", which: str, **options: Any) -> None:
+    """Change a key's daily cap."""
+    if not (fields := _given(options)):
+        raise UsageError("Name the new cap with --daily-tokens.")
+    changed = await loom.accounts.set_key_cap(which, **fields)
+    reply(changed.to_json(), f"Changed key {changed.id} of {changed.user}.")
+
+
+@key.command()
+@click.argument("which", metavar="KEY")
+@with_loom
+async def revoke(loom: "Loom", which: str) -> None:
+    """End a key, at once and for good."""
+    revoked = await loom.accounts.revoke_key(which)
+    reply(revoked.to_json(), f"Revoked key {revoked.id} of {revoked.user}.")
+
+
+@click.command("rotate-key")
+@with_loom
+async def rotate_key(loom: "Loom") -> None:
+    """Encrypt the stored tokens under a new master key. Servers can keep running.
+
+    A generated key is replaced in the home. For a key from the environment, first set
+    LINGLOOM_NEW_MASTER_KEY beside it on every machine.
+    """
+    tokens, key_file = await loom.accounts.rotate_master_key()
+    next_step = (
+        f"The new key is {key_file}: save a copy with your backups."
+        if key_file
+        else "Now put the value of LINGLOOM_NEW_MASTER_KEY in LINGLOOM_MASTER_KEY, and unset it."
+    )
+    reply(
+        {"tokens": tokens, "key_file": key_file and str(key_file)},
+        f"Tokens encrypted anew: {tokens}. {next_step} Earlier backups still need the earlier key.",
+    )
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value is not None}
+    return given | {"daily_tokens": None} if given.get("daily_tokens") == "none" else given
+
+
+def _read(password: str | None) -> str | None:
+    if password != "-":
+        return password
+    if sys.stdin.isatty():
+        return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return sys.stdin.readline(1000).rstrip("\r\n")
+
+
+async def _every(fetch: Callable[..., Awaitable["Page[T]"]]) -> list[T]:
+    from lingloom.store.sql import MAX_PAGE
+
+    found: list[T] = []
+    while items := (await fetch(limit=MAX_PAGE, offset=len(found))).items:
+        found += items
+    return found
+
+
+async def _set_active(loom: "Loom", name: str, is_group: bool, *, active: bool) -> None:
+    verb = "Enabled" if active else "Disabled"
+    if is_group:
+        group = await loom.accounts.set_group_active(name, active)
+        reply({"group": group._asdict()}, f"{verb} the group {group.name}. Members: {group.users:,}.")
+    else:
+        changed = await loom.accounts.update_user(name, active=active)
+        note = "" if changed.group_active else f" The group {changed.group} is disabled."
+        reply({"user": changed.to_json()}, f"{verb} {changed.name}.{note}")
+
+
+def _state(person: "User") -> str:
+    return "disabled" if not person.active else "active" if person.group_active else "group disabled"
+
+
+def _reply_credentials(made: "Credentials", verb: str) -> None:
+    shown = f" The password is {made.password}" if made.password else ""
+    reply({"user": made.user.to_json(), "password": made.password}, f"{verb} {made.user.name}.{shown}")
+
+
+def _print_imported(imported: "Imported", output: Path | None) -> None:
+    created, updated, unchanged = imported
+    if created and not output:
+        rows = ((u.name, u.display_name, u.group, password) for u, password in created)
+        print_table(("NAME", "DISPLAY NAME", "GROUP", "PASSWORD"), rows)
+    where = f" The passwords are in {output}." if output else ""
+    print_text(
+        f"Added {len(created):,}, updated {len(updated):,}, left {len(unchanged):,} as they were.{where}"
+    )

@@ -1,0 +1,1 @@
+"""The server: the chat, the console and the HTTP APIs."""

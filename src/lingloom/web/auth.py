@@ -1,0 +1,115 @@
+"""Who is asking. Use the annotated types as parameters of a route: `async def route(caller: Admin)`.
+
+Nothing is believed of a cookie but its session. Role and standing are read on every request.
+"""
+
+import hashlib
+import hmac
+import time
+from typing import Annotated
+
+import jwt
+from fastapi import Depends, Request, Response
+from starlette.requests import HTTPConnection
+
+from lingloom.accounts import sessions
+from lingloom.accounts.sessions import SESSION_SECONDS, Session
+from lingloom.accounts.users import User
+from lingloom.errors import Forbidden, Unauthenticated
+from lingloom.loom import Loom
+from lingloom.records import Caller
+
+COOKIE = "access_token"
+"""The name and the form, a signed token, that Chainlit expects."""
+CSRF_HEADER = "X-CSRF-Token"
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+
+
+async def open_loom(request: HTTPConnection) -> Loom:
+    loom: Loom = request.app.state.loom
+    return loom
+
+
+async def signed_in_user(request: Request) -> User:
+    """The user whose cookie this is. A write must carry the CSRF token."""
+    loom = await open_loom(request)
+    user = await loom.accounts.session_user(session_of(request))
+    if request.method not in SAFE_METHODS:
+        given = request.headers.get(CSRF_HEADER, "")
+        if not hmac.compare_digest(given.encode(), csrf_token(request).encode()):
+            raise Forbidden("invalid_csrf_token", f"{CSRF_HEADER} is missing or stale. Reload the page.")
+    return user
+
+
+async def signed_in(request: Request) -> Caller:
+    return (await signed_in_user(request)).as_caller()
+
+
+async def key_caller(request: Request) -> Caller:
+    """The holder of the Bearer key. Cookies do not count."""
+    if (key := _bearer(request)) is None:
+        raise Unauthenticated(
+            "not_authenticated",
+            "Send an API key as `Authorization: Bearer KEY`. Make one with `lingloom key create USER`.",
+        )
+    return await (await open_loom(request)).accounts.key_caller(key)
+
+
+async def admin(request: Request) -> Caller:
+    """An admin, by key or by cookie."""
+    caller = await (signed_in(request) if _bearer(request) is None else key_caller(request))
+    if not caller.is_admin:
+        raise Forbidden("admin_required", f"User {caller.user!r} is not an admin.")
+    return caller
+
+
+OpenLoom = Annotated[Loom, Depends(open_loom)]
+SignedInUser = Annotated[User, Depends(signed_in_user)]
+SignedIn = Annotated[Caller, Depends(signed_in)]
+KeyCaller = Annotated[Caller, Depends(key_caller)]
+Admin = Annotated[Caller, Depends(admin)]
+
+
+def csrf_token(request: HTTPConnection) -> str:
+    """What a page must send with its writes. Empty without a cookie."""
+    cookie = request.cookies.get(COOKIE)
+    return hmac.new(_secret(request).encode(), cookie.encode(), hashlib.sha256).hexdigest() if cookie else ""
+
+
+def session_of(request: HTTPConnection) -> str:
+    """The session token in the cookie. Only the database can say whether it still counts."""
+    if not (cookie := request.cookies.get(COOKIE)):
+        raise Unauthenticated("not_authenticated", "Sign in first.")
+    try:
+        return str(jwt.decode(cookie, _secret(request), algorithms=["HS256"])["metadata"]["session"])
+    except (jwt.InvalidTokenError, KeyError):
+        raise sessions.ended() from None
+
+
+def set_cookie(request: Request, response: Response, session: Session) -> None:
+    claims = {
+        "identifier": session.user.name,
+        "metadata": {"session": session.token},
+        "exp": int(time.time()) + SESSION_SECONDS,
+    }
+    value = jwt.encode(claims, _secret(request), algorithm="HS256")
+    response.set_cookie(COOKIE, value, SESSION_SECONDS, httponly=True, secure=is_https(request))
+
+
+def is_https(request: HTTPConnection) -> bool:
+    """Any proxy is believed here: a false claim only makes the claimant's own cookie stricter."""
+    hints = (request.headers.get(name, "") for name in ("x-forwarded-proto", "origin"))
+    return request.scope["scheme"] in ("https", "wss") or any(hint.startswith("https") for hint in hints)
+
+
+def address_of(request: HTTPConnection) -> str:
+    return request.client.host if request.client else ""
+
+
+def _secret(request: HTTPConnection) -> str:
+    return str(request.app.state.auth_secret)
+
+
+def _bearer(request: Request) -> str | None:
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else None

@@ -1,0 +1,55 @@
+"""Refusals as HTTP replies."""
+
+from fastapi import FastAPI, Request
+from fastapi.responses import Response
+
+from lingbase.errors import Refusal
+from lingloom.errors import (
+    Conflict,
+    Forbidden,
+    NotFound,
+    OverLimit,
+    ProviderError,
+    TurnFailed,
+    Unauthenticated,
+    Unavailable,
+)
+from lingloom.store.sql import to_json
+
+_BY_CLASS = {
+    Unauthenticated: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    OverLimit: 429,
+    ProviderError: 502,
+    TurnFailed: 502,
+    Unavailable: 503,
+}
+_BY_CODE = {"too_large": 413, "too_long": 413, "wrong_master_key": 503}
+_UNAVAILABLE_SECONDS = 2
+
+
+def status_of(error: Refusal) -> int:
+    by_class = (status for kind, status in _BY_CLASS.items() if isinstance(error, kind))
+    return _BY_CODE.get(error.code) or next(by_class, 422)
+
+
+def headers_of(error: Refusal) -> dict[str, str]:
+    if isinstance(error, OverLimit):
+        return {"Retry-After": str(error.retry_after)}
+    if isinstance(error, Unavailable):
+        return {"Retry-After": str(_UNAVAILABLE_SECONDS)}
+    return {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else {}
+
+
+def refusal_response(error: Refusal) -> Response:
+    """The reply that a command gives under `--json`, and the code again as `detail`."""
+    body = to_json({"detail": error.code, **error.reply()})
+    return Response(body, status_of(error), headers_of(error), "application/json")
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(Refusal)
+    async def refuse(request: Request, error: Refusal) -> Response:
+        return refusal_response(error)

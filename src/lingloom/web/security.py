@@ -1,0 +1,115 @@
+"""What every request passes first: the origin check and the body limit. Every reply gets the same headers."""
+
+from collections.abc import Collection
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lingbase.limits import MAX_RECORD_BYTES, too_large
+from lingloom.errors import Forbidden
+from lingloom.web.auth import SAFE_METHODS, is_https
+from lingloom.web.errors import refusal_response
+
+ORIGINS_VARIABLE = "LINGLOOM_ORIGINS"
+
+# Styles may be inline because KaTeX positions every symbol that way. Scripts may not.
+CONTENT_POLICY = (
+    "default-src 'self'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "object-src 'none'; base-uri 'none'; form-action 'self'; frame-src 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "content-security-policy": CONTENT_POLICY,
+    "x-content-type-options": "nosniff",
+    "x-frame-options": "DENY",
+    "x-dns-prefetch-control": "off",
+    "referrer-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "permissions-policy": "camera=(), microphone=(), geolocation=()",
+    "cache-control": "no-store",
+}
+_OVER_HTTPS = {"strict-transport-security": "max-age=15552000", "cross-origin-opener-policy": "same-origin"}
+_RAW = {False: Headers(_HEADERS).raw, True: Headers(_HEADERS | _OVER_HTTPS).raw}
+
+
+class BodyTooLarge(HTTPException):
+    """FastAPI lets only this class through while it reads a body."""
+
+    def __init__(self) -> None:
+        super().__init__(413)
+        self.refusal = too_large("The request body")
+
+
+class Guard:
+    """ASGI middleware. A route may set any of the headers itself. `origins` count as our own."""
+
+    def __init__(self, app: ASGIApp, origins: Collection[str]) -> None:
+        self._app = app
+        self._origins = {origin.strip().rstrip("/").lower() for origin in origins}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        request = HTTPConnection(scope)
+        if scope["type"] == "websocket":
+            if self._is_own(request.headers):
+                return await self._app(scope, receive, send)
+            return await send({"type": "websocket.close", "code": 1008})
+        app = self._app
+        if scope["method"] not in SAFE_METHODS and not self._may_write(request.headers):
+            app = refusal_response(_foreign(request.headers))
+        elif _declared_length(request.headers) > MAX_RECORD_BYTES:
+            app = refusal_response(BodyTooLarge().refusal)
+        return await app(scope, _limited(receive), _with_headers(send, is_https(request)))
+
+    def _may_write(self, headers: Headers) -> bool:
+        # A key is never sent unasked, as a cookie is, and desktop clients name origins of their own.
+        return self._is_own(headers) or ("authorization" in headers and "cookie" not in headers)
+
+    def _is_own(self, headers: Headers) -> bool:
+        origin = headers.get("origin", "").lower()
+        if not origin:  # not a browser
+            return True
+        hosts = (headers.get("host", ""), headers.get("x-forwarded-host", ""))
+        own = {f"{scheme}://{host.lower()}" for host in hosts if host for scheme in ("http", "https")}
+        return origin in own or origin in self._origins
+
+
+def _foreign(headers: Headers) -> Forbidden:
+    return Forbidden(
+        "foreign_origin",
+        f"A page of {headers['origin'][:200]!r} may not send this. "
+        f"If that is this server's public address, add it to {ORIGINS_VARIABLE}.",
+    )
+
+
+def _declared_length(headers: Headers) -> int:
+    return int(headers.get("content-length") or 0)  # the HTTP server has refused any other form
+
+
+def _limited(receive: Receive) -> Receive:
+    """For bodies that declare no length."""
+    received = 0
+
+    async def limited() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > MAX_RECORD_BYTES:
+            raise BodyTooLarge
+        return message
+
+    return limited
+
+
+def _with_headers(send: Send, over_https: bool) -> Send:
+    async def with_headers(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            given = list(message.get("headers", ()))
+            names = {name.lower() for name, _ in given}
+            ours = _RAW[over_https]
+            message = {**message, "headers": given + [pair for pair in ours if pair[0] not in names]}
+        await send(message)
+
+    return with_headers
