@@ -50,7 +50,10 @@ class Settings(BaseSettings):
     max_active_turns: int = Field(1000, ge=1)
     """How many turns one process runs or waits for at once."""
     local_turns: int = Field(16, ge=0)
-    """How many turns a server runs itself before it shares new ones with other processes."""
+    """How many turns a server runs itself before it shares new ones with other processes.
+
+    With 0, it runs turns only while no other process does.
+    """
 
     @classmethod
     def load(cls, home: str | Path | None = None, **overrides: Any) -> "Settings":

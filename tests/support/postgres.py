@@ -120,3 +120,12 @@ def query(url, statement, *values):
     with psycopg.connect(url, autocommit=True) as session:
         cursor = session.execute(statement, values or None)
         return cursor.fetchall() if cursor.description else []
+
+
+def has_joined(url, count):
+    """Whether this many processes listen to the job queue."""
+    listeners = """
+        SELECT count(*) FROM pg_stat_activity
+        WHERE datname = current_database() AND state = 'idle' AND query = 'LISTEN "lingloom_queue"'
+    """
+    return query(url, listeners)[0][0] >= count

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
 from lingbase.limits import check_text_length
-from lingloom.engine.ownership import Claim, load_claim
+from lingloom.engine.ownership import QUEUE, Claim, load_claim
 from lingloom.errors import Conflict, Forbidden, NotFound, OverLimit
 from lingloom.records import OPERATOR, Caller, Status, Step, StepKey, Turn, now_ms
 from lingloom.store import conversations, revisions, sql, steps, turns, usage
@@ -53,10 +53,14 @@ def _is_id(name: str) -> bool:
 class Admitted(NamedTuple):
     turn: Turn
     claim: Claim | None = None
+    is_for_queue: bool = False
 
 
-def admit(connection: Connection, request: Request, owner: str | None, may_start: bool) -> Admitted:
-    """Store the message as a turn reserved for `owner`, and claim it too if nothing is ahead of it."""
+def admit(connection: Connection, request: Request, owner: str, starter: str | None) -> Admitted:
+    """Store the message as a turn reserved for `owner`.
+
+    If nothing is ahead of it, it goes to `starter`: `owner`, who claims it at once, or `QUEUE`.
+    """
     conversation = conversations.lock(connection, request.conversation) or _start(connection, request)
     _check_caller(conversation, request)
     if request.message_id and (
@@ -75,7 +79,8 @@ def admit(connection: Connection, request: Request, owner: str | None, may_start
         message = f"{MAX_OPEN_TURNS} turns are already waiting in this conversation. Let them finish first."
         raise OverLimit("too_many_turns", message, retry_after=5)
     else:
-        admitted = _add_turn(connection, conversation, request, owner, starts=may_start and not ahead)
+        starter = None if ahead else starter
+        admitted = _add_turn(connection, conversation, request, starter or owner, starts=starter == owner)
     if request.message_id:
         conversations.add_receipt(connection, conversation.id, request.message_id, admitted.turn.turn)
     return admitted
@@ -179,7 +184,7 @@ def _add_turn(
     )
     conversations.advance(connection, conversation.id, row.number)
     claim = load_claim(connection, conversation, row, {}) if starts else None
-    return Admitted(turns.describe(conversation, row, {}), claim)
+    return Admitted(turns.describe(conversation, row, {}), claim, is_for_queue=owner == QUEUE)
 
 
 def _answer(connection: Connection, conversation: Any, number: int, text: str, owner: str | None) -> Admitted:

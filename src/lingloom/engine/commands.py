@@ -1,11 +1,12 @@
 """What a caller can do to stored turns. Everything here runs inside one transaction."""
 
+from collections.abc import Container
 from typing import Any
 
 from sqlalchemy import Connection
 
 from lingloom.engine.admission import check_quota, check_standing, reach, title_of
-from lingloom.engine.ownership import Claim, is_free, load_claim, settle
+from lingloom.engine.ownership import Claim, Owners, is_free, load_claim, settle
 from lingloom.errors import NotFound
 from lingloom.records import Caller, Status, Turn
 from lingloom.store import conversations, steps, turns
@@ -45,21 +46,18 @@ def revive(connection: Connection, name: str, caller: Caller, liveness: Liveness
     return [turn for row in ahead for turn in turns.load(connection, conversation, row.number, row.number)]
 
 
-def abandoned(connection: Connection, liveness: Liveness, limit: int) -> list[Turn]:
-    """Turns that should be moving and have no live owner."""
-    alive: dict[str | None, bool] = {None: False, liveness.me: True}
+def abandoned(connection: Connection, liveness: Liveness, followed: Container[int], limit: int) -> list[Turn]:
+    """Turns that should be moving and that nobody sees to."""
+    owners = Owners(connection, liveness)
     blocked: set[str] = set()
     found: list[Turn] = []
     for row in turns.all_open(connection):
         if row.status == Status.WAITING:
             blocked.add(row.name)
-        elif row.name not in blocked and len(found) < limit:
-            if row.owner not in alive:
-                alive[row.owner] = liveness.is_alive(connection, row.owner)
-            if not alive[row.owner]:
-                found += turns.load(
-                    connection, conversations.find(connection, row.name), row.number, row.number
-                )
+        elif row.name in blocked or len(found) >= limit or row.id in followed:
+            continue
+        elif owners.has_left(row.owner, row.created_ms):
+            found += turns.load(connection, conversations.find(connection, row.name), row.number, row.number)
     return found
 
 

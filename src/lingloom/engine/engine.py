@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -11,18 +11,16 @@ from lingbase.errors import Refusal
 from lingloom.engine import commands
 from lingloom.engine.admission import Request, admit
 from lingloom.engine.live import LiveTurn
-from lingloom.engine.ownership import Claim, claim_next
+from lingloom.engine.ownership import QUEUE, Claim, claim_next
 from lingloom.engine.runner import Runner
-from lingloom.errors import NotFound, OverLimit, Unavailable
-from lingloom.records import OPERATOR, Status, Turn
+from lingloom.engine.watch import Peers, Watcher
+from lingloom.errors import OverLimit, Unavailable
+from lingloom.records import Status, Turn
 from lingloom.store import turns
 from lingloom.store.database import Database
 from lingloom.store.liveness import Liveness
 
 log = logging.getLogger("lingloom.engine")
-
-WATCH_SECONDS = 0.1
-"""How soon a stop, a step or an ending in another process is noticed."""
 
 
 class Engine:
@@ -31,27 +29,52 @@ class Engine:
         self._liveness = liveness
         self._runner = runner
         self._max_turns = max_turns
-        self._live: dict[int, LiveTurn] = {}
+        self._watcher = Watcher(database, liveness, runner)
         self._tasks: set[asyncio.Task[None]] = set()
         # Whoever holds a conversation's lock claims and runs its turns for this process.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._watcher: asyncio.Task[None] | None = None
-        self._tick = asyncio.Event()
-        # Turns that a database fault made us drop. They still bear our name, and we are alive.
-        self._unreleased: set[int] = set()
+        self._handed_out: set[asyncio.Task[Any] | None] = set()
+        self.is_closing = False
+        self.is_running = runner.is_running
+        self.live_turn = self._watcher.followed.get
 
     @property
     def room(self) -> int:
-        return self._max_turns - len(self._tasks)
+        """How many more turns this process would accept."""
+        return 0 if self.is_closing else max(0, self._max_turns - len(self._tasks))
 
-    def submit(self, request: Request) -> asyncio.Future[LiveTurn]:
+    @property
+    def running(self) -> int:
+        """The turns that this process runs or is about to run."""
+        return len(self._tasks) - len(self._handed_out)
+
+    @property
+    def room_to_run(self) -> int:
+        """How many turns it would take from the queue, where those that it handed out may be."""
+        return 0 if self.is_closing else max(0, self._max_turns - self.running)
+
+    def join(self, peers: Peers) -> None:
+        self._watcher.peers = peers
+
+    def submit(self, request: Request, *, anywhere: bool = False) -> asyncio.Future[LiveTurn]:
         """Store a message and see its turn through, whatever becomes of the caller."""
-        if self.room <= 0:
+        if self.is_closing:
+            raise _shutting_down()
+        if not self.room:
             message = f"This server is busy with {self._max_turns:,} turns. Try again shortly."
             raise OverLimit("overloaded", message, retry_after=2)
         accepted: asyncio.Future[LiveTurn] = asyncio.get_running_loop().create_future()
-        self._spawn(self._accept(request, accepted))
+        peers = self._watcher.peers
+        takers = peers if anywhere and peers and peers.would_take_turn() else None
+        task = self._spawn(self._accept(request, accepted, takers))
+        if takers:
+            self._handed_out.add(task)
+            task.add_done_callback(self._handed_out.discard)
         return accepted
+
+    def take(self, conversation: str, number: int, on_start: Callable[[LiveTurn], None]) -> None:
+        """Run a turn from the queue, unless another process has it by now."""
+        self._spawn(self._take(conversation, number, on_start))
 
     def attend(self, turn: Turn) -> LiveTurn:
         """Follow a stored turn, and run it if nobody else does."""
@@ -66,52 +89,60 @@ class Engine:
         """Act at once on turns that this process has just stopped."""
         for turn in ended:
             self._runner.cancel(turn.id)
-            if live := self._live.get(turn.id):
+            if live := self.live_turn(turn.id):
                 live.catch_up(turn)
 
     async def adopt_abandoned(self) -> list[LiveTurn]:
-        found = await self._database.read(commands.abandoned, self._liveness, self.room)
-        return [self.attend(turn) for turn in found]
+        followed = set(self._watcher.followed)
+        found = await self._database.read(commands.abandoned, self._liveness, followed, self.room)
+        return [] if self.is_closing else [self.attend(turn) for turn in found]
 
     async def close(self, grace_seconds: float = 0) -> None:
-        """Let turns finish for a while. The rest stay in the log for the next process."""
-        if self._tasks and grace_seconds:
-            await asyncio.wait(self._tasks, timeout=grace_seconds)
-        tasks = [*self._tasks, *filter(None, [self._watcher])]
+        """Accept no more turns, and let the others finish for a while. The rest stay in the log."""
+        self.is_closing = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace_seconds):
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
+        tasks = [*self._tasks, *filter(None, [self._watcher.task])]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _following(self, turn: Turn) -> LiveTurn | None:
-        live = self._live.get(turn.id)
+        live = self.live_turn(turn.id)
         return live if live and not live.has_ended and turn.status.is_active else None
 
     def _track(self, turn: Turn) -> LiveTurn:
         live = LiveTurn(turn)
         live.catch_up(turn)
         if not live.has_ended:
-            self._live[turn.id] = live
-            self._watcher = self._watcher or asyncio.create_task(self._watch())
+            self._watcher.add(live)
         return live
 
-    def _spawn(self, job: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(job)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        return task
 
     def _lock(self, conversation: str) -> asyncio.Lock:
         return self._locks.get(conversation) or self._locks.setdefault(conversation, asyncio.Lock())
 
-    async def _accept(self, request: Request, accepted: asyncio.Future[LiveTurn]) -> None:
+    async def _accept(
+        self, request: Request, accepted: asyncio.Future[LiveTurn], takers: Peers | None
+    ) -> None:
+        me = self._liveness.me
         # A lock that nobody refers to is gone, so a missing one is free and has no queue.
-        is_first = request.conversation not in self._locks
+        may_start = not takers and request.conversation not in self._locks
         lock = self._lock(request.conversation)
-        if is_first:
+        if may_start:
             await lock.acquire()
+        starter = QUEUE if takers else me if may_start else None
         try:
-            turn, claim = await self._database.write(admit, request, self._liveness.me, is_first)
+            turn, claim, is_for_queue = await self._database.write(admit, request, me, starter)
         except BaseException as error:
-            if is_first:
+            if may_start:
                 lock.release()
             if not accepted.done():
                 accepted.set_exception(error if isinstance(error, Exception) else _shutting_down())
@@ -120,12 +151,33 @@ class Engine:
         live = known or self._track(turn)
         if not accepted.done():
             accepted.set_result(live)
-        if is_first and claim is None:
+        if may_start and claim is None:
             lock.release()
-        if claim or not known:
+        if known and not claim:
+            return
+        if takers and is_for_queue:
+            takers.hand_out(live)
+        await self._see_through(live, claim, waits_first=is_for_queue)
+
+    async def _take(self, conversation: str, number: int, on_start: Callable[[LiveTurn], None]) -> None:
+        lock = self._lock(conversation)
+        await lock.acquire()
+        claim = None
+        try:
+            with suppress(Unavailable):  # its follower will claim it, or a sweep
+                claim = await self._database.write(claim_next, conversation, number, self._liveness)
+        finally:
+            if claim is None:
+                lock.release()
+        if claim:
+            turn = _as_running(claim)
+            live = self._following(turn) or self._track(turn)
+            on_start(live)
             await self._see_through(live, claim)
 
-    async def _see_through(self, live: LiveTurn, claim: Claim | None = None) -> None:
+    async def _see_through(
+        self, live: LiveTurn, claim: Claim | None = None, *, waits_first: bool = False
+    ) -> None:
         """With a claim, the caller already holds the conversation's lock."""
         turn = live.turn
         lock = self._lock(turn.conversation)
@@ -135,6 +187,8 @@ class Engine:
                     await self._runner.run(claim, live)
                 finally:
                     lock.release()
+            elif waits_first:
+                await live.wait_for_nudge()
             while not live.has_ended:
                 if lock.locked():
                     live.announce_wait()
@@ -142,66 +196,31 @@ class Engine:
                     has_run = live.has_ended or await self._run_next(turn)
                 if not has_run:
                     live.announce_wait()
-                    await self._tick.wait()
+                    await live.wait_for_nudge()
         except Exception as error:
             log.warning(
                 "turn abandoned: %s", error, extra={"conversation": turn.conversation, "turn": turn.turn}
             )
             live.abort(error)
-            self._unreleased.add(turn.id)
+            self._watcher.dropped.add(turn.id)
         finally:
             live.abort(_shutting_down())
-            if self._live.get(turn.id) is live:
-                del self._live[turn.id]
+            self._watcher.remove(live)
 
     async def _run_next(self, wanted: Turn) -> bool:
         claim = await self._database.write(claim_next, wanted.conversation, wanted.turn, self._liveness)
         if claim is None:
             return False
-        turn = turns.describe(claim.conversation, claim.row._replace(status=Status.RUNNING), claim.recorded)
+        self._handed_out.discard(asyncio.current_task())
+        turn = _as_running(claim)
         live = self.attend(turn)
         live.catch_up(turn)
         await self._runner.run(claim, live)
         return True
 
-    async def _watch(self) -> None:
-        """Bring in what other processes did to the turns that are followed here."""
-        try:
-            while self._live or self._unreleased:
-                await asyncio.sleep(WATCH_SECONDS)
-                with suppress(Unavailable):  # the next tick tries again
-                    await self._refresh(dict(self._live))
-                    await self._release_dropped()
-                tick, self._tick = self._tick, asyncio.Event()
-                tick.set()
-        finally:
-            self._watcher = None
 
-    async def _refresh(self, followed: Mapping[int, LiveTurn]) -> None:
-        states = {row.id: row for row in await self._database.read(turns.states, list(followed))}
-        for turn_id, live in followed.items():
-            state = states.get(turn_id)
-            if self._runner.is_running(turn_id):
-                self._runner.cancel(turn_id, before_epoch=state.epoch if state else None)
-            elif not live.has_ended and (state is None or _has_news(state, live)):
-                await self._reload(live)
-
-    async def _release_dropped(self) -> None:
-        for turn_id in list(self._unreleased):
-            if turn_id not in self._live:
-                await self._database.write(turns.release, turn_id, self._liveness.me)
-            self._unreleased.discard(turn_id)
-
-    async def _reload(self, live: LiveTurn) -> None:
-        name, number = live.turn.conversation, live.turn.turn
-        try:
-            live.catch_up(await self._database.read(commands.one_turn, name, number, OPERATOR))
-        except NotFound as error:
-            live.abort(error)
-
-
-def _has_news(state: Any, live: LiveTurn) -> bool:
-    return not Status(state.status).is_active or state.step_count > live.steps_seen
+def _as_running(claim: Claim) -> Turn:
+    return turns.describe(claim.conversation, claim.row._replace(status=Status.RUNNING), claim.recorded)
 
 
 def _shutting_down() -> Refusal:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from lingloom.records import Event, Status, Turn
 
-_PIECES = ("progress", "reasoning", "answer")
+PIECES = ("progress", "reasoning", "answer")
 
 
 class LiveTurn:
@@ -15,18 +15,20 @@ class LiveTurn:
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
         self.has_ended = False
-        self.steps_seen = len(turn.steps)
+        self.steps = {step.key: step for step in turn.steps}
+        """The recorded steps that followers have heard of."""
         self._events = [Event("accepted", turn=turn), *(Event("step_end", "", s.key, s) for s in turn.steps)]
         self._error: BaseException | None = None
         self._news: asyncio.Event | None = None
         self._ended = asyncio.Event()
+        self._nudged: asyncio.Event | None = None
 
     def publish(self, event: Event) -> None:
         if self.has_ended:
             return
         self._events.append(event)
-        if event.kind == "step_end":
-            self.steps_seen += 1
+        if event.step:
+            self.steps[event.step.key] = event.step
         self._wake()
 
     def announce_wait(self) -> None:
@@ -35,11 +37,9 @@ class LiveTurn:
 
     def catch_up(self, turn: Turn) -> None:
         """Publish what the log holds and followers have not heard."""
-        if len(turn.steps) > self.steps_seen:
-            heard = {event.key for event in self._events if event.kind == "step_end"}
-            for step in turn.steps:
-                if step.key not in heard:
-                    self.publish(Event("step_end", "", step.key, step))
+        for step in turn.steps:
+            if step.key not in self.steps:
+                self.publish(Event("step_end", "", step.key, step))
         if turn.status.is_active or self.has_ended:
             return
         if turn.status in (Status.DONE, Status.WAITING):
@@ -59,6 +59,18 @@ class LiveTurn:
             self._error = error
             self._end()
 
+    def nudge(self) -> None:
+        """Say that the turn, or one ahead of it, may be free to claim."""
+        self._nudged = self._nudged or asyncio.Event()
+        self._nudged.set()
+
+    async def wait_for_nudge(self) -> None:
+        """The turn's end counts as one."""
+        if not self.has_ended:
+            self._nudged = self._nudged or asyncio.Event()
+            await self._nudged.wait()
+            self._nudged.clear()
+
     async def result(self) -> Turn:
         await self._ended.wait()
         if self._error:
@@ -67,20 +79,27 @@ class LiveTurn:
 
     async def events(self) -> AsyncGenerator[Event, None]:
         """Pieces of text that arrived while the follower was busy come as one."""
+        async for batch in self.batches():
+            for event in batch:
+                yield event
+        if self._error:
+            raise self._error
+
+    async def batches(self) -> AsyncGenerator[list[Event], None]:
+        """All that is new each time, until the turn ends or this process loses sight of it."""
         sent = 0
         while sent < len(self._events) or not self.has_ended:
             if sent == len(self._events):
                 self._news = self._news or asyncio.Event()
                 await self._news.wait()
-            batch = self._events[sent:]
-            sent += len(batch)
-            for event in _merged(batch):
-                yield event
-        if self._error:
-            raise self._error
+            if batch := self._events[sent:]:
+                sent += len(batch)
+                yield list(_merged(batch))
 
     def _end(self) -> None:
         self.has_ended = True
+        if self._nudged:
+            self._nudged.set()
         self._ended.set()
         self._wake()
 
@@ -91,7 +110,7 @@ class LiveTurn:
 
 
 def _merged(events: list[Event]) -> Iterator[Event]:
-    for is_text, run in groupby(events, lambda event: event.kind in _PIECES):
+    for is_text, run in groupby(events, lambda event: event.kind in PIECES):
         if not is_text:
             yield from run
             continue

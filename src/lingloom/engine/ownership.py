@@ -1,17 +1,23 @@
 """Taking a turn and ending it. Everything here runs inside one write transaction."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from lingloom.records import Exchange, Status, Step
+from lingloom.records import Exchange, Status, Step, now_ms
 from lingloom.store import conversations, revisions, steps, turns, usage
 from lingloom.store.liveness import Liveness
 from lingloom.store.steps import Entry, Fence
 from lingloom.store.turns import NO_ANSWER, Ending
 from lingloom.store.usage import Charge, Payer
 from lingloom.text import estimate_tokens
+
+QUEUE = "queue"
+"""The owner of a new turn until a worker claims it."""
+QUEUE_PATIENCE_MS = 5000
+"""After this, the job is taken to be lost, and the turn goes to whoever waits for it."""
 
 
 class Claim(NamedTuple):
@@ -38,6 +44,20 @@ def load_claim(connection: Connection, conversation: Any, row: Any, recorded: di
     return Claim(conversation, row, recorded, history, endpoints)
 
 
+class Owners:
+    """Which turns nobody sees to, asking after each owner once."""
+
+    def __init__(self, connection: Connection, liveness: Liveness) -> None:
+        self._is_alive = cache(partial(liveness.is_alive, connection))
+        self._unclaimed = (QUEUE, liveness.me)
+
+    def has_left(self, owner: str | None, created_ms: int) -> bool:
+        """Ask about this process's own turns only if it does not follow them."""
+        if owner in self._unclaimed:
+            return now_ms() - created_ms > QUEUE_PATIENCE_MS
+        return owner is None or not self._is_alive(owner)
+
+
 def is_free(connection: Connection, head: Any, liveness: Liveness) -> bool:
     """Whether this process may take the first open turn of a conversation.
 
@@ -45,7 +65,7 @@ def is_free(connection: Connection, head: Any, liveness: Liveness) -> bool:
     """
     if head.status == Status.WAITING:
         return False
-    return head.owner in (None, liveness.me) or not liveness.is_alive(connection, head.owner)
+    return head.owner in (None, QUEUE, liveness.me) or not liveness.is_alive(connection, head.owner)
 
 
 def claim_next(connection: Connection, name: str, up_to: int, liveness: Liveness) -> Claim | None:
@@ -58,11 +78,12 @@ def claim_next(connection: Connection, name: str, up_to: int, liveness: Liveness
     if not Status(row.status).is_active:  # an owner that was presumed dead has just ended it
         return None
     turns.reopen(connection, row.id, Status.RUNNING, liveness.me, row.acting)
+    claimed = row._replace(epoch=row.epoch + 1)
+    if row.owner == QUEUE:  # it has never run
+        return load_claim(connection, conversation, claimed, {})
     # Read again: that owner's last step may have changed the memory while we waited for the turn's row.
     conversation = conversations.find(connection, name)
-    return load_claim(
-        connection, conversation, row._replace(epoch=row.epoch + 1), steps.load(connection, row.id)
-    )
+    return load_claim(connection, conversation, claimed, steps.load(connection, row.id))
 
 
 def settle(

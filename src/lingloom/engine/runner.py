@@ -57,7 +57,7 @@ class Runner:
 
     async def run(self, claim: Claim, live: LiveTurn) -> None:
         """Afterwards `live` has ended, unless the turn was lost to a stop or another owner."""
-        blueprint = await self.blueprint(claim.conversation.revision_id)
+        blueprint = await self.blueprint(claim.conversation.revision_id, patiently=True)
         endpoints = {stored[0]: self._vault.endpoint(*stored) for stored in claim.connections}
         run = TurnRun(claim, blueprint, endpoints, self._database, self._gateway, live)
         ending = await self._attempt(claim, run)
@@ -80,10 +80,10 @@ class Runner:
         blueprint = await self.blueprint(claim.conversation.revision_id)
         return await replay_prompts(self._program_for(blueprint.team.template), claim, blueprint)
 
-    async def blueprint(self, revision_id: int) -> Blueprint:
-        blueprint = self._blueprints.pop(revision_id, None) or await self._database.read(
-            revisions.load, revision_id
-        )
+    async def blueprint(self, revision_id: int, *, patiently: bool = False) -> Blueprint:
+        """Only the writer waits for a database that is restarting, so a patient read goes through it."""
+        read = self._database.write if patiently else self._database.read
+        blueprint = self._blueprints.pop(revision_id, None) or await read(revisions.load, revision_id)
         self._blueprints[revision_id] = blueprint
         if len(self._blueprints) > CACHED_REVISIONS:
             self._blueprints.popitem(last=False)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -14,6 +14,9 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from lingbase.errors import Refusal
 from lingloom.errors import Conflict, Unavailable
 from lingloom.store.writer import GroupWriter
+
+if TYPE_CHECKING:
+    from lingloom.store.postgres.writing import WritingSession
 
 T = TypeVar("T")
 
@@ -28,12 +31,14 @@ class Database:
         """The SQLite file; None on PostgreSQL."""
         self.engine = _sqlite_engine(self.url) if self.path else _postgresql_engine(self.url)
         self._readers = ThreadPoolExecutor(READERS, "lingloom-read")
-        self._writer = GroupWriter(self.transaction)
+        self._session = None if self.path else _writing_session(self.url)
+        self._writer = GroupWriter(self._writers_transaction)
 
     def write(self, job: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
         """Run `job(connection, *args)` and commit, even if the caller stops waiting.
 
         A job shares its transaction with others and may be run again, so it must change only the database.
+        On PostgreSQL it waits out a restart of the database, and takes effect once.
         """
         return self._writer.submit(job, args)
 
@@ -41,19 +46,26 @@ class Database:
         return asyncio.get_running_loop().run_in_executor(self._readers, self._read, job, args)
 
     async def close(self) -> None:
+        if self._session:
+            self._session.stop_waiting()
         await self._writer.close()
+        if self._session:
+            self._session.close()
         self._readers.shutdown()
         self.engine.dispose()
 
     @contextmanager
     def transaction(self, *, writes: bool = True) -> Iterator[Connection]:
-        """A blocking transaction, with the driver's errors worded for people."""
-        with self.worded_errors(), self.engine.connect() as connection, connection.begin():
-            if self.path:
-                # Taking the write lock first makes writers queue, where upgrading later would fail.
-                driver: Any = connection.connection.dbapi_connection
-                driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            yield connection
+        """A blocking transaction, with errors worded for people. One that only reads sees one moment."""
+        with self.worded_errors(), self.engine.connect() as connection:
+            if not (self.path or writes):
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            with connection.begin():
+                if self.path:
+                    # Taking the write lock first makes writers queue, where upgrading later would fail.
+                    driver: Any = connection.connection.dbapi_connection
+                    driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                yield connection
 
     @contextmanager
     def worded_errors(self) -> Iterator[None]:
@@ -63,6 +75,12 @@ class Database:
             raise self._describe(error.orig or error) from error
         except self.engine.dialect.loaded_dbapi.Error as error:
             raise self._describe(error) from error
+
+    @contextmanager
+    def _writers_transaction(self) -> Iterator[Connection]:
+        transaction = self._session.transaction if self._session else self.transaction
+        with self.worded_errors(), transaction() as connection:
+            yield connection
 
     def _read(self, job: Callable[..., T], args: tuple[Any, ...]) -> T:
         with self.transaction(writes=False) as connection:
@@ -113,4 +131,21 @@ def _sqlite_engine(url: URL) -> Engine:
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    return create_engine(url, pool_size=READERS + 1, pool_pre_ping=True, hide_parameters=True)
+    import psycopg  # slow to load, and SQLite has no use for it
+
+    from lingloom.store.postgres.sessions import conninfo
+
+    return create_engine(
+        url,
+        creator=lambda: psycopg.connect(conninfo(url, "reader")),
+        pool_size=READERS,
+        pool_pre_ping=True,
+        pool_use_lifo=True,
+        hide_parameters=True,
+    )
+
+
+def _writing_session(url: URL) -> "WritingSession":
+    from lingloom.store.postgres.writing import WritingSession
+
+    return WritingSession(url)

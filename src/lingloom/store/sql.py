@@ -3,6 +3,8 @@
 import json
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from operator import add
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row, Select, Table, bindparam, func, select
@@ -50,6 +52,49 @@ class Prepared:
         constants = {name: value for name, value in compiled.params.items() if value is not None}
         self._compiled[connection.dialect.name] = entry = (f"{compiled} {self._suffix}", constants)
         return entry
+
+
+class Tally:
+    """Adds amounts to the row of a key. In a group commit, each row is written once, last and in key order.
+
+    Such a row is shared by many turns, so it must be locked only briefly, and by all processes in one order.
+    """
+
+    def __init__(self, table: Table) -> None:
+        keys = table.primary_key.columns.keys()
+        sums = [column.name for column in table.columns if not column.primary_key]
+        self._columns = [*keys, *sums]
+        self._upsert = Prepared(
+            table.insert().values(binds(table, *self._columns)),
+            f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET "
+            + ", ".join(f"{name} = {table.name}.{name} + excluded.{name}" for name in sums),
+        )
+
+    def add(self, connection: Connection, key: tuple[Any, ...], amounts: tuple[Any, ...]) -> None:
+        """Both are in the order of the table's columns."""
+        if (held := connection.info.get("tallies")) is None:
+            self.write(connection, key, amounts)
+        else:
+            rows = held.setdefault(self, {})
+            rows[key] = tuple(map(add, rows[key], amounts)) if key in rows else amounts
+
+    def write(self, connection: Connection, key: tuple[Any, ...], amounts: tuple[Any, ...]) -> None:
+        self._upsert.run(connection, **dict(zip(self._columns, (*key, *amounts), strict=True)))
+
+
+@contextmanager
+def tallying(connection: Connection) -> Iterator[None]:
+    """Hold back what is added to any `Tally` until the end of the block."""
+    info = connection.info
+    held: dict[Tally, dict[Any, Any]] = {}
+    info["tallies"] = held
+    try:
+        yield
+    finally:
+        del info["tallies"]
+    for tally, rows in held.items():
+        for key in sorted(rows):
+            tally.write(connection, key, rows[key])
 
 
 def binds(table: Table, *names: str) -> dict[str, Any]:

@@ -39,11 +39,9 @@ _INSERT = Prepared(
         .with_for_update(read=True),
     )
 )
-_REMEMBER = Prepared(
-    conversations.update()
-    .where(conversations.c.id == select(turns.c.conversation_id).where(HOLDS_FENCE[0]).scalar_subquery())
-    .values(binds(conversations, "memory"))
-)
+_HAS_TURN = conversations.c.id == select(turns.c.conversation_id).where(HOLDS_FENCE[0]).scalar_subquery()
+_LOCK_CONVERSATION = Prepared(select(conversations.c.id).where(_HAS_TURN).with_for_update(key_share=True))
+_REMEMBER = Prepared(conversations.update().where(_HAS_TURN).values(binds(conversations, "memory")))
 _SET_ACTING = Prepared(turns.update().where(*HOLDS_FENCE).values(binds(turns, "acting")))
 _SELECT = Prepared(
     select(steps)
@@ -55,6 +53,8 @@ _SELECT = Prepared(
 def record(connection: Connection, fence: Fence, entry: Entry) -> bool:
     """Store a step, unless the fence has fallen."""
     step = entry.step
+    if entry.memory is not None:
+        _LOCK_CONVERSATION.first(connection, turn_id=fence.turn_id)  # before the turn, as everyone does
     inserted = _INSERT.run(
         connection,
         turn_id=fence.turn_id,

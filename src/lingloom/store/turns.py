@@ -84,10 +84,27 @@ _HISTORY = Prepared(
     .limit(_HISTORY_PAGE)
 )
 _ALL_OPEN = Prepared(
-    select(conversations.c.name, turns.c.number, turns.c.status, turns.c.owner)
+    select(conversations.c.name, *turns.c["id", "number", "status", "owner", "created_ms"])
     .join(conversations)
     .where(IS_OPEN)
     .order_by(turns.c.conversation_id, turns.c.number)
+)
+_open, _head = turns.alias("open_turns"), turns.alias("head")
+_HEAD_ID = (
+    select(_open.c.id)
+    .where(_open.c.conversation_id == turns.c.conversation_id, IS_OPEN)
+    .order_by(_open.c.number)
+    .limit(1)
+    .correlate(turns)
+)
+_STATES = (
+    select(
+        *turns.c["id", "status", "owner", "epoch"],
+        select(func.count()).where(steps.c.turn_id == turns.c.id).scalar_subquery().label("step_count"),
+        *(_head.c[name].label(f"head_{name}") for name in ("status", "owner", "created_ms")),
+    )
+    .select_from(turns.outerjoin(_head, _head.c.id == _HEAD_ID.scalar_subquery()))
+    .where(turns.c.id.in_(bindparam("turn_ids", expanding=True)))
 )
 
 
@@ -114,9 +131,8 @@ def all_open(connection: Connection) -> list[Any]:
 
 
 def states(connection: Connection, turn_ids: Collection[int]) -> list[Any]:
-    step_count = select(func.count()).where(steps.c.turn_id == turns.c.id).scalar_subquery()
-    statement = select(turns.c.id, turns.c.status, turns.c.epoch, step_count.label("step_count"))
-    return list(connection.execute(statement.where(turns.c.id.in_(turn_ids))))
+    """How far each turn is, and the first open turn of its conversation as `head_...`."""
+    return list(connection.execute(_STATES, {"turn_ids": list(turn_ids)}))
 
 
 def reopen(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, func, select
 
 from lingloom.records import now_ms
-from lingloom.store.schema.log import USAGE_SUMS, usage
-from lingloom.store.sql import Prepared, binds
+from lingloom.store.schema.log import usage
+from lingloom.store.sql import Prepared, Tally
 
 HOUR_MS = 3_600_000
 
@@ -26,11 +26,7 @@ class Charge(NamedTuple):
     duration_ms: int = 0
 
 
-_ADD = Prepared(
-    usage.insert().values(binds(usage, *usage.c.keys())),
-    "ON CONFLICT (user_name, hour, key_id, team) DO UPDATE SET "
-    + ", ".join(f"{name} = usage.{name} + excluded.{name}" for name in USAGE_SUMS),
-)
+_LEDGER = Tally(usage)
 _TOKENS_BY_KEY = Prepared(
     select(usage.c.key_id, func.sum(usage.c.input_tokens + usage.c.output_tokens))
     .where(usage.c.user_name == bindparam("user_name"), usage.c.hour >= bindparam("since"))
@@ -39,7 +35,7 @@ _TOKENS_BY_KEY = Prepared(
 
 
 def book(connection: Connection, payer: Payer, charge: Charge) -> None:
-    _ADD.run(connection, hour=now_ms() // HOUR_MS, **payer._asdict(), **charge._asdict())
+    _LEDGER.add(connection, (payer.user_name, now_ms() // HOUR_MS, payer.key_id, payer.team), charge)
 
 
 def tokens_today(connection: Connection, user_name: str) -> dict[int, int]:

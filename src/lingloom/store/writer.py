@@ -10,6 +10,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from lingloom.errors import Unavailable
+from lingloom.store.sql import tallying
+
+
+class TryAgain(Exception):
+    """The transaction was undone through no fault of its writes."""
 
 
 class _Write(NamedTuple):
@@ -69,16 +74,21 @@ class GroupWriter:
             batch[0].future.get_loop().call_soon_threadsafe(self._deliver, batch, results)
 
     def _commit_some(self, batch: list[_Write]) -> list[Any]:
-        """Settle at least the first write. A failure splits the batch, which is cheaper than savepoints."""
+        """Settle the first few writes. A failure splits the batch, which is cheaper than savepoints."""
         results = []
+        is_in_job = False
         try:
-            with self._transaction() as connection:
+            with self._transaction() as connection, tallying(connection):
+                is_in_job = True
                 for write in batch:
                     results.append(write.job(connection, *write.args))
+                is_in_job = False
         except Exception as error:
-            if len(results) == len(batch):  # the commit itself failed
-                return [_Failed(error)] * len(batch)
-            return self._commit_some(batch[: len(results)]) if results else [_Failed(error)]
+            if is_in_job and results:
+                return self._commit_some(batch[: len(results)])
+            if isinstance(error, TryAgain):
+                return []
+            return [_Failed(error)] * (1 if is_in_job else len(batch))
         return results
 
     def _deliver(self, batch: list[_Write], results: list[Any]) -> None:

@@ -17,9 +17,9 @@ import psycopg
 from sqlalchemy import Connection
 
 from lingloom.store.database import Database
-from lingloom.store.postgres.sessions import NOW_MS, RETRY_SECONDS, connect
+from lingloom.store.postgres.sessions import NOW_MS, RETRY_SECONDS, connect, first_line
 
-log = logging.getLogger("lingloom.cluster")
+log = logging.getLogger("lingloom.store")
 
 BEAT_SECONDS = 1.0
 DEAD_AFTER_SECONDS = 8
@@ -82,7 +82,7 @@ class Heartbeat:
             except psycopg.Error as error:
                 self._doubts_until = time.monotonic() + DEAD_AFTER_SECONDS
                 if self._session:
-                    log.warning("the heartbeat lost the database: %s", str(error).partition("\n")[0])
+                    log.warning("the heartbeat lost the database: %s", first_line(error))
                     self._session.close()
                     self._session = None
         if self._session:
@@ -91,8 +91,7 @@ class Heartbeat:
 
     def _beat(self) -> None:
         if self._session is None:
-            self._session = connect(self._database.url, "heartbeat")
-            self._session.execute("SET synchronous_commit = off")
+            self._session = connect(self._database.url, "heartbeat", {"synchronous_commit": "off"})
             self._session.execute(f"SELECT pg_advisory_lock({_KEY})", {"name": self.me})
             for table in ("owners", "commits"):
                 self._session.execute(f"DELETE FROM {table} WHERE seen_ms < {NOW_MS} - {_FORGET_AFTER_MS}")

@@ -1,5 +1,6 @@
 """Opening sessions that notice a lost peer, from either end."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import psycopg
@@ -28,5 +29,11 @@ def conninfo(url: URL, purpose: str) -> str:
     return make_conninfo("", **{**_DEFAULTS, "application_name": f"lingloom {purpose}", **address, **given})
 
 
-def connect(url: URL, purpose: str) -> psycopg.Connection[Any]:
-    return psycopg.connect(conninfo(url, purpose), autocommit=True)
+def connect(url: URL, purpose: str, settings: Mapping[str, str]) -> psycopg.Connection[Any]:
+    session = psycopg.connect(conninfo(url, purpose), autocommit=True)
+    session.execute("; ".join(f"SET {name} = '{value}'" for name, value in settings.items()))
+    return session
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,0 +1,1 @@
+"""Sharing turns between the servers and workers of one PostgreSQL database. Nothing else loads it."""

@@ -1,0 +1,120 @@
+"""Bringing in what other processes did to the turns that are followed here."""
+
+import asyncio
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any, Protocol
+
+from sqlalchemy import Connection
+
+from lingloom.engine import commands
+from lingloom.engine.live import LiveTurn
+from lingloom.engine.ownership import Owners
+from lingloom.engine.runner import Runner
+from lingloom.errors import NotFound, Unavailable
+from lingloom.records import OPERATOR, Status
+from lingloom.store import turns
+from lingloom.store.database import Database
+from lingloom.store.liveness import Liveness
+
+WATCH_SECONDS = 0.1
+"""How soon a stop, a step or an ending in another process is noticed."""
+_REST_FACTOR = 5
+"""With many turns, watching slows down to keep to a small share of the time."""
+_MAX_REST_SECONDS = 1.0
+
+
+class Peers(Protocol):
+    """The other processes of a cluster."""
+
+    def would_take_turn(self) -> bool: ...
+
+    def hand_out(self, live: LiveTurn) -> None:
+        """Have some process claim a turn that is reserved for the queue."""
+
+    def tune_in(self, live: LiveTurn, owner: str) -> None:
+        """Have the events of a turn that runs elsewhere published here."""
+
+
+class Watcher:
+    def __init__(self, database: Database, liveness: Liveness, runner: Runner) -> None:
+        self.followed: dict[int, LiveTurn] = {}
+        self.dropped: set[int] = set()
+        """Turns that a database fault made us drop. They still bear our name, and we are alive."""
+        self.peers: Peers | None = None
+        self.task: asyncio.Task[None] | None = None
+        self._database = database
+        self._liveness = liveness
+        self._runner = runner
+
+    def add(self, live: LiveTurn) -> None:
+        self.followed[live.turn.id] = live
+        self.task = self.task or asyncio.create_task(self._watch())
+
+    def remove(self, live: LiveTurn) -> None:
+        if self.followed.get(live.turn.id) is live:
+            del self.followed[live.turn.id]
+
+    async def _watch(self) -> None:
+        took = 0.0
+        try:
+            while self.followed or self.dropped:
+                await asyncio.sleep(min(max(WATCH_SECONDS, took * _REST_FACTOR), _MAX_REST_SECONDS))
+                started = time.monotonic()
+                with suppress(Unavailable):  # the next round tries again
+                    await self._refresh(dict(self.followed))
+                    await self._release_dropped()
+                took = time.monotonic() - started
+        finally:
+            self.task = None
+
+    async def _refresh(self, followed: Mapping[int, LiveTurn]) -> None:
+        states, free = await self._database.read(_look, list(followed), self._liveness)
+        for turn_id, live in followed.items():
+            state = states.get(turn_id)
+            if self._runner.is_running(turn_id):
+                self._runner.cancel(turn_id, before_epoch=state.epoch if state else None)
+                continue
+            if not live.has_ended and (state is None or _has_news(state, live)):
+                await self._reload(live)
+            if state and not live.has_ended:
+                self._move_on(live, state, is_free=turn_id in free)
+
+    def _move_on(self, live: LiveTurn, state: Any, *, is_free: bool) -> None:
+        if is_free:
+            live.nudge()
+        elif self.peers and state.status == Status.RUNNING:
+            self.peers.tune_in(live, state.owner)
+
+    async def _release_dropped(self) -> None:
+        for turn_id in list(self.dropped):
+            if turn_id not in self.followed:
+                await self._database.write(turns.release, turn_id, self._liveness.me)
+            self.dropped.discard(turn_id)
+
+    async def _reload(self, live: LiveTurn) -> None:
+        name, number = live.turn.conversation, live.turn.turn
+        try:
+            live.catch_up(await self._database.read(commands.one_turn, name, number, OPERATOR))
+        except NotFound as error:
+            live.abort(error)
+
+
+def _look(
+    connection: Connection, turn_ids: Collection[int], liveness: Liveness
+) -> tuple[dict[int, Any], set[int]]:
+    """The state of each turn, and those whose conversation's first open turn this process could claim."""
+    states = {row.id: row for row in turns.states(connection, turn_ids)}
+    owners = Owners(connection, liveness)
+    free = {
+        row.id
+        for row in states.values()
+        if row.head_status in (Status.QUEUED, Status.RUNNING)
+        and (row.head_owner == liveness.me or owners.has_left(row.head_owner, row.head_created_ms))
+    }
+    return states, free
+
+
+def _has_news(state: Any, live: LiveTurn) -> bool:
+    return not Status(state.status).is_active or state.step_count > len(live.steps)
