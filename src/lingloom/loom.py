@@ -41,6 +41,8 @@ from lingloom.templates.base import Program
 if TYPE_CHECKING:
     from lingloom.accounts.accounts import Accounts
     from lingloom.cluster.member import Member
+    from lingloom.discuss.convening import Continuing, Discussing, Discussion
+    from lingloom.discuss.planning import Plan, Planning
 
 log = logging.getLogger("lingloom")
 
@@ -123,6 +125,23 @@ class Loom:
         On a server that shares PostgreSQL with others, another process may run it.
         """
         return await self._submit(team, text, how, anywhere=True)
+
+    async def discuss(self, topic: str, **how: Unpack["Discussing"]) -> "Discussion":
+        """Hold a roundtable in a new mail thread. After a kill, the same call goes on with it."""
+        from lingloom.discuss.convening import discuss
+
+        return await discuss(self, topic, how)
+
+    async def continue_discussion(self, thread_id: str, **how: Unpack["Continuing"]) -> "Discussion":
+        from lingloom.discuss.convening import continue_discussion
+
+        return await continue_discussion(self, thread_id, how)
+
+    async def plan(self, thread_id: str, **how: Unpack["Planning"]) -> "Plan":
+        """Turn a thread's latest decision into a workdir. A repeat returns the same one."""
+        from lingloom.discuss.planning import plan
+
+        return await plan(self, thread_id, how)
 
     async def follow(self, conversation: str, turn: int, *, caller: Caller = OPERATOR) -> LiveTurn:
         """Join a turn, wherever it runs."""
@@ -261,7 +280,11 @@ class Loom:
 
 
 def _program_for(template: str) -> Program:
-    return TEMPLATES[template].program
+    if template in TEMPLATES:
+        return TEMPLATES[template].program
+    from lingloom.discuss.programs import PROGRAMS  # a plain `ask` has no use for mail
+
+    return PROGRAMS[template]
 
 
 def _unless_failed(turn: Turn) -> Turn:

@@ -1,0 +1,155 @@
+"""Commands for roundtables and plans."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lingbase.replies import printable
+from lingloom.cli.common import reply, wants_json, with_loom
+from lingloom.cli.turns import _message
+
+if TYPE_CHECKING:
+    from lingloom.discuss.convening import Discussion
+    from lingloom.discuss.planning import Plan
+    from lingloom.loom import Loom
+    from lingmessage.types import Message
+
+Command = Callable[..., Any]
+
+SHARED = (
+    click.option("--mailbox", metavar="PATH", help="Default: $LINGMESSAGE_HOME, else ~/.lingmessage."),
+    click.option(
+        "--connection", metavar="NAME", help="A connection of the catalog. Default: the settings' service."
+    ),
+    click.option("--model", metavar="NAME", help="The model, or a Coze bot's id."),
+    click.option("--trial", is_flag=True, help="Use the small built-in model, which speaks only English."),
+    click.option("--max-tokens", type=int, metavar="N", help="The budget of tokens. Default: 1,000,000."),
+    click.option(
+        "--max-seconds", type=float, metavar="N", help="The budget of running time. Default: 3,600."
+    ),
+)
+
+
+def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _table_options(who: str, rounds: int, speakers: int) -> Callable[[Command], Command]:
+    return _options(
+        click.option("--participants", metavar="A,B", help=f"Built-in members or agents. Default: {who}."),
+        click.option("--chair", metavar="NAME", help="Who picks the speakers and proposes. Default: lingyi."),
+        click.option("--rounds", default=rounds, metavar="N", show_default=True, help="The most rounds."),
+        click.option(
+            "--speakers", default=speakers, metavar="N", show_default=True, help="The most in a round."
+        ),
+        click.option("--key", help="A repeat with the same key returns the first result."),
+        *SHARED,
+    )
+
+
+@click.command()
+@click.argument("topic")
+@click.option(
+    "--body",
+    default="",
+    callback=_message,
+    help="The opening message; - reads standard input. Default: a model's.",
+)
+@click.option(
+    "--initiator", default="lingflow", metavar="NAME", show_default=True, help="Who opens the thread."
+)
+@click.option(
+    "--channel", default="ecosystem", metavar="NAME", show_default=True, help="The thread's channel."
+)
+@_table_options("all ten", rounds=2, speakers=3)
+@with_loom
+async def discuss(loom: Loom, topic: str, **how: Any) -> None:
+    """Hold a roundtable in a new mail thread.
+
+    Members speak, a chair proposes, and they vote. After a kill, the same command goes on where it was.
+
+    \b
+    Example: lingloom discuss "Should we back up hourly?" --participants lingxi,zhibridge,lingyi
+    """
+    _report(await loom.discuss(topic, **how, on_message=_follower()))
+
+
+@click.command("continue")
+@click.argument("thread")
+@_table_options("the thread's", rounds=1, speakers=2)
+@with_loom
+async def continue_(loom: Loom, thread: str, **how: Any) -> None:
+    """Hold a further roundtable in a mail thread."""
+    _report(await loom.continue_discussion(thread, **how, on_message=_follower()))
+
+
+@click.command()
+@click.argument("thread")
+@click.option("--workdir", metavar="PATH", help="Default: a folder under ~/lll-work.")
+@click.option("--team", "teams", multiple=True, metavar="NAME", help="A team that may get tasks. Repeatable.")
+@click.option("--max-tasks", type=int, metavar="N", help="Default: 12.")
+@click.option("--commands/--no-commands", default=True, help="Whether commands and checks may be proposed.")
+@click.option("--agent", metavar="NAME", help="An agent of the catalog, to do the planning.")
+@_options(*SHARED)
+@with_loom
+async def plan(loom: Loom, thread: str, **how: Any) -> None:
+    """Turn a decided thread into a workdir of tasks.
+
+    Nothing that the model proposes runs before 'lll task approve'. A repeat returns the same workdir.
+    """
+    made = await loom.plan(thread, **how)
+    reply(made.to_json(), _plan_text(made))
+
+
+def _note(text: str) -> None:
+    click.secho(printable(text), err=True, dim=True)
+
+
+def _follower() -> Callable[[Message], None] | None:
+    """Prints the thread on standard error as it grows. The outcome is left for standard output."""
+    threads: set[str] = set()
+
+    def show(message: Message) -> None:
+        if message.thread_id not in threads:
+            threads.add(message.thread_id)
+            _note(f"Thread {message.thread_id}\n")
+        if message.message_type not in ("decision", "summary"):
+            _note(
+                f"{message.sender} ({message.message_type}): " + "\n  ".join(message.body.splitlines()) + "\n"
+            )
+
+    return None if wants_json() else show
+
+
+def _report(held: Discussion) -> None:
+    lines = [
+        held.text,
+        "",
+        f"thread={held.thread_id} rounds={held.rounds} statements={held.messages_generated} "
+        f"speakers={','.join(held.speakers)} tokens={held.usage.total}",
+    ]
+    reply(held.to_json(), "\n".join(lines))
+    if not wants_json():
+        _note(
+            f"Next: lingloom {'plan' if held.consensus_reached else 'continue'} {shlex.quote(held.thread_id)}"
+        )
+
+
+def _plan_text(made: Plan) -> str:
+    lines = [made.workdir]
+    for task in made.tasks:
+        after = f" (after {', '.join(task['depends_on'])})" if task["depends_on"] else ""
+        lines.append(f"{task['id']} {task['title']}{after}")
+        lines += (f"  proposed {name}: {value!r}" for name, value in (task["proposed"] or {}).items())
+    if any(task["proposed"] for task in made.tasks):
+        lines.append(f"Read what is proposed, then: lll task approve {shlex.quote(made.workdir)}")
+    return "\n".join(lines)

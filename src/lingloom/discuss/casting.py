@@ -1,0 +1,143 @@
+"""Who plays each name: the catalog's agent of that name, or else a built-in persona on the chosen model."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypedDict
+
+from pydantic import ValidationError
+
+from lingbase.errors import Refusal
+from lingbase.names import suggest
+from lingloom.catalog.starters import service_of
+from lingloom.discuss.sittings import Host
+from lingloom.errors import Conflict
+from lingloom.providers import TRIAL_MODEL
+from lingloom.specs import AgentSpec, Blueprint, ConnectionSpec, Node, TeamSpec
+from lingmessage.members import canonical
+from lingmessage.personas import MEMBERS
+
+DEFAULT_SECONDS = 3600
+LOCAL_CONNECTION = "starter-local"
+LOCAL_CONTEXT_TOKENS = 3000
+"""With the task and the reply, this fits the context that a local model has by default."""
+
+NO_MODEL = (
+    "No model is set. Set OPENAI_API_KEY (with OPENAI_BASE_URL and LINGLOOM_MODEL for another service) "
+    "or DASHSCOPE_API_KEY, or give --connection and --model. To try the small built-in model, give --trial."
+)
+
+
+class Casting(TypedDict, total=False):
+    connection: str | None
+    """A connection of the catalog, in place of the service that the settings name."""
+    model: str | None
+    trial: bool
+    """Use the built-in trial model."""
+    max_tokens: int | None
+    max_seconds: float | None
+
+
+class Part(NamedTuple):
+    """What a name means where the catalog has no agent of that name."""
+
+    description: str
+    instructions: str
+    trial_tokens: int
+    """Where the trial model, which seldom stops by itself, is cut off."""
+
+
+PERSONAS = {
+    name: Part(f"{persona.perspective}; cares about {persona.core_concern}", persona.instructions, 160)
+    for name, persona in MEMBERS.items()
+}
+
+
+class Cast:
+    def __init__(
+        self, host: Host, how: Casting, catalog: dict[str, AgentSpec], parts: dict[str, Part]
+    ) -> None:
+        self._host = host
+        self._how = how
+        self._catalog = catalog
+        self._parts = parts
+
+    def find(self, typed: str) -> str | None:
+        """The name under which someone can be played, through letter case and display names."""
+        name = str(canonical(typed))
+        return name if name in self._catalog or name in self._parts else None
+
+    def require(self, typed: str) -> str:
+        if name := self.find(typed):
+            return name
+        hint = suggest(typed, [*self._parts, *self._catalog]) or f" Built in are: {', '.join(self._parts)}."
+        raise Refusal(
+            "unknown_member", f"{typed[:100]!r} is neither built in nor an agent of the catalog.{hint}"
+        )
+
+    def is_built_in(self, name: str) -> bool:
+        return name not in self._catalog
+
+    async def blueprint(self, template: str, places: Iterable[Node]) -> Blueprint:
+        nodes = list(places)
+        names = sorted({node.agent for node in nodes})
+        base = await self._chosen_model() if any(map(self.is_built_in, names)) else None
+        agents = {name: self._catalog[name] for name in names if name in self._catalog}
+        if disabled := [name for name, agent in agents.items() if not agent.enabled]:
+            raise Conflict("agent_unavailable", f"Agent {disabled[0]!r} is disabled. Enable it.")
+        if base:
+            agents |= {name: _playing(base, self._parts[name]) for name in names if name not in agents}
+        for index, node in enumerate(nodes):
+            if agents[node.agent].model == TRIAL_MODEL:
+                nodes[index] = node.model_copy(update={"config": node.config | {"trial": True}})
+        limits = {"max_tokens": self._how.get("max_tokens"), "max_seconds": self._how.get("max_seconds")}
+        given = {"max_seconds": DEFAULT_SECONDS} | {k: v for k, v in limits.items() if v is not None}
+        try:
+            team = TeamSpec.model_validate({"template": template, "nodes": nodes, **given})
+        except ValidationError as error:
+            raise _invalid(error) from None
+        return Blueprint(team=team, agents=agents)
+
+    async def _chosen_model(self) -> AgentSpec:
+        connection, model = await self._connection_and_model()
+        kind = (await self._host.catalog.connection(connection)).spec.kind
+        if not model:
+            what = "a bot's id" if kind == "coze" else "one of its models"
+            raise Refusal("no_model", f"With connection {connection!r}, give {what} as --model.")
+        fields: dict[str, object] = {"connection": connection, "bot_id" if kind == "coze" else "model": model}
+        if kind == "local":
+            fields["context_tokens"] = LOCAL_CONTEXT_TOKENS
+        try:
+            return AgentSpec.model_validate(fields)
+        except ValidationError as error:
+            raise _invalid(error) from None
+
+    async def _connection_and_model(self) -> tuple[str, str | None]:
+        catalog, connection, model = self._host.catalog, self._how.get("connection"), self._how.get("model")
+        if self._how.get("trial"):
+            if connection or model:
+                raise Refusal(
+                    "invalid_option", "--trial chooses the model. Leave out --connection and --model."
+                )
+            if all(found.name != LOCAL_CONNECTION for found in await catalog.connections()):
+                await catalog.save_connection(LOCAL_CONNECTION, ConnectionSpec(kind="local"))
+            return LOCAL_CONNECTION, TRIAL_MODEL
+        if connection:
+            return connection, model
+        if (service := service_of(self._host.settings)).is_trial:
+            raise Refusal("no_model", NO_MODEL)
+        await catalog.follow_settings()
+        return service.connection, model or service.model
+
+
+def _playing(base: AgentSpec, part: Part) -> AgentSpec:
+    limit = part.trial_tokens if base.model == TRIAL_MODEL else None
+    return base.model_copy(
+        update={
+            "description": part.description,
+            "instructions": part.instructions,
+            "max_output_tokens": limit,
+        }
+    )
+
+
+def _invalid(error: ValidationError) -> Refusal:
+    return Refusal("invalid_option", "; ".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors()) + ".")

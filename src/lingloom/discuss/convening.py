@@ -1,0 +1,176 @@
+"""Calling a roundtable: in a new thread, or in one that exists."""
+
+import asyncio
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from lingbase.errors import Refusal
+from lingbase.files import StrPath
+from lingbase.limits import check_text_length
+from lingloom.discuss.casting import PERSONAS, Cast, Casting
+from lingloom.discuss.minutes import POSTED, SEATED, Agenda
+from lingloom.discuss.outside import mailbox_of
+from lingloom.discuss.roundtable import TEMPLATE
+from lingloom.discuss.sittings import Host, Sitting, check_keywords, name_for, release, reserve, see_through
+from lingloom.discuss.transcript import read_ends
+from lingloom.records import Step, Usage
+from lingloom.specs import MAX_NODES, MAX_ROUNDS, Blueprint, Node
+from lingloom.text import storable
+from lingmessage import Mailbox, drafts, init_mailbox
+from lingmessage.members import canonical
+from lingmessage.types import ALL, Message
+
+MAX_MEMBERS = MAX_NODES - 2  # the chair and the initiator have nodes too
+DEFAULT_CHAIR = "lingyi"
+THREAD_IS_GONE = ("thread_closed", "unknown_thread")
+
+
+class Continuing(Casting, total=False):
+    mailbox: Mailbox | StrPath | None
+    participants: Sequence[str] | str | None
+    """Built-in members and agents of the catalog."""
+    chair: str | None
+    rounds: int
+    speakers: int
+    """The most who speak in one round."""
+    key: str | None
+    """A repeat with the same key returns the first result, even once that has been reported."""
+    on_message: Callable[[Message], object] | None
+    """Hears each message that the roundtable has posted."""
+
+
+class Discussing(Continuing, total=False):
+    body: str
+    """The opening message. Left out, the initiator's persona writes it."""
+    initiator: str
+    channel: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Discussion:
+    thread_id: str
+    topic: str
+    text: str
+    """The decision with its dissent, or "no agreement"."""
+    consensus_reached: bool
+    """Whether more than half of the table voted yes."""
+    proposal: str
+    proposal_id: str | None
+    decision_id: str | None
+    votes: dict[str, str]
+    """Each member's yes, no, abstain or unreadable."""
+    rounds: int
+    speakers: list[str]
+    messages_generated: int
+    """The statements made in the rounds."""
+    limit: str | None
+    conversation: str
+    usage: Usage
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "usage": self.usage._asdict()}
+
+
+async def discuss(host: Host, topic: str, how: Discussing) -> Discussion:
+    check_keywords(how, Discussing)
+    drafts.check_text(topic, "topic")
+    if not (topic := storable(" ".join(topic.split()))):
+        raise Refusal("empty_topic", "The topic is empty. Say what is to be discussed.")
+    check_text_length(body := how.get("body") or "", "body")
+    drafts.check_channel(channel := how.get("channel", "ecosystem"))
+    mailbox = mailbox_of(how.get("mailbox"))
+    cast = Cast(host, how, await host.catalog.agents(), PERSONAS)
+    typed = how.get("initiator", "lingflow")
+    initiator = cast.find(typed) or str((await asyncio.to_thread(mailbox.member, typed)).name)
+    opener = None if body.strip() else cast.find(initiator)
+    members = _named(cast, how.get("participants")) or list(PERSONAS)
+    agenda = Agenda(str(mailbox.root), "", "", how.get("rounds", 2), how.get("speakers", 3))._replace(
+        initiator=initiator, channel=str(channel), body=storable(body) if body.strip() else ""
+    )
+    _check_sizes(agenda)
+    blueprint = await _seat(cast, members, how.get("chair"), opener)
+    await asyncio.to_thread(init_mailbox, mailbox.root)
+    return await _hold(host, topic, agenda, blueprint, how)
+
+
+async def continue_discussion(host: Host, thread_id: str, how: Continuing) -> Discussion:
+    check_keywords(how, Continuing)
+    mailbox = mailbox_of(how.get("mailbox"))
+    agenda = Agenda(str(mailbox.root), "", "", how.get("rounds", 1), how.get("speakers", 2), thread_id)
+    _check_sizes(agenda)
+    header, messages = await asyncio.to_thread(read_ends, mailbox, thread_id)
+    cast = Cast(host, how, await host.catalog.agents(), PERSONAS)
+    if not (members := _named(cast, how.get("participants"))):
+        earlier = [seated for message in messages if (seated := dict(message.metadata).get(SEATED))]
+        names = _with_all(earlier[-1].split(",") if earlier else header.participants)
+        members = list(dict.fromkeys(filter(None, map(cast.find, names))))
+    if not members:
+        advice = "Name some with --participants."
+        raise Refusal("no_speakers", f"No member of thread {thread_id} has a persona or an agent. {advice}")
+    topic = storable(" ".join(header.topic.split())) or thread_id
+    return await _hold(host, topic, agenda, await _seat(cast, members, how.get("chair"), None), how)
+
+
+def _check_sizes(agenda: Agenda) -> None:
+    for name, value, most in (
+        ("rounds", agenda.rounds, MAX_ROUNDS),
+        ("speakers", agenda.speakers, MAX_MEMBERS),
+    ):
+        if not 1 <= value <= most:
+            raise Refusal("invalid_option", f"The number of {name} must be 1 to {most}, not {value}.")
+
+
+def _with_all(names: Sequence[str]) -> list[str]:
+    return [each for name in names for each in (PERSONAS if canonical(name) is ALL else [name])]
+
+
+def _named(cast: Cast, participants: Sequence[str] | str | None) -> list[str]:
+    typed = (
+        re.findall(r"[^\s,;，；、]+", participants) if isinstance(participants, str) else participants or ()
+    )
+    return list(dict.fromkeys(map(cast.require, _with_all(typed))))
+
+
+async def _seat(cast: Cast, members: list[str], chair: str | None, opener: str | None) -> Blueprint:
+    if len(members) > MAX_MEMBERS:
+        advice = "Name fewer with --participants."
+        raise Refusal("too_many_members", f"A table seats {MAX_MEMBERS}, not {len(members)}. {advice}")
+    # A table of catalog agents must need no other model.
+    needs_model = any(map(cast.is_built_in, members))
+    chair = cast.require(chair or (DEFAULT_CHAIR if needs_model else members[0]))
+    nodes = [Node(id="_chair", role="chair", agent=chair)]
+    nodes += (Node(id=name, role="member", agent=name) for name in members)
+    if opener and opener not in members and (needs_model or not cast.is_built_in(opener)):
+        nodes.append(Node(id=opener, role="initiator", agent=opener))
+    return await cast.blueprint(TEMPLATE, nodes)
+
+
+async def _hold(host: Host, topic: str, agenda: Agenda, blueprint: Blueprint, how: Continuing) -> Discussion:
+    mailbox, on_message = Mailbox(agenda.mailbox), how.get("on_message")
+
+    async def report(step: Step) -> None:
+        if on_message and step.node == POSTED:
+            on_message(await asyncio.to_thread(mailbox.get_message, step.data["message_id"]))
+
+    command = name_for(TEMPLATE, topic, agenda, [(node.role, node.agent) for node in blueprint.team.nodes])
+    if key := how.get("key"):
+        name = name_for(TEMPLATE, agenda.mailbox, agenda.thread_id, key)
+    else:
+        name = await host.database.write(reserve, command)
+    sitting = Sitting(
+        name,
+        blueprint,
+        topic,
+        lambda conversation: agenda._replace(key=name, conversation=conversation)._asdict(),
+    )
+    try:
+        turn = await see_through(host, sitting, report)
+    except Refusal as error:
+        if error.code in THREAD_IS_GONE:
+            await host.database.write(release, command, name)
+        raise
+    await host.database.write(release, command, name)
+    about = {"limit": turn.limit, "conversation": turn.conversation, "usage": turn.usage}
+    return Discussion(topic=turn.input, text=turn.text, **turn.steps[-1].data, **about)  # type: ignore[arg-type]

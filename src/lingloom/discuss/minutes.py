@@ -1,0 +1,137 @@
+"""A roundtable's side of its thread: what it posts and what it hears, each recorded as a step."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any, NamedTuple
+
+from lingloom.discuss.outside import once, require_folder
+from lingloom.discuss.transcript import Entry, read_ends
+from lingloom.records import StepKey
+from lingloom.templates.base import Run
+from lingloom.text import storable
+from lingmessage import Mailbox
+from lingmessage.errors import MailError
+from lingmessage.types import ALL, Message, MessageType, ThreadStatus
+
+POSTED = "__posted__"
+HEARD = "__heard__"
+COUNTED = "__counted__"
+TRACE = "discuss_engine"
+SEATED = "members"
+"""The metadata that says who sat at the table, so that `continue` seats the same."""
+
+
+class Agenda(NamedTuple):
+    """What a roundtable is to do. It is stored with the turn, whose message is the topic."""
+
+    mailbox: str
+    key: str
+    """Names the thread to open."""
+    conversation: str
+    """Names the other posts."""
+    rounds: int
+    speakers: int
+    thread_id: str = ""
+    """Empty for a new thread."""
+    initiator: str = ""
+    channel: str = ""
+    body: str = ""
+
+
+class Draft(NamedTuple):
+    sender: str
+    kind: MessageType
+    subject: str
+    body: str
+    reply_to: str = ""
+    metadata: dict[str, object] | None = None
+
+
+class Minutes:
+    def __init__(self, run: Run, agenda: Agenda) -> None:
+        self.thread_id = agenda.thread_id
+        self.said: list[Entry] = []
+        self._run = run
+        self._agenda = agenda
+        self._mailbox = Mailbox(agenda.mailbox)
+        self._seated = [node.id for node in run.team.with_role("member")]
+        self._posts = count()
+        self._hearings = count()
+
+    async def open(self, subject: str) -> None:
+        """Start the thread with the one entry that has been said so far."""
+        (opener,) = self.said
+        agenda, metadata = self._agenda, {SEATED: ",".join(self._seated)}
+
+        def start(_: str) -> Message:
+            for name in (*self._seated, opener.sender):
+                self._mailbox.join(name)
+            return self._mailbox.open_thread(
+                *(opener.sender, self._seated, agenda.channel, self._run.message, subject, opener.text),
+                metadata={**metadata, "source": TRACE} if opener.is_persona else metadata,
+                source_trace=f"{TRACE}:initiator:{opener.sender}",
+                key=agenda.key,
+                persona=opener.is_persona,
+            )[1]
+
+        self.said[0] = opener._replace(id=await self._record(0, start))
+
+    async def post(self, round: int, draft: Draft) -> str:
+        """Post a persona's mail, and return its id."""
+        is_continued = bool(self._agenda.thread_id)
+        metadata = {
+            "source": TRACE,
+            "round": f"cont-{round}" if is_continued else round,
+            "conversation": self._agenda.conversation,
+            SEATED: ",".join(self._seated),
+            **(draft.metadata or {}),
+        }
+        trace = f"{TRACE}{':continue' if is_continued else ''}:round:{round}:speaker:{draft.sender}"
+
+        def send(key: str) -> Message:
+            letter = (self.thread_id, draft.sender, ALL, draft.subject, draft.body, draft.kind, metadata)
+            return self._mailbox.reply(
+                *letter, source_trace=trace, reply_to=draft.reply_to, key=key, persona=True
+            )
+
+        message_id = await self._record(round, send)
+        self.said.append(Entry(message_id, draft.sender, draft.kind, draft.body, True))
+        return message_id
+
+    async def hear(self, round: int) -> list[Entry]:
+        """Take in the mail that others have posted since the last look."""
+        known = {entry.id for entry in self.said}
+
+        def read() -> dict[str, Any]:
+            header, messages = read_ends(require_folder(self._mailbox), self.thread_id)
+            if header.status in (ThreadStatus.CLOSED, ThreadStatus.FROZEN):
+                advice = "Start a new one" if header.status is ThreadStatus.CLOSED else "Thaw it first"
+                cause = f"Thread {self.thread_id} is {header.status}."
+                raise MailError(f"thread_{header.status}", f"{cause} {advice}.")
+            return {"mail": [Entry.of(message) for message in messages if message.message_id not in known]}
+
+        heard = await once(self._run, StepKey(round, HEARD, next(self._hearings)), read)
+        news = [Entry(*entry) for entry in heard["mail"]]
+        self.said += news
+        return news
+
+    async def objections_in_person(self, round: int, proposal_id: str) -> dict[str, str]:
+        """The reason of each real member who has voted no meanwhile."""
+
+        def read() -> dict[str, Any]:
+            tally = self._mailbox.tally(proposal_id)
+            return {"no": {voter: storable(tally.reasons.get(voter, "")) for voter in tally.voters("no")}}
+
+        return dict((await once(self._run, StepKey(round, COUNTED), read))["no"])
+
+    async def _record(self, round: int, send: Callable[[str], Message]) -> str:
+        number = next(self._posts)
+
+        def job() -> dict[str, Any]:
+            require_folder(self._mailbox)
+            message = send(f"{self._agenda.conversation}:{number}")
+            return {"thread_id": message.thread_id, "message_id": message.message_id}
+
+        posted = await once(self._run, StepKey(round, POSTED, number), job)
+        self.thread_id = posted["thread_id"]
+        return str(posted["message_id"])

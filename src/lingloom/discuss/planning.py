@@ -1,0 +1,134 @@
+"""Asking for the plan of a decided thread."""
+
+import asyncio
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from lingbase.errors import Refusal
+from lingbase.files import StrPath
+from lingloom.catalog import starters
+from lingloom.discuss import planner
+from lingloom.discuss.casting import Cast, Casting, Part
+from lingloom.discuss.outside import mailbox_of
+from lingloom.discuss.sittings import Host, Sitting, check_keywords, name_for, see_through
+from lingloom.discuss.tasklist import Task, Terms
+from lingloom.discuss.workdirs import Grounds, Order, is_begun, planned_rows, write_workdir
+from lingloom.errors import NotFound
+from lingloom.records import Turn, Usage
+from lingloom.specs import Node
+from lingloom.text import storable
+from lingmessage import Mailbox
+from lingmessage.types import Message, MessageType
+from lll.layout import DEFAULT_ROOT
+from lll.naming import slug
+from lll.times import moment_of
+
+DEFAULT_TASKS = 12
+TRIAL_TASKS = 3
+MAX_TASKS = 100
+PLANNER = "planner"
+PARTS = {PLANNER: Part("Turns a decision into tasks", "You turn a decision into a short plan of work.", 1000)}
+SHOWN = ("id", "title", "goal", "status", "depends_on", "acceptance", "proposed")
+
+
+class Planning(Casting, total=False):
+    mailbox: Mailbox | StrPath | None
+    workdir: StrPath | None
+    """Left out: a folder under ~/lll-work that is named after the decision."""
+    agent: str | None
+    """The catalog's agent who plans."""
+    teams: Sequence[str]
+    """The teams that may be given tasks. Left out: all of your own, or else the starter `review`."""
+    max_tasks: int | None
+    commands: bool
+    """Whether the model may propose commands and checks."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    workdir: str
+    thread_id: str
+    decision_id: str
+    tasks: list[dict[str, Any]]
+    """As they stand now. `proposed` is what awaits `lll task approve`."""
+    conversation: str
+    usage: Usage
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "usage": self.usage._asdict()}
+
+
+async def plan(host: Host, thread_id: str, how: Planning) -> Plan:
+    check_keywords(how, Planning)
+    mailbox = mailbox_of(how.get("mailbox"))
+    topic, decision = await asyncio.to_thread(_latest_decision, mailbox, thread_id)
+    folder = os.path.realpath(os.path.expanduser(how.get("workdir") or _default_folder(topic, decision)))
+    order = Order(str(mailbox.root), thread_id, decision.message_id, folder)
+    await asyncio.to_thread(is_begun, order)
+    cast = Cast(host, how, await host.catalog.agents(), PARTS)
+    terms = await _terms(host, how)
+    node = Node(id=PLANNER, role=PLANNER, agent=cast.require(how.get("agent") or PLANNER))
+    blueprint = await cast.blueprint(
+        planner.TEMPLATE, [node.model_copy(update={"config": {"terms": terms._asdict()}})]
+    )
+    sitting = Sitting(name_for(planner.TEMPLATE, order), blueprint, topic, lambda _: order._asdict())
+    turn = await see_through(host, sitting)
+    return await asyncio.to_thread(_describe, order, turn)
+
+
+def _latest_decision(mailbox: Mailbox, thread_id: str) -> tuple[str, Message]:
+    header = mailbox.thread(thread_id)
+    end, page = header.message_count, 100
+    while end > 0:  # from the end, since a decision is seldom far from it
+        start = max(0, end - page)
+        messages = mailbox.read(thread_id, offset=start, limit=end - start)
+        if found := max(
+            (message for message in messages if message.message_type is MessageType.DECISION),
+            key=lambda message: message.position,
+            default=None,
+        ):
+            return storable(" ".join(header.topic.split())) or thread_id, found
+        end, page = start, page * 4
+    advice = f"Go on with 'lingloom continue {thread_id}', or record one with 'lingmessage decide'."
+    raise Refusal("not_decided", f"Thread {thread_id} has no decision. {advice}")
+
+
+def _default_folder(topic: str, decision: Message) -> str:
+    """Made from the decision alone, so that a repeat finds the same folder."""
+    decided = time.strftime("%Y%m%d-%H%M%S", time.localtime(moment_of(decision.timestamp)))
+    return os.path.join(DEFAULT_ROOT, f"{decided}_{slug(topic)}-{slug(decision.message_id[:6])}")
+
+
+async def _terms(host: Host, how: Planning) -> Terms:
+    most = how.get("max_tasks")
+    if most is None:
+        most = TRIAL_TASKS if how.get("trial") else DEFAULT_TASKS
+    if not 1 <= most <= MAX_TASKS:
+        raise Refusal("invalid_option", f"The number of tasks must be 1 to {MAX_TASKS}, not {most}.")
+    offered = {
+        team.name: team.published.team.description for team in await host.catalog.offered() if team.published
+    }
+    own = [name for name in offered if name not in starters.TEAMS]
+    names = how.get("teams") or own or offered.keys() & {"review"}
+    for name in names:
+        if name not in offered:
+            raise NotFound("team", name, offered, "See 'lingloom teams'.")
+    return Terms({name: offered[name][:200] for name in names}, most, how.get("commands", True))
+
+
+def _describe(order: Order, turn: Turn) -> Plan:
+    if not is_begun(order):  # the folder was deleted, and the log still has the plan
+        grounds = next(Grounds.load(step.data) for step in turn.steps if step.key == planner.READ)
+        tasks = next(step.data["tasks"] for step in turn.steps if "tasks" in step.data)
+        write_workdir(order, turn.input, grounds, [Task(**task) for task in tasks])
+    return Plan(
+        workdir=order.workdir,
+        thread_id=order.thread_id,
+        decision_id=order.decision_id,
+        tasks=[{name: row.get(name) for name in SHOWN} for row in planned_rows(order)],
+        conversation=turn.conversation,
+        usage=turn.usage,
+    )

@@ -1,0 +1,207 @@
+"""A roundtable: rounds of statements, then a proposal, votes, and a decision or "no agreement"."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from lingloom.discuss.minutes import Agenda, Draft, Minutes
+from lingloom.discuss.outside import options_of
+from lingloom.discuss.questions import MAX_REASON_CHARS, Questions, as_mail
+from lingloom.discuss.transcript import Entry
+from lingloom.discuss.wording import wording_for
+from lingloom.engine.budget import BudgetSpent
+from lingloom.records import StepKey
+from lingloom.specs import Node
+from lingloom.templates.base import Outcome, Question, Run
+from lingloom.templates.routing import route
+from lingmessage.types import MessageType
+
+TEMPLATE = "roundtable"
+RESULT = "__result__"
+UNREADABLE = "unreadable"
+
+
+class Ballot(NamedTuple):
+    choice: str
+    reason: str
+
+
+async def hold(run: Run) -> Outcome:
+    table = _Table(run, Agenda(**options_of(run)))
+    limit = None
+    try:
+        await table.talk()
+        await table.vote()
+    except BudgetSpent as spent:
+        limit = spent.limit
+    return Outcome(await table.conclude(limit), limit)
+
+
+class _Table:
+    def __init__(self, run: Run, agenda: Agenda) -> None:
+        self._run = run
+        self._agenda = agenda
+        self._topic = run.message
+        self._words = wording_for(run.message)
+        self._minutes = Minutes(run, agenda)
+        self._questions = Questions(run, run.message, self._minutes.said)
+        (self._chair,) = run.team.with_role("chair")
+        self._chair_name = self._chair.agent
+        self._members = {node.id: node for node in run.team.with_role("member")}
+        self._last_round = agenda.rounds + 1
+        """The round of the proposal and the votes."""
+        self._rounds_held = 0
+        self._speakers: list[str] = []
+        self._proposal = self._proposal_id = ""
+        self._ballots: dict[str, Ballot] = {}
+
+    async def talk(self) -> None:
+        if not self._minutes.thread_id:
+            self._minutes.said.append(await self._opener())
+        for round in range(1, self._last_round):
+            news = await self._minutes.hear(round) if self._minutes.thread_id else []
+            writers = _writers(news)
+            speakers = await self._pick(round, must_go_on=round == 1 or bool(writers))
+            if not self._minutes.thread_id:  # only now, so that a model that does not work leaves no thread
+                await self._open()
+                await self._minutes.hear(round)
+            if not speakers:
+                return
+            self._rounds_held = round
+            if not any([await self._speak(round, self._members[name], writers) for name in speakers]):
+                return
+
+    async def vote(self) -> None:
+        round = self._last_round
+        await self._minutes.hear(round)
+        self._proposal = await self._write(self._chair, self._questions.proposal(self._chair), round)
+        if not self._proposal:
+            return
+        questions = {name: self._questions.vote(node, self._proposal) for name, node in self._members.items()}
+        subject = self._words.subject("proposal", self._chair_name, self._topic)
+        proposal = Draft(self._chair_name, MessageType.PROPOSAL, subject, self._proposal)
+        self._proposal_id = await self._minutes.post(round, proposal)
+        # All at once, so that nobody sees another's vote.
+        cast = await self._run.gather(
+            route(self._run, self._members[name], question, round, {}) for name, question in questions.items()
+        )
+        for name, (step, data) in zip(questions, cast, strict=True):
+            ballot = Ballot(data["vote"], step.text) if "vote" in data else Ballot(UNREADABLE, "")
+            title = f"{ballot.choice}: {self._topic[:80]}"
+            body = "\n".join(filter(None, ballot))
+            await self._minutes.post(round, Draft(name, MessageType.VOTE, title, body, self._proposal_id))
+            self._ballots[name] = ballot
+
+    async def conclude(self, limit: str | None) -> str:
+        """Post the outcome and record the result. Return the outcome's text."""
+        if not self._minutes.thread_id:
+            await self._open()
+        choices = Counter(ballot.choice for ballot in self._ballots.values())
+        counts = {choice: choices[choice] for choice in ("yes", "no", "abstain", UNREADABLE)}
+        is_decided = counts["yes"] * 2 > len(self._members)
+        outcome = "decided" if is_decided else "no_agreement"
+        text = "\n\n".join(
+            [
+                self._words.decided.format(proposal=self._proposal)
+                if is_decided
+                else self._words.no_agreement,
+                *await self._grounds(counts, limit),
+            ]
+        )
+        draft = Draft(
+            self._chair_name,
+            MessageType.DECISION if is_decided else MessageType.SUMMARY,
+            self._words.subject(outcome, self._chair_name, self._topic),
+            text,
+            self._proposal_id,
+            {
+                "yes": counts["yes"],
+                "no": counts["no"],
+                "abstain": counts["abstain"],
+                "ignored": counts[UNREADABLE],
+            },
+        )
+        message_id = await self._minutes.post(self._last_round, draft)
+        await self._run.decide(StepKey(self._last_round, RESULT), self._result(is_decided, message_id))
+        return text
+
+    async def _opener(self) -> Entry:
+        agenda = self._agenda
+        node = next((node for node in self._run.team.nodes if node.id == agenda.initiator), None)
+        written = "" if agenda.body or not node else await self._write(node, self._questions.opening(node), 0)
+        text = agenda.body or written or self._topic
+        return Entry("", agenda.initiator, MessageType.OPEN, text, bool(written))
+
+    async def _open(self) -> None:
+        initiator, said = self._agenda.initiator, self._minutes.said
+        if not said:  # the budget ran out over the opener
+            said.append(Entry("", initiator, MessageType.OPEN, self._topic, False))
+        await self._minutes.open(self._words.subject("open", initiator, self._topic))
+
+    async def _pick(self, round: int, *, must_go_on: bool) -> list[str]:
+        """The chair's choice. Where it makes none, or too few to begin with, the quietest members speak."""
+        has_opened = self._agenda.initiator if round == 1 and len(self._members) > 1 else None
+        names = [name for name in self._members if name != has_opened]
+        most = min(self._agenda.speakers, len(names))
+        question = self._questions.pick(self._chair, [self._members[name] for name in names], most)
+        fallback = {"next_speakers": [], "should_continue": True}
+        _, choice = await route(self._run, self._chair, question, round, fallback)
+        if not (choice["should_continue"] or must_go_on):
+            return []
+        chosen: list[str] = choice["next_speakers"]
+        if chosen and round > 1:
+            return chosen
+        spoken = Counter(entry.sender for entry in self._minutes.said)
+        return [*chosen, *sorted((name for name in names if name not in chosen), key=spoken.__getitem__)][
+            :most
+        ]
+
+    async def _speak(self, round: int, node: Node, writers: Sequence[str]) -> bool:
+        """Return whether the member said something new."""
+        before = [entry.text for entry in self._minutes.said if entry.sender == node.id and entry.is_persona]
+        question = self._questions.statement(node, has_spoken=bool(before), writers=writers)
+        text = await self._write(node, question, round)
+        if not text or text in before:
+            return False
+        kind = "continued" if self._agenda.thread_id else "again" if before else "first"
+        subject = self._words.subject(kind, node.id, self._topic)
+        await self._minutes.post(round, Draft(node.id, MessageType.REPLY, subject, text))
+        self._speakers.append(node.id)
+        return True
+
+    async def _write(self, node: Node, question: Question, round: int) -> str:
+        step = await self._run.ask(node, question, round)
+        return as_mail(step.text, node.agent, is_cut_off="limit" in step.data)
+
+    async def _grounds(self, counts: Mapping[str, int], limit: str | None) -> list[str]:
+        words = self._words
+        if not self._ballots:
+            return [words.out_of_budget.format(limit=limit) if limit else words.no_proposal]
+        dissent = {name: ballot.reason for name, ballot in self._ballots.items() if ballot.choice == "no"}
+        in_person = await self._minutes.objections_in_person(self._last_round, self._proposal_id)
+        dissent |= {words.in_person.format(member=name): reason for name, reason in in_person.items()}
+        lines = (
+            words.dissent.format(member=name, reason=" ".join(reason[:MAX_REASON_CHARS].split()) or "-")
+            for name, reason in dissent.items()
+        )
+        return ["\n".join([words.tally.format(**counts), *lines])]
+
+    def _result(self, is_decided: bool, message_id: str) -> dict[str, Any]:
+        opened = [] if self._agenda.thread_id else [self._agenda.initiator]
+        return {
+            "thread_id": self._minutes.thread_id,
+            "rounds": self._rounds_held,
+            "speakers": list(dict.fromkeys([*opened, *self._speakers])),
+            "messages_generated": len(self._speakers),
+            "consensus_reached": is_decided,
+            "proposal": self._proposal,
+            "proposal_id": self._proposal_id or None,
+            "decision_id": message_id if is_decided else None,
+            "votes": {name: ballot.choice for name, ballot in self._ballots.items()},
+        }
+
+
+def _writers(news: Sequence[Entry]) -> list[str]:
+    """Who has written in person since a persona last spoke."""
+    last_persona = max((index for index, entry in enumerate(news) if entry.is_persona), default=-1)
+    return list(dict.fromkeys(entry.sender for entry in news[last_persona + 1 :]))

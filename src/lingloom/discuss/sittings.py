@@ -1,0 +1,132 @@
+"""Seeing one command's turn through, so that the same command after a kill goes on with it."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
+from itertools import count
+from typing import Any, NamedTuple, Protocol
+
+from sqlalchemy import Connection
+
+from lingbase.errors import Refusal
+from lingloom.catalog.catalog import Catalog
+from lingloom.engine.live import LiveTurn
+from lingloom.errors import NotFound, TurnFailed
+from lingloom.records import Conversation, Event, Status, Step, Turn
+from lingloom.settings import Settings
+from lingloom.specs import Blueprint
+from lingloom.store.database import Database
+from lingloom.store.schema.base import facts
+from lingloom.store.sql import find, save, take_turns
+
+SOURCE = "roundtable"
+NO_PLAN = "no_plan"
+_SETTINGS = "The service comes from OPENAI_API_KEY, OPENAI_BASE_URL, DASHSCOPE_API_KEY and LINGLOOM_MODEL."
+
+
+class Host(Protocol):
+    """What this package needs of `Loom`, which lies above it."""
+
+    settings: Settings
+    database: Database
+    catalog: Catalog
+
+    @property
+    def stream(self) -> Callable[..., AsyncGenerator[Event, None]]: ...
+    async def restart(self, conversation: str) -> list[LiveTurn]: ...
+    async def conversation(self, conversation: str) -> Conversation: ...
+    async def turn(self, conversation: str, turn: int) -> Turn: ...
+
+
+class Sitting(NamedTuple):
+    name: str
+    """The same name is the same sitting."""
+    blueprint: Blueprint
+    text: str
+    options: Callable[[str], Mapping[str, Any]]
+    """Makes the program's options, given the conversation's id."""
+
+
+def check_keywords(how: Mapping[str, object], known: type) -> None:
+    if unknown := sorted(how.keys() - known.__annotations__.keys()):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+
+
+def name_for(template: str, *identity: object) -> str:
+    return f"{template}-{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]}"
+
+
+def reserve(connection: Connection, command: str) -> str:
+    """The name of the sitting that this command began and has not reported, or else a new one.
+
+    The turn's status cannot tell: a server may have finished the turn of a command that was killed.
+    """
+    take_turns(connection, "sittings")
+    if pending := find(connection, facts, name=command):
+        return str(pending.value)
+    name = name_for(command.partition("-")[0], secrets.token_hex())
+    save(connection, facts, {"name": command}, value=name)
+    return name
+
+
+def release(connection: Connection, command: str, name: str) -> None:
+    connection.execute(facts.delete().filter_by(name=command, value=name))
+
+
+async def see_through(
+    host: Host, sitting: Sitting, on_step: Callable[[Step], Awaitable[None]] | None = None
+) -> Turn:
+    """Start the sitting or join it, and return its turn once it is done. Cancelling this stops the turn."""
+    team = sitting.blueprint.team.template
+    revision_id = await host.catalog.pin(team, sitting.blueprint)
+    conversation = await _take_up(host, sitting.name, revision_id)
+    how = {"source": SOURCE, "revision_id": revision_id, "options": sitting.options(conversation)}
+    stream = host.stream(team, sitting.text, conversation=conversation, message_id=SOURCE, **how)
+    with suppress(TurnFailed):
+        async with aclosing(stream) as events:
+            async for event in events:
+                if event.turn:
+                    turn = event.turn
+                elif event.step and on_step:
+                    await on_step(event.step)
+    if turn.status is not Status.DONE:
+        raise _unfinished(turn)
+    return turn
+
+
+async def _take_up(host: Host, name: str, revision_id: int) -> str:
+    """Return the conversation to use, with its turn queued again if that broke off.
+
+    A turn keeps its models and its replies. Where those no longer serve, it gets a successor.
+    """
+    latest = None
+    for number in count(1):
+        unused = name if number == 1 else f"{name}-{number}"
+        try:
+            latest = await host.conversation(unused)
+        except NotFound:
+            break
+    if latest is None:
+        return unused
+    turn = await host.turn(latest.id, 1)
+    if turn.status in (Status.FAILED, Status.STOPPED):
+        if latest.revision_id != revision_id or (turn.error and turn.error.code == NO_PLAN):
+            return unused
+        await host.restart(latest.id)
+    return latest.id
+
+
+def _unfinished(turn: Turn) -> Refusal:
+    thread_id = next((step.data["thread_id"] for step in turn.steps if "thread_id" in step.data), None)
+    code, cause = turn.error or ("stopped", "It was stopped.")
+    advice = "Run the same command again to go on."
+    if turn.status is Status.WAITING:
+        code, cause = "waiting", f"A workflow asks: {turn.text}"
+        advice = f"Answer with: lingloom ask {turn.team} ANSWER --conversation {turn.conversation}"
+    elif "thread" in code or code == NO_PLAN:
+        advice = ""
+    elif "'starter-" in cause:
+        advice = f"{_SETTINGS} {advice}"
+    return Refusal(code, f"{cause} {advice}".strip(), conversation=turn.conversation, thread_id=thread_id)

@@ -1,0 +1,178 @@
+"""Asking a model for tasks, and reading them. Nothing in its reply is trusted."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, NamedTuple
+
+from lingloom.discuss.questions import short_text
+from lingloom.discuss.transcript import Entry, quoted
+from lingloom.discuss.wording import wording_for
+from lingloom.specs import Node
+from lingloom.templates.base import Question, from_user
+from lingloom.templates.control import as_text, match_name, split_control
+from lingloom.templates.routing import object_schema, unusable
+
+PERSON = "person"
+SCRIPT = "script"
+TEAM = "team:"
+MAX_FIELD_CHARS = 10_000
+MAX_TITLE_CHARS = 200
+
+ASK = """Split the work that carries out this decision into at most {most} tasks, and no more than it needs.
+Write in {language}. Reply with only a JSON object whose key "tasks" lists them in order. Each has these keys:
+{keys}"""
+KEYS = {
+    "title": "a few words",
+    "goal": "what to do, in full, for a worker who has not read the discussion",
+    "acceptance": "a list of what must be true of the result",
+    "depends_on": "the numbers of the tasks that must be done first, counting from 1",
+    "sources": "the numbers of the messages that call for this task",
+    "worker": "who does it, one of:{workers}",
+    "command": 'for a script, the POSIX shell command, safe to run twice; otherwise ""',
+    "check": 'a shell command that exits 0 only if the result is right, and else prints why; or ""',
+}
+SHELL = (
+    "Commands and checks run in one shared folder, which starts empty. "
+    "A team's check finds the team's answer in the file $LLL_ANSWER_FILE."
+)
+TRIAL_KEYS = ("title", "goal", "acceptance")
+"""The trial model fills in any other key at random."""
+
+
+class Terms(NamedTuple):
+    """What a plan may hold."""
+
+    teams: dict[str, str]
+    """The description of each team that can be given a task."""
+    max_tasks: int
+    commands: bool
+
+    @property
+    def workers(self) -> dict[str, str]:
+        return {
+            **{TEAM + name: f"agents who can only write text. {about}" for name, about in self.teams.items()},
+            **({SCRIPT: "a shell command"} if self.commands else {}),
+            PERSON: "someone who is asked in the thread, for what nobody else can do",
+        }
+
+
+class Task(NamedTuple):
+    title: str
+    goal: str
+    acceptance: list[str]
+    depends_on: list[int]
+    """Counted from 1."""
+    sources: list[str]
+    """Message ids."""
+    worker: str
+    command: str
+    check: str
+
+
+class _Unusable(Exception):
+    pass
+
+
+def ask_for_tasks(node: Node, terms: Terms, topic: str, shown: Sequence[Entry], decision: str) -> Question:
+    text, numbers = short_text(node, 300), {"type": "array", "items": {"type": "integer"}}
+    fields: dict[str, Any] = {
+        "title": short_text(node, 80),
+        "goal": text,
+        "acceptance": {"type": "array", "items": text, "minItems": 1, "maxItems": 5},
+        "depends_on": numbers,
+        "sources": numbers,
+        "worker": {"type": "string", "enum": list(terms.workers)},
+        **({"command": text, "check": text} if terms.commands else {}),
+    }
+    if node.config.get("trial"):
+        fields = {key: fields[key] for key in TRIAL_KEYS} | {
+            "acceptance": fields["acceptance"] | {"maxItems": 1}
+        }
+    workers = "".join(f'\n  "{name}": {about.strip()}' for name, about in terms.workers.items())
+    keys = "\n".join(f"- {key}: {KEYS[key]}" for key in fields).replace("{workers}", workers)
+    numbered = quoted(entry._replace(sender=f"[{n}] {entry.sender}") for n, entry in enumerate(shown, 1))
+    task = ASK.format(most=terms.max_tasks, language=wording_for(topic).language, keys=keys)
+    parts = [f"The discussion of: {topic}", numbered, f"The decision:\n{decision}", task]
+    tasks = {"type": "array", "items": object_schema(**fields), "minItems": 1, "maxItems": terms.max_tasks}
+    return Question(
+        [from_user(*parts, *([SHELL] if "check" in fields else []))],
+        schema=object_schema(tasks=tasks),
+        read=partial(_read, terms=terms, message_ids=[entry.id for entry in shown]),
+    )
+
+
+def _read(reply: str, *, terms: Terms, message_ids: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    listed = (split_control(reply, ("tasks",)).fields or {}).get("tasks")
+    try:
+        if not isinstance(listed, list) or not 1 <= len(listed) <= terms.max_tasks:
+            raise _Unusable(
+                f'it must be one whole JSON object whose "tasks" lists 1 to {terms.max_tasks} tasks'
+            )
+        tasks = [_task(number, typed, terms, message_ids) for number, typed in enumerate(listed, 1)]
+        _check_order(tasks)
+    except _Unusable as error:
+        return unusable("", reply, str(error))
+    return "", {"tasks": [task._asdict() for task in tasks]}
+
+
+def _task(number: int, typed: object, terms: Terms, message_ids: Sequence[str]) -> Task:
+    if not isinstance(typed, Mapping):
+        raise _Unusable(f"task {number} is not an object")
+    title, goal, command, check = (_text(typed.get(key)) for key in ("title", "goal", "command", "check"))
+    if not title or not goal:
+        raise _Unusable(f"task {number} needs a title and a goal")
+    worker = _worker(as_text(typed.get("worker")), command, terms)
+    if worker is None:
+        raise _Unusable(f"the worker of task {number} must be one of {', '.join(terms.workers)}")
+    if worker == SCRIPT and not command:
+        raise _Unusable(f"task {number} is a script, so it needs a command")
+    # With no word on the order, the only safe one is as listed.
+    needs = _listed(typed["depends_on"]) if "depends_on" in typed else [number - 1] if number > 1 else []
+    cited = map(_number, _listed(typed.get("sources")))
+    return Task(
+        " ".join(title.split())[:MAX_TITLE_CHARS],
+        goal,
+        list(filter(None, map(_text, _listed(typed.get("acceptance"))))),
+        list(dict.fromkeys(map(_number, needs))),
+        list(dict.fromkeys(message_ids[n - 1] for n in cited if 1 <= n <= len(message_ids))),
+        worker,
+        command if worker == SCRIPT else "",
+        check if terms.commands else "",
+    )
+
+
+def _worker(written: str, command: str, terms: Terms) -> str | None:
+    if not written:
+        return (
+            SCRIPT if command and terms.commands else next(name for name in terms.workers if name != SCRIPT)
+        )
+    return match_name(written, terms.workers) or match_name(TEAM + written, terms.workers)
+
+
+def _check_order(tasks: Sequence[Task]) -> None:
+    needs = {number: task.depends_on for number, task in enumerate(tasks, 1)}
+    for number, earlier in needs.items():
+        if not needs.keys() >= set(earlier):
+            raise _Unusable(f"depends_on of task {number} may hold only numbers from 1 to {len(tasks)}")
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        raise _Unusable(f"tasks wait for each other: {' -> '.join(map(str, error.args[1]))}") from None
+
+
+def _text(value: object) -> str:
+    if len(text := as_text(value)) > MAX_FIELD_CHARS:
+        raise _Unusable(f"no text may be over {MAX_FIELD_CHARS:,} characters")
+    return text
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+
+
+def _number(value: object) -> int:
+    """The number in 2, "2", "T2" or "task 2", and otherwise 0."""
+    found = re.fullmatch(r"\D{0,10}(\d{1,6})\D?", as_text(value))
+    return int(found[1]) if found else 0

@@ -1,0 +1,150 @@
+"""Writing a plan into a workdir. Each part is skipped if it is there, so a rerun doubles nothing."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import lll
+from lingbase.errors import Refusal
+from lingbase.files import create_file, make_folder
+from lingbase.jsonl import read_rows
+from lingloom.discuss.tasklist import SCRIPT, TEAM, Task
+from lingloom.discuss.transcript import Entry
+from lll.layout import Layout
+from lll.store.rows import Row
+from lll.texts import block, read_fields, read_markdown, to_bytes
+from lll.times import now
+
+MISSION = """# LLL Mission
+
+{fields}
+
+## Objective
+{topic}
+
+{decision}
+
+## Success criteria
+
+- The decision is carried out, and someone who did none of the work has confirmed it.
+
+## Execution policy
+
+- Save state to this folder after each step. Deliverables go beside this file.
+"""
+
+
+class Order(NamedTuple):
+    """What is to be planned, and where. It is stored with the turn, whose message is the topic."""
+
+    mailbox: str
+    thread_id: str
+    decision_id: str
+    workdir: str
+
+    def address(self, message_id: str) -> str:
+        return f"lingmessage:{self.thread_id}/{message_id}"
+
+
+class Grounds(NamedTuple):
+    """The mail that a plan rests on."""
+
+    decision: Entry
+    proposal: Entry | None
+    said: list[Entry]
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any]) -> "Grounds":
+        proposal = Entry(*data["proposal"]) if data["proposal"] else None
+        return cls(Entry(*data["decision"]), proposal, [Entry(*entry) for entry in data["said"]])
+
+    @property
+    def text(self) -> str:
+        """The decision in full. One that `decide` worded only names its proposal."""
+        if self.proposal is None or self.proposal.text in self.decision.text:
+            return self.decision.text
+        return f"{self.decision.text}\n\nThe proposal was: {self.proposal.text}"
+
+
+def is_begun(order: Order) -> bool:
+    """Whether the folder holds this plan's mission. Any other workdir is refused."""
+    layout = Layout(order.workdir)
+    if os.path.lexists(order.workdir) and not os.path.isdir(order.workdir):
+        raise Refusal("invalid_workdir", f"{order.workdir} is a file. Give --workdir a folder.")
+    if not os.path.exists(layout.mission) and layout.name == "lite":
+        return False
+    if read_fields(read_markdown(layout.mission)).get("decision") != order.decision_id:
+        raise Refusal("workdir_exists", f"{order.workdir} holds other work. Give --workdir a new folder.")
+    return True
+
+
+def planned_rows(order: Order) -> list[Row]:
+    rows = lll.list_tasks(lll.Workdir(order.workdir))
+    return [row for row in rows if row.get("decision") == order.decision_id]
+
+
+def write_workdir(order: Order, topic: str, grounds: Grounds, tasks: Sequence[Task]) -> None:
+    make_folder(order.workdir)
+    if not is_begun(order):
+        create_file(Layout(order.workdir).mission, to_bytes(_mission(order, topic, grounds)))
+        is_begun(order)  # another plan may have come first
+    workdir = lll.create_workdir(order.workdir, force=True)
+    rows = planned_rows(order) or lll.add_tasks(workdir, _rows(order, tasks))
+    traced = {row.get("item") for _, row in read_rows(workdir.layout.traces) if isinstance(row, dict)}
+    for trace in _traces(order, grounds, rows):
+        if trace["item"] not in traced:
+            lll.append_audit(workdir, "trace", trace)
+    # LINK
+
+
+def _mission(order: Order, topic: str, grounds: Grounds) -> str:
+    fields = {
+        "mission_id": os.path.basename(order.workdir),
+        **dict.fromkeys(("created_at", "updated_at"), now()),
+        "status": "initialized",
+        "thread": order.thread_id,
+        "decision": order.decision_id,
+    }
+    # Quoted, so that mail cannot add a section to the mission.
+    decision = "\n".join(f"> {line}".rstrip() for line in grounds.text.splitlines())
+    return MISSION.format(
+        fields=block(fields), topic=f"Carry out the decision on: {topic}", decision=decision
+    )
+
+
+def _task_id(number: int) -> str:
+    return f"T{number:03}"
+
+
+def _rows(order: Order, tasks: Sequence[Task]) -> Iterator[Row]:
+    for number, task in enumerate(tasks, 1):
+        proposed = {"verify_cmd": task.check} if task.check else {}
+        if task.worker == SCRIPT:
+            proposed["command"] = task.command
+        elif task.worker.startswith(TEAM):
+            proposed |= {"executor": "team", "team": task.worker.removeprefix(TEAM)}
+        yield {
+            "id": _task_id(number),
+            "title": task.title,
+            "goal": task.goal,
+            "acceptance": task.acceptance or None,
+            "depends_on": list(map(_task_id, task.depends_on)),
+            "cwd": ".",
+            "decision": order.decision_id,
+            "messages": task.sources,
+            "proposed": proposed or None,
+        }
+
+
+def _traces(order: Order, grounds: Grounds, rows: Sequence[Row]) -> Iterator[Row]:
+    def trace(kind: str, item: str, message_ids: Sequence[str], notes: str) -> Row:
+        evidence = [order.address(message_id) for message_id in dict.fromkeys(message_ids)]
+        return {"type": kind, "item": item, "evidence": evidence, "notes": notes}
+
+    decision = grounds.decision
+    cited = [decision.id, *(entry.id for entry in (grounds.proposal, *grounds.said[:1]) if entry)]
+    author = f"the persona of {decision.sender}" if decision.is_persona else decision.sender
+    yield trace("decision", "mission", cited, f"The decision was recorded by {author}.")
+    for row in rows:
+        cited = [decision.id, *(row.get("messages") or ())]
+        yield trace("source", row["id"], cited, f"Planned by a model: {row.get('title')}")
