@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from lingbase.replies import UsageError, print_text
+from lingbase.replies import UsageError
 from lingloom.cli.common import JSON, print_table, reply, with_loom
 
 if TYPE_CHECKING:
-    from lingloom.accounts.roster import Imported
     from lingloom.accounts.users import Credentials, User
     from lingloom.loom import Loom
     from lingloom.records import Page
@@ -30,6 +29,9 @@ class _Cap(click.ParamType[Any]):
 
 
 _CAP = click.option("--daily-tokens", type=_Cap(), help="The most tokens in a day (UTC), or 'none'.")
+_PASSWORD = click.option(
+    "--password", help="Left out, one is generated and shown. '-' asks for it, or reads standard input."
+)
 _SEARCH = click.option("--search", default="", help="Only those that hold this text.")
 
 
@@ -44,12 +46,6 @@ def _user_fields(command: Callable[..., T]) -> Callable[..., T]:
     return command
 
 
-def _password_options(command: Callable[..., T]) -> Callable[..., T]:
-    return click.option(
-        "--password", help="Left out, one is generated and shown. '-' asks for it, or reads standard input."
-    )(command)
-
-
 @click.group()
 @JSON
 def user() -> None:
@@ -58,7 +54,7 @@ def user() -> None:
 
 @user.command()
 @click.argument("name")
-@_password_options
+@_PASSWORD
 @_user_fields
 @with_loom
 async def add(loom: "Loom", name: str, password: str | None, **options: Any) -> None:
@@ -69,16 +65,16 @@ async def add(loom: "Loom", name: str, password: str | None, **options: Any) -> 
 @user.command("import")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--output", type=click.Path(path_type=Path), help="Write the passwords to this new CSV file.")
+@click.option("--encoding", default="utf-8", show_default=True, help="Such as gb18030, cp1252 or utf-16.")
 @with_loom
-async def import_(loom: "Loom", file: Path, output: Path | None) -> None:
+async def import_(loom: "Loom", file: Path, encoding: str, output: Path | None) -> None:
     """Add everyone in a CSV roster, with generated passwords to hand out.
 
     The columns are name, display name and group. People who exist keep their passwords.
     """
     from lingloom.cli.handout import import_roster
 
-    imported = await import_roster(loom, file, output)
-    reply(imported.to_json(), partial(_print_imported, imported, output))
+    await import_roster(loom, file, encoding, output)
 
 
 @user.command("list")
@@ -125,7 +121,7 @@ async def enable(loom: "Loom", name: str, is_group: bool) -> None:
 
 @user.command("reset-password")
 @click.argument("name")
-@_password_options
+@_PASSWORD
 @with_loom
 async def reset_password(loom: "Loom", name: str, password: str | None) -> None:
     """Give a user a new password, and sign them out everywhere."""
@@ -245,14 +241,3 @@ def _state(person: "User") -> str:
 def _reply_credentials(made: "Credentials", verb: str) -> None:
     shown = f" The password is {made.password}" if made.password else ""
     reply({"user": made.user.to_json(), "password": made.password}, f"{verb} {made.user.name}.{shown}")
-
-
-def _print_imported(imported: "Imported", output: Path | None) -> None:
-    created, updated, unchanged = imported
-    if created and not output:
-        rows = ((u.name, u.display_name, u.group, password) for u, password in created)
-        print_table(("NAME", "DISPLAY NAME", "GROUP", "PASSWORD"), rows)
-    where = f" The passwords are in {output}." if output else ""
-    print_text(
-        f"Added {len(created):,}, updated {len(updated):,}, left {len(unchanged):,} as they were.{where}"
-    )

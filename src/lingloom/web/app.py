@@ -26,7 +26,7 @@ DRAIN_SECONDS = 20
 def create_app(settings: Settings | None = None, *, loom: Loom | None = None, chat: bool = True) -> FastAPI:
     """Given an open `loom`, the app serves it and leaves it open. Otherwise its lifespan opens one.
 
-    Chainlit lives in process globals, so only the newest app of a process has a working `chat`.
+    Without `chat`, Chainlit is never imported.
     """
     settings = loom.settings if loom else settings or Settings.load()
     app = FastAPI(

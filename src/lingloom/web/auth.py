@@ -30,10 +30,14 @@ async def open_loom(request: HTTPConnection) -> Loom:
     return loom
 
 
+async def cookie_user(request: HTTPConnection) -> User:
+    """For Chainlit's pages, which send no CSRF token. Their writes rest on the origin check."""
+    return await (await open_loom(request)).accounts.session_user(session_of(request))
+
+
 async def signed_in_user(request: Request) -> User:
     """The user whose cookie this is. A write must carry the CSRF token."""
-    loom = await open_loom(request)
-    user = await loom.accounts.session_user(session_of(request))
+    user = await cookie_user(request)
     if request.method not in SAFE_METHODS:
         given = request.headers.get(CSRF_HEADER, "")
         if not hmac.compare_digest(given.encode(), csrf_token(request).encode()):

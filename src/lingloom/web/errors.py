@@ -43,13 +43,14 @@ def headers_of(error: Refusal) -> dict[str, str]:
     return {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else {}
 
 
-def refusal_response(error: Refusal) -> Response:
-    """The reply that a command gives under `--json`, and the code again as `detail`."""
-    body = to_json({"detail": error.code, **error.reply()})
+def refusal_response(error: Refusal, detail: str | None = None) -> Response:
+    """The reply that a command gives under `--json`, with `detail` added: by default the code again."""
+    body = to_json({"detail": detail or error.code, **error.reply()})
     return Response(body, status_of(error), headers_of(error), "application/json")
 
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(Refusal)
     async def refuse(request: Request, error: Refusal) -> Response:
-        return refusal_response(error)
+        # Outside the API, `detail` is what Chainlit's pages show to people.
+        return refusal_response(error, None if request.url.path.startswith("/api/") else error.message)

@@ -2,6 +2,12 @@
 
 from fastapi import FastAPI
 
+from lingloom.web.chat.startup import import_chainlit
+
 
 def install(app: FastAPI) -> None:
-    """Call this last: Chainlit takes every path that is left."""
+    """Call this last: the chat takes every path that is left."""
+    import_chainlit(app.state.settings.home / "chainlit")
+    from lingloom.web.chat.routes import create_chat
+
+    app.mount("/", create_chat(app.state))

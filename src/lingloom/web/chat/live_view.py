@@ -1,0 +1,89 @@
+"""A running turn's events, as changes to what a tab shows. It ends as the transcript would show the turn."""
+
+from lingloom.records import Event, Step, StepKey, Turn
+from lingloom.web.chat import markdown
+from lingloom.web.chat.outbox import Outbox
+from lingloom.web.chat.transcript import Entry, Stretch, note
+
+
+class LiveView:
+    def __init__(self, stretch: Stretch, outbox: Outbox) -> None:
+        self._stretch = stretch
+        self._outbox = outbox
+        self._earlier_stretches = stretch.index
+        self._working: set[StepKey] = set()
+        self._last_pieces: dict[str, str] = {}
+        self._is_queued = False
+        outbox.show(stretch.frame(is_open=True))
+
+    def show(self, event: Event) -> None:
+        if event.kind == "answer":
+            self._stream(self._stretch.answer(""), event.text)
+        elif event.kind == "queued":
+            self._is_queued = True
+            text = self._stretch.words["queued"].format(reason=event.text)
+            self._outbox.show(note(self._stretch.note_id, text, self._stretch.id, "hourglass"))
+        elif event.kind == "end" and event.turn:
+            self._end(event.turn)
+        elif event.step:
+            self._finish_step(event.step)
+        elif event.key:
+            self._show_work(event, event.key)
+
+    def break_off(self, reason: str) -> None:
+        """The turn goes on, but cannot be followed from here any longer."""
+        self._settle()
+        self._outbox.show(note(self._stretch.note_id, reason, self._stretch.id, "error"))
+
+    def _show_work(self, event: Event, key: StepKey) -> None:
+        step_id = self._stretch.step_id(key)
+        if event.kind == "step_start" or key not in self._working:
+            self._leave_queue()
+            self._working.add(key)
+            reasoning_id = self._stretch.reasoning(key, "")["id"]
+            if self._last_pieces.pop(reasoning_id, None):  # the call is being retried
+                self._outbox.remove(reasoning_id)
+            self._outbox.show(self._stretch.working(key))
+        if event.kind == "reasoning":
+            self._stream(self._stretch.reasoning(key, ""), event.text)
+        elif event.kind == "progress":
+            self._extend(step_id, event.text)
+
+    def _finish_step(self, step: Step) -> None:
+        if self._earlier_stretches:  # these are on the page already
+            self._earlier_stretches -= step.kind == "person"
+        else:
+            self._working.discard(step.key)
+            self._outbox.show(*(e | {"streaming": False} for e in self._stretch.worked(step)))
+
+    def _stream(self, empty: Entry, piece: str) -> None:
+        """The first piece goes out at once."""
+        if empty["id"] in self._last_pieces:
+            self._extend(empty["id"], piece)
+        else:
+            self._leave_queue()
+            self._last_pieces[empty["id"]] = piece
+            self._outbox.send(
+                "stream_start", empty | {"output": markdown.from_stream(piece, ""), "streaming": True}
+            )
+
+    def _extend(self, entry_id: str, piece: str) -> None:
+        self._outbox.extend(entry_id, markdown.from_stream(piece, self._last_pieces.get(entry_id, "")))
+        self._last_pieces[entry_id] = piece
+
+    def _end(self, turn: Turn) -> None:
+        self._settle()
+        self._outbox.show(*self._stretch.outcome(turn))
+
+    def _settle(self) -> None:
+        self._leave_queue()
+        for key in self._working:
+            self._outbox.remove(self._stretch.step_id(key))
+        if self._stretch.answer_id in self._last_pieces:
+            self._outbox.send("update_message", {"id": self._stretch.answer_id, "streaming": False})
+        self._outbox.show(self._stretch.frame(is_open=False))
+
+    def _leave_queue(self) -> None:
+        if self._is_queued:
+            self._is_queued = False
+            self._outbox.remove(self._stretch.note_id)

@@ -1,0 +1,52 @@
+"""Text on its way into Chainlit's Markdown renderer. The stored text is never changed."""
+
+import re
+
+_JOINER = "\u2060"  # invisible, and keeps `![` from opening an image
+
+# No body can hold its own opening mark, so the search stays linear.
+_SPECIAL = re.compile(
+    r"""
+      (?P<code> ^[ \t]*(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+) .*? (?:^[ \t]*(?P=fence)|\Z) | `[^`\n]+` )
+    | \\\[ (?P<display> (?:(?!\\[\[\]]).)++ ) \\\]
+    | \\\( (?P<inline> (?:(?!\\[()]).)++ ) \\\)
+    | (?P<kept> \\[\\$] | \$\$[^$]++\$\$ | \$(?=\S)[^$\n]++(?<=\S)\$(?!\d) )
+    | (?P<price> \$(?=\d) )
+    | (?P<image> !\[ (?=[^\[\]]*+\]\() )
+    | !\[
+    """,
+    re.VERBOSE | re.MULTILINE | re.DOTALL,
+)
+
+
+def from_model(text: str) -> str:
+    r"""Images become links, so that showing a reply fetches nothing. Code stays as it is.
+
+    The renderer knows only dollar signs for formulas, where models also write \( \) and \[ \] and prices.
+    """
+    return _SPECIAL.sub(_rewrite, text)
+
+
+def from_stream(piece: str, previous: str) -> str:
+    """Like `from_model` for a reply that is still arriving, as far as safety needs."""
+    is_split = previous.endswith("!") and piece.startswith("[")
+    return (_JOINER if is_split else "") + piece.replace("![", f"!{_JOINER}[")
+
+
+def literal(text: str) -> str:
+    """Plain text, to be shown as it is."""
+    return re.sub(r"[\\`*\[\]<>$~|#&]|(?<![^\W_])_|:(?=\w)", r"\\\g<0>", text)
+
+
+def _rewrite(found: re.Match[str]) -> str:
+    if found["code"] or found["kept"]:
+        return found[0]
+    if formula := found["display"] or found["inline"]:
+        formula = formula.replace("![", "! [")
+        if found["inline"]:
+            return f"${formula.strip()}$"
+        # Without any mathematics in it, this is a pair of escaped brackets.
+        return f"$${formula}$$" if re.search(r"[\\^_=+\n]", formula) else f"\\[{formula}\\]"
+    if found["price"]:
+        return r"\$"
+    return "[🖼 " if found["image"] else f"!{_JOINER}["

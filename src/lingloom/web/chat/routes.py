@@ -1,0 +1,132 @@
+"""The chat's routes. Of Chainlit's own, only those named here can be reached.
+
+That leaves out uploads, sharing, MCP, feedback, elements and every other way to sign in.
+"""
+
+import asyncio
+import json
+from typing import Annotated, Any
+
+from chainlit import server as stock
+from chainlit.auth import get_configuration, get_current_user
+from chainlit.config import config
+from chainlit.user import PersistedUser
+from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request, Response
+from pydantic import BaseModel
+from starlette.datastructures import State
+from starlette.staticfiles import StaticFiles
+
+from lingloom.web import auth, errors
+from lingloom.web.chat import history, pages
+from lingloom.web.chat.data_layer import LogDataLayer, Visitor, visitor
+from lingloom.web.chat.sockets import Sockets
+from lingloom.web.chat.wording import reword, words_for
+
+STICKY_COOKIE = "X-Chainlit-Session-id"
+
+Language = Annotated[str, Query(pattern=r"^[\w-]{2,40}$")]
+
+router = APIRouter()
+router.add_api_route("/user", stock.get_user)
+router.add_api_route("/project/threads", stock.get_user_threads, methods=["POST"])
+router.add_api_route("/project/thread/{thread_id}", stock.get_thread)
+router.add_api_route("/project/thread", stock.rename_thread, methods=["PUT"])
+router.add_api_route("/project/thread", stock.delete_thread, methods=["DELETE"])
+
+
+class Button(BaseModel):
+    name: str
+    payload: dict[str, str] = {}
+
+
+class Press(BaseModel):
+    sessionId: str
+    action: Button
+
+
+def create_chat(state: State) -> FastAPI:
+    config.code.data_layer = LogDataLayer
+    chat = FastAPI(openapi_url=None)
+    chat.state = state
+    state.sockets = Sockets()
+    state.compressing = asyncio.Lock()
+    chat.dependency_overrides[get_current_user] = _current_user
+    errors.install(chat)
+    chat.include_router(router)
+    chat.include_router(pages.router)
+    chat.mount("/ws/socket.io", state.sockets.app)
+    chat.mount("/public", _Public(directory=pages.PUBLIC))
+    return chat
+
+
+class _Public(StaticFiles):
+    def file_response(self, *args: Any, **options: Any) -> Response:
+        response = super().file_response(*args, **options)
+        response.headers["Cache-Control"] = "no-cache"  # kept, but asked after, so an upgrade shows at once
+        return response
+
+
+async def _current_user(request: Request) -> PersistedUser:
+    """Stands in for Chainlit's check, which believes a cookie for as long as it is signed."""
+    user = await auth.cookie_user(request)
+    words = words_for(request.headers.get("accept-language"))
+    visitor.set(Visitor(await auth.open_loom(request), user.as_caller(), words))
+    return PersistedUser(
+        id=user.name,
+        identifier=user.name,
+        display_name=user.display_name or None,
+        createdAt=user.created_at.isoformat(),
+        metadata={"role": user.role},
+    )
+
+
+CurrentUser = Annotated[PersistedUser, Depends(_current_user)]
+
+
+@router.get("/auth/config")
+async def login_options() -> dict[str, Any]:
+    options: dict[str, Any] = get_configuration()  # type: ignore[no-untyped-call]
+    return options | {"requireLogin": True, "passwordAuth": True}
+
+
+@router.get("/project/translations")
+async def translations(language: Language = "en-US") -> dict[str, Any]:
+    return {"translation": reword(config.load_translation(language), words_for(language))}
+
+
+@router.get("/project/settings")
+async def settings(user: CurrentUser, language: Language = "en-US") -> dict[str, Any]:
+    loom, caller, words = visitor.get()
+    found: dict[str, Any] = json.loads((await stock.project_settings(user, language, None)).body)
+    links = [("console", "/admin")] * caller.is_admin + [("password", "/account")]
+    found["ui"]["header_links"] = [
+        {
+            "name": words[name],
+            "display_name": words[name],
+            "icon_url": f"/public/{name}.svg",
+            "url": url,
+            "target": "_self",
+        }
+        for name, url in links
+    ]
+    profiles = [history.profile(team, words) for team in await history.offered(loom, caller)]
+    return found | {"chatProfiles": profiles, "threadResumable": True}
+
+
+@router.post("/project/action")
+async def press_button(request: Request, user: CurrentUser, press: Press) -> dict[str, bool]:
+    sockets: Sockets = request.app.state.sockets
+    text = press.action.payload.get("text", "")
+    await sockets.press(auth.session_of(request), press.sessionId, press.action.name, text)
+    return {"success": True}
+
+
+@router.post("/set-session-cookie")
+async def stick(
+    request: Request,
+    response: Response,
+    session_id: Annotated[str, Body(embed=True, pattern=r"^[0-9a-zA-Z-]{1,64}$")],
+) -> dict[str, bool]:
+    """A cookie for a proxy to route by. Chainlit's own is dropped by browsers over plain HTTP."""
+    response.set_cookie(STICKY_COOKIE, session_id, httponly=True, secure=auth.is_https(request))
+    return {"success": True}

@@ -1,0 +1,90 @@
+"""The socket that Chainlit's page talks to.
+
+Chainlit's own handlers keep a second copy of each chat in memory, tie a turn to its tab and check the user
+only once. These answer the same events from the log, and no others: editing, audio and the rest do nothing.
+"""
+
+import uuid
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+import socketio  # type: ignore[import-untyped]
+from starlette.requests import HTTPConnection
+
+from lingbase.limits import MAX_RECORD_BYTES
+from lingloom.errors import Conflict, Unauthenticated, Unavailable
+from lingloom.web import auth
+from lingloom.web.chat.outbox import Outbox
+from lingloom.web.chat.tab import Arrival, Tab
+from lingloom.web.chat.wording import words_for
+
+_MAX_FIELD_CHARS = 1000
+
+
+class Sockets:
+    def __init__(self) -> None:
+        self._server = socketio.AsyncServer(
+            async_mode="asgi",
+            cors_allowed_origins=[],  # `Guard` checks origins, for every route alike
+            transports=["websocket"],
+            max_http_buffer_size=MAX_RECORD_BYTES,
+        )
+        self._tabs: dict[str, Tab] = {}
+        self._server.on("connect", self._connect)
+        self._server.on("disconnect", self._disconnect)
+        self._server.on("*", self._event)
+        self.app = socketio.ASGIApp(self._server, socketio_path="")
+
+    async def press(self, session: str, tab_id: str, button: str, text: str) -> None:
+        """Chainlit reports a pressed button over HTTP."""
+        newest_first = reversed(self._tabs.values())
+        tab = next(
+            (t for t in newest_first if (t.arrival.session, t.arrival.tab_id) == (session, tab_id)), None
+        )
+        if tab is None:
+            raise Conflict("tab_not_connected", "This page has lost its connection. Reload it.")
+        if button == "follow_up":
+            await tab.handle(tab.send, text, str(uuid.uuid4()))
+        else:
+            await tab.handle(
+                {"retry": tab.retry, "cancel": tab.stop, "earlier": tab.show_earlier}.get(button)
+            )
+
+    async def _connect(self, sid: str, environ: dict[str, Any], claims: object = None) -> None:
+        request = HTTPConnection(environ["asgi.scope"])
+        try:
+            session = auth.session_of(request)
+            with suppress(Unavailable):  # a refused page never tries again, and each event is checked anyway
+                await auth.cookie_user(request)
+        except Unauthenticated as error:
+            raise socketio.exceptions.ConnectionRefusedError(error.message) from None
+        tab_id, thread_id, profile = (
+            _text(claims, name)[:_MAX_FIELD_CHARS] for name in ("sessionId", "threadId", "chatProfile")
+        )
+        words = words_for(request.headers.get("accept-language"))
+        arrival = Arrival(session, tab_id or sid, thread_id, unquote(profile), words)
+        outbox = Outbox(lambda event, data: self._server.emit(event, data, to=sid))
+        loom = await auth.open_loom(request)
+        if self._server.manager.is_connected(sid, "/"):  # or it left meanwhile, and nothing would remove it
+            self._tabs[sid] = Tab(loom, arrival, outbox, lambda: self._server.disconnect(sid))
+
+    async def _disconnect(self, sid: str, reason: str) -> None:
+        if tab := self._tabs.pop(sid, None):
+            tab.close()
+
+    async def _event(self, event: str, sid: str, payload: object = None, *_: object) -> None:
+        if (tab := self._tabs.get(sid)) is None:
+            return
+        if event == "connection_successful":
+            await tab.handle()
+        elif event == "stop":
+            await tab.handle(tab.stop)
+        elif event == "client_message":
+            message = payload.get("message") if isinstance(payload, dict) else None
+            await tab.handle(tab.send, _text(message, "output"), _text(message, "id") or str(uuid.uuid4()))
+
+
+def _text(fields: object, name: str) -> str:
+    value = fields.get(name) if isinstance(fields, dict) else None
+    return value if isinstance(value, str) else ""

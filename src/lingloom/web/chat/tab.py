@@ -1,0 +1,233 @@
+"""One browser tab. It holds nothing that the log does not, so any server can take it over at any time."""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import NamedTuple
+
+from lingbase.errors import Refusal
+from lingloom.engine.live import LiveTurn
+from lingloom.errors import NotFound, Unauthenticated, Unavailable
+from lingloom.loom import Loom
+from lingloom.records import Caller, Conversation, Status, Turn
+from lingloom.web.chat import history, transcript
+from lingloom.web.chat.buttons import Buttons
+from lingloom.web.chat.live_view import LiveView
+from lingloom.web.chat.outbox import Outbox
+from lingloom.web.chat.transcript import TURNS_A_PAGE, Stretch
+from lingloom.web.chat.wording import Words
+
+log = logging.getLogger("lingloom.chat")
+
+RECHECK_SECONDS = 1.0
+"""How long a running turn goes on streaming to a user who has been shut out."""
+
+
+class Arrival(NamedTuple):
+    """What a page says when it connects. Only `session` is proved."""
+
+    session: str
+    tab_id: str
+    thread_id: str
+    profile: str
+    words: Words
+
+
+class Tab:
+    def __init__(
+        self, loom: Loom, arrival: Arrival, outbox: Outbox, hang_up: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.arrival = arrival
+        self._loom = loom
+        self._outbox = outbox
+        self._hang_up = hang_up
+        self._words = arrival.words
+        self._buttons = Buttons(outbox, arrival.words)
+        self._one_at_a_time = asyncio.Lock()
+        self._following: dict[int, asyncio.Task[None]] = {}
+        self._is_closed = False
+        self._is_busy: bool | None = None
+        self._id = ""
+        self._team: str | None = None
+        """Known once the conversation exists."""
+        self._first_shown = 1
+        self._last_shown = 0
+        self._waiting: int | None = None
+
+    async def handle(self, act: Callable[..., Awaitable[None]] | None = None, *args: object) -> None:
+        """Run `act(caller, *args)` for the user as they stand now. A refusal appears in the chat."""
+        async with self._one_at_a_time, self._reporting():
+            caller = await self._caller()
+            if not self._id:
+                await self._open(caller)
+            if act:
+                await act(caller, *args)
+
+    def close(self) -> None:
+        """The turns go on."""
+        self._is_closed = True
+        for task in self._following.values():
+            task.cancel()
+
+    async def send(self, caller: Caller, text: str, message_id: str) -> None:
+        self._set_busy(True)
+        answered, self._waiting = self._waiting, None
+        try:
+            team = self._team or self.arrival.profile or await self._default_team(caller)
+            live = await self._loom.submit(
+                team,
+                text,
+                conversation=self._id,
+                caller=caller,
+                source="chat",
+                message_id=message_id,
+                answer=answered,
+            )
+        except Refusal as error:
+            raise Refusal(error.code, self._words["not_sent"].format(reason=error.message)) from None
+        stretch = Stretch.latest(live.turn, self._words)
+        self._buttons.clear()
+        if stretch.index:
+            self._outbox.remove(stretch._replace(index=stretch.index - 1).note_id)
+        self._outbox.show(stretch.message(text) | {"id": message_id})
+        if self._team is None:
+            self._team = team
+            self._outbox.send("first_interaction", {"interaction": "message", "thread_id": self._id})
+            if await self._loom.is_on_trial_model(self._id):
+                self._outbox.show(stretch.frame(is_open=True), stretch.trial_notice())
+        self._follow(live)
+
+    async def stop(self, caller: Caller) -> None:
+        if self._team:
+            for turn in await self._loom.stop(self._id, caller=caller):
+                if turn.turn not in self._following:
+                    self._outbox.show(*Stretch.latest(turn, self._words).outcome(turn))
+                    self._note_ending(turn)
+
+    async def retry(self, caller: Caller) -> None:
+        revived = await self._loom.restart(self._id, caller=caller)
+        if not revived or revived[0].turn.turn != self._last_shown:  # another tab has moved on
+            await self._open(caller)
+            return
+        stretch = Stretch.latest(revived[0].turn, self._words)
+        self._buttons.clear()
+        self._outbox.remove(stretch.note_id)
+        self._outbox.remove(stretch.answer_id)
+        self._follow(revived[0])
+
+    async def show_earlier(self, caller: Caller) -> None:
+        turns = await self._loom.show(self._id, last=TURNS_A_PAGE, before=self._first_shown, caller=caller)
+        if turns:
+            place = transcript.place_before(self._first_shown)
+            self._outbox.remove(f"{place}.note")
+            self._outbox.show(*await self._page(turns, place))
+            self._buttons.offer_earlier(self._first_shown)
+
+    async def _open(self, caller: Caller) -> None:
+        # A new conversation's id follows from the tab's, so a tab that never heard it still comes back to it.
+        own = str(uuid.uuid5(uuid.NAMESPACE_OID, ascii((caller.user, self.arrival.tab_id))))
+        try:
+            conversation = await self._loom.conversation(self.arrival.thread_id or own, caller=caller)
+        except NotFound as error:
+            if self.arrival.thread_id:
+                self._outbox.send("resume_thread_error", error.message)
+            self._id = own
+        else:
+            await self._show(conversation, caller)
+            self._id, self._team = conversation.id, conversation.team
+
+    async def _show(self, conversation: Conversation, caller: Caller) -> None:
+        turns = await self._loom.show(conversation.id, last=TURNS_A_PAGE, caller=caller)
+        is_offered = conversation.team in (team.name for team in await self._loom.catalog.offered(caller))
+        # Told of a profile that it does not list, the page would reconnect for ever.
+        metadata = {"chat_profile": conversation.team} if is_offered else {}
+        thread = history.thread(conversation, await self._page(turns), **metadata)
+        self._outbox.send("first_interaction", {"interaction": "resume", "thread_id": conversation.id})
+        self._outbox.send("resume_thread", thread)
+        self._buttons.reset()
+        self._buttons.offer_earlier(self._first_shown)
+        self._last_shown = conversation.turns
+        for turn in turns:
+            if turn.status.is_active:
+                self._follow(await self._loom.follow(conversation.id, turn.turn, caller=caller), shown=turn)
+            else:
+                self._note_ending(turn)
+
+    async def _page(self, turns: list[Turn], parent: str | None = None) -> list[transcript.Entry]:
+        self._first_shown = turns[0].turn
+        on_trial = self._first_shown == 1 and await self._loom.is_on_trial_model(turns[0].conversation)
+        return transcript.page(turns, self._words, on_trial=on_trial, parent=parent)
+
+    def _follow(self, live: LiveTurn, shown: Turn | None = None) -> None:
+        number = live.turn.turn
+        self._last_shown = max(self._last_shown, number)
+        if earlier := self._following.pop(number, None):
+            earlier.cancel()
+        if not self._is_closed:
+            view = LiveView(Stretch.latest(shown or live.turn, self._words), self._outbox)
+            self._following[number] = asyncio.create_task(self._relay(live, view))
+
+    async def _relay(self, live: LiveTurn, view: LiveView) -> None:
+        async with self._reporting():
+            checked = time.monotonic()
+            try:
+                async with aclosing(live.events()) as events:
+                    async for event in events:
+                        if time.monotonic() - checked > RECHECK_SECONDS:
+                            await self._recheck()
+                            checked = time.monotonic()
+                        view.show(event)
+                self._note_ending(live.turn)
+            except Unauthenticated:
+                raise
+            except Refusal as error:
+                view.break_off(error.message)
+            finally:
+                if self._following.get(live.turn.turn) is asyncio.current_task():
+                    del self._following[live.turn.turn]
+
+    def _note_ending(self, turn: Turn) -> None:
+        if turn.status is Status.WAITING:
+            self._waiting = turn.turn
+        elif self._waiting == turn.turn:
+            self._waiting = None
+        if turn.turn in (self._waiting, self._last_shown):
+            self._buttons.offer_after(turn)
+
+    async def _default_team(self, caller: Caller) -> str:
+        if teams := await history.offered(self._loom, caller):
+            return teams[0].name
+        raise Refusal("no_teams", self._words["no_teams"])
+
+    async def _caller(self) -> Caller:
+        return (await self._loom.accounts.session_user(self.arrival.session)).as_caller()
+
+    async def _recheck(self) -> None:
+        with suppress(Unavailable):  # the turn outlasts a restart of the database, and so does its stream
+            await self._caller()
+
+    @asynccontextmanager
+    async def _reporting(self) -> AsyncIterator[None]:
+        """Whatever happens inside, the page is told, and is left busy only while a turn runs."""
+        try:
+            yield
+        except Unauthenticated:
+            self._outbox.send("reload")  # which leads to the login form
+            await self._outbox.emptied()
+            await self._hang_up()
+            return
+        except Exception as error:
+            if not isinstance(error, Refusal):
+                log.exception("the chat failed", extra={"conversation": self._id})
+            text = error.message if isinstance(error, Refusal) else self._words["fault"]
+            self._outbox.show(transcript.note(str(uuid.uuid4()), text, icon="error"))
+        # A turn behind one that waits for this user must not keep them from answering.
+        self._set_busy(bool(self._following) and self._waiting is None)
+
+    def _set_busy(self, is_busy: bool) -> None:
+        if is_busy != self._is_busy:
+            self._is_busy = is_busy
+            self._outbox.send("task_start" if is_busy else "task_end")

@@ -1,0 +1,158 @@
+"""Turns as the entries that Chainlit shows.
+
+An entry's id follows from its place in the log, so sending it again replaces it and never doubles it.
+A turn is one stretch, and one more for each answer that a person gave it: a message, then the work on it.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from lingloom.records import Status, Step, StepKey, Turn
+from lingloom.web.chat import markdown
+from lingloom.web.chat.wording import Words
+
+Entry = dict[str, Any]
+
+AUTHOR = "Lingloom"
+TURNS_A_PAGE = 20
+"""How many turns a chat opens with, and how many more each request for earlier ones brings."""
+
+
+def entry(entry_id: str, kind: str, output: str = "", parent: str | None = None, **more: Any) -> Entry:
+    return {"id": entry_id, "type": kind, "name": AUTHOR, "output": output, "parentId": parent, **more}
+
+
+def note(entry_id: str, text: str, parent: str | None = None, icon: str = "info") -> Entry:
+    """Something that the chat itself says. The icon "error" marks a failure."""
+    is_error = icon == "error"
+    metadata = {} if is_error else {"icon": icon}
+    return entry(
+        entry_id, "system_message", markdown.literal(text), parent, isError=is_error, metadata=metadata
+    )
+
+
+class Stretch(NamedTuple):
+    turn: Turn
+    index: int
+    words: Words
+
+    @classmethod
+    def latest(cls, turn: Turn, words: Words) -> "Stretch":
+        return cls(turn, sum(step.kind == "person" for step in turn.steps), words)
+
+    @property
+    def id(self) -> str:
+        return f"{self.turn.turn}.{self.index}"
+
+    @property
+    def answer_id(self) -> str:
+        return f"{self.id}.answer"
+
+    @property
+    def note_id(self) -> str:
+        return f"{self.id}.note"
+
+    def step_id(self, key: StepKey) -> str:
+        return f"{self.turn.turn}:{key.round}:{key.attempt}:{key.node}"
+
+    def message(self, text: str) -> Entry:
+        return entry(f"{self.id}.message", "user_message", text, createdAt=self.turn.created_at.isoformat())
+
+    def frame(self, *, is_open: bool) -> Entry:
+        """Chainlit draws no row for a step of this name, and animates what is in it until it has an end."""
+        return entry(self.id, "run", name="on_message", **self._times(is_open))
+
+    def trial_notice(self) -> Entry:
+        return note(f"{self.id}.trial", self.words["trial"], self.id, "flask-conical")
+
+    def working(self, key: StepKey) -> Entry:
+        return self._work(key, self.words["working"].format(node=key.node), "", is_open=True)
+
+    def reasoning(self, key: StepKey, text: str) -> Entry:
+        step_id = self.step_id(key)
+        return entry(
+            f"{step_id}:why", "llm", markdown.from_model(text), step_id, name=self.words["reasoning"]
+        )
+
+    def worked(self, step: Step) -> Iterator[Entry]:
+        name = self.words["auction"] if "bids" in step.data else step.node
+        if (target := step.data.get("next_agent")) and target != "__end__":
+            name += f" → {target}"
+        if step.kind == "reply":
+            name += " · " + self.words["seconds"].format(seconds=step.duration_ms / 1000)
+        yield self._work(step.key, name, self._content(step), is_open=False)
+        if step.reasoning:
+            yield self.reasoning(step.key, step.reasoning)
+
+    def answer(self, text: str) -> Entry:
+        return entry(self.answer_id, "assistant_message", markdown.from_model(text), self.id, streaming=False)
+
+    def outcome(self, turn: Turn) -> Iterator[Entry]:
+        """The answer of a turn that has ended, and what there is to say about how it ended."""
+        if turn.text and turn.status in (Status.DONE, Status.WAITING):
+            yield self.answer(turn.text)
+        if turn.status is Status.FAILED:
+            yield note(
+                self.note_id, turn.error.message if turn.error else self.words["fault"], self.id, "error"
+            )
+        elif turn.status is Status.STOPPED:
+            yield note(self.note_id, self.words["stopped"], self.id, "circle-stop")
+        elif turn.status is Status.WAITING:
+            yield note(self.note_id, self.words["waiting"], self.id, "message-circle-question")
+        elif turn.limit:
+            text = self.words["limit"].format(what=self.words.get(turn.limit, ""), limit=turn.limit)
+            yield note(self.note_id, text, self.id, "gauge")
+
+    def _work(self, key: StepKey, name: str, output: str, *, is_open: bool) -> Entry:
+        metadata = {"icon": "bot"}
+        return entry(
+            self.step_id(key), "tool", output, self.id, name=name, metadata=metadata, **self._times(is_open)
+        )
+
+    def _content(self, step: Step) -> str:
+        if "bids" in step.data:
+            return "\n".join(
+                f"- {markdown.literal(bid['node'])}: {bid['bid']:.2f}" for bid in step.data["bids"]
+            )
+        return self.words["fallback"] if "fallback" in step.data else markdown.from_model(step.text)
+
+    def _times(self, is_open: bool) -> dict[str, str | None]:
+        """Chainlit only asks whether these are set. Order comes from the log, never from a time."""
+        moment = self.turn.created_at.isoformat()
+        return {"start": moment, "end": None if is_open else moment}
+
+
+def page(turns: Sequence[Turn], words: Words, *, on_trial: bool, parent: str | None = None) -> list[Entry]:
+    """Consecutive turns, below a place for those that came before them."""
+    entries: list[Entry] = []
+    if turns and (first := turns[0].turn) > 1:
+        place = place_before(first)
+        entries.append(entry(place, "run", name="on_chat_start"))  # draws no row either
+        entries.append(note(f"{place}.note", words["earlier"].format(count=first - 1), place, "history"))
+    for turn in turns:
+        entries += _entries(turn, words, on_trial)
+    return [item | {"parentId": item["parentId"] or parent} for item in entries]
+
+
+def place_before(turn: int) -> str:
+    return f"before.{turn}"
+
+
+def _entries(turn: Turn, words: Words, on_trial: bool) -> Iterator[Entry]:
+    stretch, last = Stretch(turn, 0, words), Stretch.latest(turn, words)
+    yield stretch.message(turn.input)
+    yield stretch.frame(is_open=turn.status.is_active and last.index == 0)
+    if on_trial and turn.turn == 1:
+        yield stretch.trial_notice()
+    question = ""
+    for step in turn.steps:
+        if step.kind == "person":
+            yield stretch.answer(question)
+            stretch = stretch._replace(index=stretch.index + 1)
+            yield stretch.message(step.text)
+            yield stretch.frame(is_open=turn.status.is_active and stretch.index == last.index)
+        else:
+            question = step.text if step.data.get("question") else question
+            yield from stretch.worked(step)
+    if not turn.status.is_active:
+        yield from stretch.outcome(turn)

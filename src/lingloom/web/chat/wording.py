@@ -1,0 +1,118 @@
+"""What the chat itself says, in English and Chinese."""
+
+from typing import Any
+
+from lingloom.catalog.starters import TRIAL_NOTICE
+
+Words = dict[str, str]
+
+ENGLISH: Words = {
+    "language": "en",
+    "working": "{node} is working",
+    "seconds": "{seconds:.1f} s",
+    "auction": "Bids",
+    "fallback": "The reply could not be used, so the template's fallback applied.",
+    "reasoning": "Reasoning",
+    "queued": "Queued. {reason}",
+    "stopped": "Stopped.",
+    "waiting": "Waiting for your answer.",
+    "limit": "This answer ended early, at its limit of {what} ({limit}).",
+    "max_rounds": "rounds",
+    "max_tokens": "tokens",
+    "max_output_tokens": "length",
+    "max_seconds": "time",
+    "retry": "Try again",
+    "cancel": "Cancel",
+    "earlier": "Earlier turns: {count:,}",
+    "show_earlier": "Show earlier turns",
+    "trial": TRIAL_NOTICE,
+    "trial_team": "Runs on the built-in trial model, which is small and speaks only English.",
+    "not_sent": "Not sent. {reason}",
+    "no_teams": "No team is open to you yet. Ask an admin to publish one.",
+    "fault": "Something went wrong on the server. Reload the page to see what was kept.",
+    "console": "Console",
+    "password": "Password",
+    "change_password": "Change password",
+    "current_password": "Current password",
+    "new_password": "New password",
+    "repeat_password": "New password again",
+    "password_rule": "At least 12 characters. You will be signed out everywhere else.",
+    "passwords_differ": "The two new passwords differ.",
+    "wrong_current": "The current password is wrong.",
+    "password_changed": "Your password is changed.",
+    "back": "Back to the chat",
+    "sign_in": "Sign in to Lingloom",
+    "user_name": "User name",
+    "name_required": "Enter your user name.",
+    "wrong_password": "The name or the password is wrong.",
+    "user_disabled": "This account is disabled. Ask an admin.",
+    "too_many_logins": "Too many wrong passwords. Try again in a minute.",
+}
+
+CHINESE: Words = {
+    "language": "zh",
+    "working": "{node} 正在处理",
+    "seconds": "{seconds:.1f} 秒",
+    "auction": "竞价",
+    "fallback": "回复无法使用，已按模板的默认规则继续。",
+    "reasoning": "思考过程",
+    "queued": "排队中，请稍候。",
+    "stopped": "已停止。",
+    "waiting": "等待你的回答。",
+    "limit": "已达到{what}上限（{limit}），回答提前结束。",
+    "max_rounds": "轮数",
+    "max_tokens": "token 用量",
+    "max_output_tokens": "长度",
+    "max_seconds": "时间",
+    "retry": "重试",
+    "cancel": "取消",
+    "earlier": "此前还有 {count:,} 轮对话",
+    "show_earlier": "显示更早的对话",
+    "trial": "此回答来自内置的试用模型，它很小，而且只会英语。要使用正式模型，请设置 OPENAI_API_KEY"
+    "（其他服务还需设置 OPENAI_BASE_URL 和 LINGLOOM_MODEL）。",
+    "trial_team": "使用内置的试用模型，它很小，而且只会英语。",
+    "not_sent": "未发送。{reason}",
+    "no_teams": "还没有向你开放的团队，请联系管理员发布。",
+    "fault": "服务器出错了。请刷新页面，查看已保存的内容。",
+    "console": "控制台",
+    "password": "密码",
+    "change_password": "修改密码",
+    "current_password": "当前密码",
+    "new_password": "新密码",
+    "repeat_password": "再次输入新密码",
+    "password_rule": "至少 12 个字符。其他设备上的登录将会退出。",
+    "passwords_differ": "两次输入的新密码不一致。",
+    "wrong_current": "当前密码不正确。",
+    "password_changed": "密码已修改。",
+    "back": "返回聊天",
+    "sign_in": "登录 Lingloom",
+    "user_name": "用户名",
+    "name_required": "请输入用户名。",
+    "wrong_password": "用户名或密码不正确。",
+    "user_disabled": "此账号已停用，请联系管理员。",
+    "too_many_logins": "密码错误次数过多，请一分钟后再试。",
+}
+
+
+def words_for(language: str | None) -> Words:
+    """`language` is a tag such as zh-CN, or an Accept-Language header."""
+    return CHINESE if (language or "").lower().startswith("zh") else ENGLISH
+
+
+def reword(translation: dict[str, Any], words: Words) -> dict[str, Any]:
+    """Chainlit's own texts, changed where they do not fit: it asks for an e-mail address and "uses" agents."""
+    login = translation["auth"]["login"]
+    login["title"] = words["sign_in"]
+    login["form"]["email"] = {
+        "label": words["user_name"],
+        "required": words["name_required"],
+        "placeholder": "",
+    }
+    # The form looks a failure up by the HTTP status text.
+    login["errors"] |= {
+        "Unauthorized": words["wrong_password"],
+        "Forbidden": words["user_disabled"],
+        "Too Many Requests": words["too_many_logins"],
+    }
+    translation["chat"]["messages"]["status"] = {"using": "", "used": ""}
+    return translation
