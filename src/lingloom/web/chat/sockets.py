@@ -4,6 +4,7 @@ Chainlit's own handlers keep a second copy of each chat in memory, tie a turn to
 only once. These answer the same events from the log, and no others: editing, audio and the rest do nothing.
 """
 
+import asyncio
 import uuid
 from contextlib import suppress
 from typing import Any
@@ -66,10 +67,10 @@ class Sockets:
         arrival = Arrival(session, tab_id or sid, thread_id, unquote(profile), words)
         outbox = Outbox(lambda event, data: self._server.emit(event, data, to=sid))
         loom = await auth.open_loom(request)
-        if self._server.manager.is_connected(sid, "/"):  # or it left meanwhile, and nothing would remove it
-            self._tabs[sid] = Tab(loom, arrival, outbox, lambda: self._server.disconnect(sid))
+        self._tabs[sid] = Tab(loom, arrival, outbox, lambda: self._server.disconnect(sid))
 
     async def _disconnect(self, sid: str, reason: str) -> None:
+        await asyncio.sleep(0)  # a message that came just before this has yet to find its tab
         if tab := self._tabs.pop(sid, None):
             tab.close()
 
