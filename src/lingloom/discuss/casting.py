@@ -46,7 +46,7 @@ class Part(NamedTuple):
 
 
 PERSONAS = {
-    name: Part(f"{persona.perspective}; cares about {persona.core_concern}", persona.instructions, 160)
+    name: Part(f"{persona.perspective}; cares about {persona.core_concern}", persona.instructions, 120)
     for name, persona in MEMBERS.items()
 }
 

@@ -46,47 +46,52 @@ _LAST_SENTENCE_END = re.compile(r".*(?:(?<!\d)[.!?](?=\s)|[。！？])", re.DOTA
 
 
 class Questions:
-    def __init__(self, run: Run, topic: str, said: Sequence[Entry]) -> None:
+    """What one node is asked, given what has been said."""
+
+    def __init__(self, run: Run, node: Node, topic: str, said: Sequence[Entry]) -> None:
         self._run = run
+        self._node = node
         self._topic = topic
         self._said = said
         self._language = wording_for(topic).language
 
-    def opening(self, node: Node) -> Question:
-        return Question([from_user(OPEN.format(topic=self._topic))], self._brief(node))
+    def opening(self) -> Question:
+        return Question([from_user(OPEN.format(topic=self._topic))], self._brief())
 
-    def statement(self, node: Node, *, has_spoken: bool, writers: Sequence[str]) -> Question:
-        task = [(SPEAK_AGAIN if has_spoken else SPEAK).format(name=node.id), OBJECT]
+    def statement(self, *, has_spoken: bool, writers: Sequence[str]) -> Question:
+        task = [(SPEAK_AGAIN if has_spoken else SPEAK).format(name=self._node.id), OBJECT]
         if writers:
             task.append(ANSWER_MAIL.format(senders=", ".join(writers)))
-        return self._about_thread(node, " ".join(task))
+        return self._about_thread(" ".join(task))
 
-    def pick(self, chair: Node, members: Sequence[Node], most: int) -> Question:
+    def pick(self, members: Sequence[Node], most: int) -> Question:
         names = [node.id for node in members]
         speakers = {"type": "array", "items": {"type": "string", "enum": names}, "maxItems": most}
-        return self._about_thread(chair, PICK.format(roster=roster(self._run, members), most=most))._replace(
+        return self._about_thread(PICK.format(roster=roster(self._run, members), most=most))._replace(
             schema=object_schema(next_speakers=speakers, should_continue={"type": "boolean"}),
             read=partial(_read_pick, names=names, most=most),
         )
 
-    def proposal(self, chair: Node) -> Question:
-        return self._about_thread(chair, PROPOSE)
+    def proposal(self) -> Question:
+        return self._about_thread(PROPOSE)
 
-    def vote(self, node: Node, proposal: str) -> Question:
+    def vote(self, proposal: str) -> Question:
         choice = {"type": "string", "enum": ["yes", "no", "abstain"]}
-        return self._about_thread(node, VOTE.format(proposal=proposal, name=node.id))._replace(
-            schema=object_schema(vote=choice, reason=short_text(node, 300)), read=_read_vote
+        return self._about_thread(VOTE.format(proposal=proposal, name=self._node.id))._replace(
+            schema=object_schema(vote=choice, reason=short_text(self._node, 300)), read=_read_vote
         )
 
-    def _about_thread(self, node: Node, task: str) -> Question:
-        shown = quoted(fitting(self._said, context_of(self._run.agents[node.agent])))
+    def _about_thread(self, task: str) -> Question:
+        shown = quoted(fitting(self._said, context_of(self._run.agents[self._node.agent])))
         return Question(
             [from_user(f"The discussion so far:\n\n{shown}", f"The topic is: {self._topic}", task)],
-            self._brief(node),
+            self._brief(),
         )
 
-    def _brief(self, node: Node) -> str:
-        return (CHAIR if node.role == "chair" else MEMBER).format(name=node.id, language=self._language)
+    def _brief(self) -> str:
+        return (CHAIR if self._node.role == "chair" else MEMBER).format(
+            name=self._node.id, language=self._language
+        )
 
 
 def context_of(agent: AgentSpec) -> int:
@@ -94,9 +99,13 @@ def context_of(agent: AgentSpec) -> int:
     return max(agent.context_tokens, MIN_CONTEXT_TOKENS)
 
 
+def is_on_trial(node: Node) -> bool:
+    return bool(node.config.get("trial"))
+
+
 def short_text(node: Node, most: int) -> dict[str, Any]:
     """The trial model runs on unless its grammar stops it, where some services refuse `maxLength`."""
-    return {"type": "string", "maxLength": most} if node.config.get("trial") else {"type": "string"}
+    return {"type": "string", "maxLength": most} if is_on_trial(node) else {"type": "string"}
 
 
 def as_mail(reply: str, name: str, *, is_cut_off: bool) -> str:

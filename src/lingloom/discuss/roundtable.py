@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from lingloom.discuss.minutes import Agenda, Draft, Minutes
 from lingloom.discuss.outside import options_of
-from lingloom.discuss.questions import MAX_REASON_CHARS, Questions, as_mail
+from lingloom.discuss.questions import MAX_REASON_CHARS, Questions, as_mail, is_on_trial
 from lingloom.discuss.transcript import Entry
+from lingloom.discuss.trial import TrialQuestions
 from lingloom.discuss.wording import wording_for
 from lingloom.engine.budget import BudgetSpent
 from lingloom.records import StepKey
@@ -44,7 +45,6 @@ class _Table:
         self._topic = run.message
         self._words = wording_for(run.message)
         self._minutes = Minutes(run, agenda)
-        self._questions = Questions(run, run.message, self._minutes.said)
         (self._chair,) = run.team.with_role("chair")
         self._chair_name = self._chair.agent
         self._members = {node.id: node for node in run.team.with_role("member")}
@@ -74,10 +74,10 @@ class _Table:
     async def vote(self) -> None:
         round = self._last_round
         await self._minutes.hear(round)
-        self._proposal = await self._write(self._chair, self._questions.proposal(self._chair), round)
+        self._proposal = await self._write(self._chair, self._questions(self._chair).proposal(), round)
         if not self._proposal:
             return
-        questions = {name: self._questions.vote(node, self._proposal) for name, node in self._members.items()}
+        questions = {name: self._questions(node).vote(self._proposal) for name, node in self._members.items()}
         subject = self._words.subject("proposal", self._chair_name, self._topic)
         proposal = Draft(self._chair_name, MessageType.PROPOSAL, subject, self._proposal)
         self._proposal_id = await self._minutes.post(round, proposal)
@@ -125,10 +125,17 @@ class _Table:
         await self._run.decide(StepKey(self._last_round, RESULT), self._result(is_decided, message_id))
         return text
 
+    def _questions(self, node: Node) -> Questions:
+        return (TrialQuestions if is_on_trial(node) else Questions)(
+            self._run, node, self._topic, self._minutes.said
+        )
+
     async def _opener(self) -> Entry:
         agenda = self._agenda
         node = next((node for node in self._run.team.nodes if node.id == agenda.initiator), None)
-        written = "" if agenda.body or not node else await self._write(node, self._questions.opening(node), 0)
+        written = (
+            "" if agenda.body or not node else await self._write(node, self._questions(node).opening(), 0)
+        )
         text = agenda.body or written or self._topic
         return Entry("", agenda.initiator, MessageType.OPEN, text, bool(written))
 
@@ -143,7 +150,7 @@ class _Table:
         has_opened = self._agenda.initiator if round == 1 and len(self._members) > 1 else None
         names = [name for name in self._members if name != has_opened]
         most = min(self._agenda.speakers, len(names))
-        question = self._questions.pick(self._chair, [self._members[name] for name in names], most)
+        question = self._questions(self._chair).pick([self._members[name] for name in names], most)
         fallback = {"next_speakers": [], "should_continue": True}
         _, choice = await route(self._run, self._chair, question, round, fallback)
         if not (choice["should_continue"] or must_go_on):
@@ -159,7 +166,7 @@ class _Table:
     async def _speak(self, round: int, node: Node, writers: Sequence[str]) -> bool:
         """Return whether the member said something new."""
         before = [entry.text for entry in self._minutes.said if entry.sender == node.id and entry.is_persona]
-        question = self._questions.statement(node, has_spoken=bool(before), writers=writers)
+        question = self._questions(node).statement(has_spoken=bool(before), writers=writers)
         text = await self._write(node, question, round)
         if not text or text in before:
             return False

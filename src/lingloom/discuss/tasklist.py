@@ -6,7 +6,7 @@ from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-from lingloom.discuss.questions import short_text
+from lingloom.discuss.questions import is_on_trial, short_text
 from lingloom.discuss.transcript import Entry, quoted
 from lingloom.discuss.wording import wording_for
 from lingloom.specs import Node
@@ -37,8 +37,10 @@ SHELL = (
     "Commands and checks run in one shared folder, which starts empty. "
     "A team's check finds the team's answer in the file $LLL_ANSWER_FILE."
 )
-TRIAL_KEYS = ("title", "goal", "acceptance")
-"""The trial model fills in any other key at random."""
+ASK_BRIEFLY = (
+    "List the {most} different tasks that carry out this decision, in JSON. "
+    "Give each a title, a goal, and how we know it is done."
+)
 
 
 class Terms(NamedTuple):
@@ -76,31 +78,44 @@ class _Unusable(Exception):
 
 
 def ask_for_tasks(node: Node, terms: Terms, topic: str, shown: Sequence[Entry], decision: str) -> Question:
-    text, numbers = short_text(node, 300), {"type": "array", "items": {"type": "integer"}}
-    fields: dict[str, Any] = {
-        "title": short_text(node, 80),
+    fields, prompt = (
+        _briefly(node, terms, decision) if is_on_trial(node) else _in_full(terms, topic, shown, decision)
+    )
+    tasks = {"type": "array", "items": object_schema(**fields), "minItems": 1, "maxItems": terms.max_tasks}
+    read = partial(_read, terms=terms, message_ids=[entry.id for entry in shown])
+    return Question([from_user(*prompt)], schema=object_schema(tasks=tasks), read=read)
+
+
+def _in_full(
+    terms: Terms, topic: str, shown: Sequence[Entry], decision: str
+) -> tuple[dict[str, Any], list[str]]:
+    """The schema of each key of a task, and the parts of the prompt."""
+    text, numbers = {"type": "string"}, {"type": "array", "items": {"type": "integer"}}
+    fields = {
+        "title": text,
         "goal": text,
-        "acceptance": {"type": "array", "items": text, "minItems": 1, "maxItems": 5},
+        "acceptance": {"type": "array", "items": text},
         "depends_on": numbers,
         "sources": numbers,
         "worker": {"type": "string", "enum": list(terms.workers)},
         **({"command": text, "check": text} if terms.commands else {}),
     }
-    if node.config.get("trial"):
-        fields = {key: fields[key] for key in TRIAL_KEYS} | {
-            "acceptance": fields["acceptance"] | {"maxItems": 1}
-        }
     workers = "".join(f'\n  "{name}": {about.strip()}' for name, about in terms.workers.items())
     keys = "\n".join(f"- {key}: {KEYS[key]}" for key in fields).replace("{workers}", workers)
     numbered = quoted(entry._replace(sender=f"[{n}] {entry.sender}") for n, entry in enumerate(shown, 1))
     task = ASK.format(most=terms.max_tasks, language=wording_for(topic).language, keys=keys)
     parts = [f"The discussion of: {topic}", numbered, f"The decision:\n{decision}", task]
-    tasks = {"type": "array", "items": object_schema(**fields), "minItems": 1, "maxItems": terms.max_tasks}
-    return Question(
-        [from_user(*parts, *([SHELL] if "check" in fields else []))],
-        schema=object_schema(tasks=tasks),
-        read=partial(_read, terms=terms, message_ids=[entry.id for entry in shown]),
-    )
+    return fields, [*parts, SHELL] if terms.commands else parts
+
+
+def _briefly(node: Node, terms: Terms, decision: str) -> tuple[dict[str, Any], list[str]]:
+    """The trial model would fill in any other key at random, and make tasks of the votes."""
+    fields = {
+        "title": short_text(node, 100),
+        "goal": short_text(node, 300),
+        "acceptance": short_text(node, 300),
+    }
+    return fields, [decision.partition("\n\n")[0], ASK_BRIEFLY.format(most=terms.max_tasks)]
 
 
 def _read(reply: str, *, terms: Terms, message_ids: Sequence[str]) -> tuple[str, dict[str, Any]]:

@@ -63,7 +63,7 @@ class Grounds(NamedTuple):
         """The decision in full. One that `decide` worded only names its proposal."""
         if self.proposal is None or self.proposal.text in self.decision.text:
             return self.decision.text
-        return f"{self.decision.text}\n\nThe proposal was: {self.proposal.text}"
+        return f"{self.proposal.text}\n\n{self.decision.text}"
 
 
 def is_begun(order: Order) -> bool:

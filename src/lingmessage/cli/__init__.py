@@ -16,14 +16,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     as_json = "--json" in words[: words.index("--") if "--" in words else None]
 
-    def run() -> None:
+    def run() -> int | None:
         args = parse(words)
         if args.command is None:
             build_parser().print_help()
-            return
+            return None
+        if args.command in ("discuss", "continue"):
+            from lingmessage.cli.roundtable import hand_over
+
+            return hand_over(args, owns_process=argv is None)
         from lingmessage.cli.commands import dispatch
 
         dispatch(args, as_json=as_json)
+        return None
 
     code = run_command(run, as_json=as_json)
     if argv is None:

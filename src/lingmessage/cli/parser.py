@@ -67,6 +67,19 @@ LABELS = [
     _argument("--type", "the message type, such as question or summary", dest="message_type", metavar="TYPE"),
     _argument("--source-type", "who wrote the text", choices=["inferred", "generated"], default="inferred"),
 ]
+# Handed on to `lingloom`, which has the defaults.
+ROUNDTABLE = [
+    _argument("--participants", "built-in members or agents, separated by commas", metavar="A,B"),
+    _argument("--chair", "who picks the speakers and proposes (default: lingyi)", metavar="NAME"),
+    _argument("--rounds", "the most rounds (default: 2, and 1 for continue)", type=int, metavar="N"),
+    _argument("--speakers", "the most in a round (default: 3, and 2 for continue)", type=int, metavar="N"),
+    _argument("--key", "any text: a repeat with the same key returns the first result"),
+    _argument("--connection", "a connection of lingloom's catalog", metavar="NAME"),
+    _argument("--model", "the model", metavar="NAME"),
+    _switch("--trial", "use the small built-in model"),
+    _argument("--max-tokens", "the budget of tokens", type=int, metavar="N"),
+    _argument("--max-seconds", "the budget of running time", type=float, metavar="N"),
+]
 
 COMMANDS: dict[str, tuple[str, list[Argument]]] = {
     "join": (
@@ -167,6 +180,20 @@ COMMANDS: dict[str, tuple[str, list[Argument]]] = {
     "close": ("End a thread for good", [THREAD, *POSTING, NOTE]),
     "freeze": ("Refuse new mail in a thread until it is thawed", [THREAD, *POSTING, NOTE]),
     "thaw": ("Let a frozen thread go on", [THREAD, *POSTING, NOTE]),
+    "discuss": (
+        "Have models hold a roundtable in a new thread",
+        [
+            _argument("about", "what is to be discussed", metavar="TOPIC"),
+            _argument("--body", "the opening message; '-' reads standard input (default: a model's)"),
+            _argument("--initiator", "who opens the thread (default: lingflow)", metavar="NAME"),
+            _argument("--channel", "any name (default: ecosystem)"),
+            *ROUNDTABLE,
+        ],
+    ),
+    "continue": (
+        "Have models hold a further roundtable in a thread",
+        [_argument("about", "the thread's id", metavar="THREAD"), *ROUNDTABLE],
+    ),
     "stats": ("Count threads and messages", []),
     "verify": (
         "Check signatures; exit 1 on a bad one",
