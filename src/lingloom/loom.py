@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +29,7 @@ from lingloom.providers.provider import Provider
 from lingloom.records import ADMIN, OPERATOR, Caller, Conversation, Event, Page, Status, StepKey, Turn
 from lingloom.settings import Settings
 from lingloom.store import conversations
+from lingloom.store.client_history import digested
 from lingloom.store.conversations import ConversationFilter
 from lingloom.store.database import Database
 from lingloom.store.liveness import liveness_for
@@ -62,6 +63,9 @@ class Asking(TypedDict, total=False):
     """Start the conversation on this revision, from `Catalog.pin`."""
     options: Mapping[str, Any] | None
     """Stored with the message, for its program to read."""
+    system: str
+    history: Sequence[tuple[str, str]]
+    """With `system`, what came before a new conversation: pairs of a message and its answer."""
 
 
 class Loom:
@@ -264,6 +268,9 @@ class Loom:
             how.get("revision_id"),
             how.get("options"),
         )
+        if "system" in how or "history" in how:
+            brought = digested(request.caller.user, how.get("system", ""), how.get("history", ()))
+            request = request._replace(brought=brought)
         return await self._engine.submit(checked(request), anywhere=anywhere)
 
     @asynccontextmanager

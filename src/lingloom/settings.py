@@ -1,9 +1,12 @@
 """Settings from the environment and from `.env` in the home, and the secrets that a first run generates."""
 
 import os
+import re
 import secrets
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 from dotenv import dotenv_values
 from platformdirs import user_data_path
@@ -16,6 +19,8 @@ from lingbase.files import create_file, make_folder, read_text
 MIN_SECRET_CHARS = 32
 ENV_ENCODING = "utf-8-sig"
 _PLACEHOLDER_WORDS = ("change-me", "change_me", "changeme", "replace-", "replace_", "placeholder")
+_MAKE_SECRET = "Make one with: openssl rand -hex 32"
+_URL_PASSWORD = re.compile(r"[\w+]+://[^:/]*:([^@]*)@")
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
@@ -85,10 +90,27 @@ class Settings(BaseSettings):
         make_folder(self.home, mode=0o700)
 
     def require_master_key(self) -> str:
-        return self._secret(self.master_key, "LINGLOOM_MASTER_KEY", "master.key")
+        key = self._secret(self.master_key, "LINGLOOM_MASTER_KEY", "master.key")
+        if not self.is_sqlite:
+            self._check_shared_secrets(key)
+        return key
 
     def require_auth_secret(self) -> str:
         return self._secret(self.auth_secret, "CHAINLIT_AUTH_SECRET", "auth.secret")
+
+    def _check_shared_secrets(self, master_key: str) -> None:
+        """Every command does this, so that a deployment with a bad secret stops at its first."""
+        named = {"LINGLOOM_MASTER_KEY": master_key}
+        if self.auth_secret:
+            named["CHAINLIT_AUTH_SECRET"] = self.require_auth_secret()
+        in_url = _URL_PASSWORD.match(self.url)
+        if password := unquote(in_url[1]) if in_url else os.environ.get("PGPASSWORD"):
+            if is_placeholder(password):
+                raise Refusal("weak_secret", f"The database's password is a placeholder. {_MAKE_SECRET}")
+            named["the database's password"] = password
+        for one, other in combinations(named, 2):
+            if named[one] == named[other]:
+                raise Refusal("weak_secret", f"{one} and {other} are the same. {_MAKE_SECRET}")
 
     def _secret(self, given: SecretStr | None, variable: str, file_name: str) -> str:
         if given:
@@ -110,7 +132,6 @@ def check_secret(secret: str, source: str) -> str:
     if len(secret) < MIN_SECRET_CHARS or is_placeholder(secret):
         raise Refusal(
             "weak_secret",
-            f"{source} is a placeholder or under {MIN_SECRET_CHARS} characters. "
-            "Make one with: openssl rand -hex 32",
+            f"{source} is a placeholder or under {MIN_SECRET_CHARS} characters. {_MAKE_SECRET}",
         )
     return secret

@@ -54,9 +54,7 @@ class Member:
     def hand_out(self, live: LiveTurn) -> None:
         turn = live.turn
         if self._is_connected:
-            self._outgoing.append(
-                Job(turn.id, turn.conversation, turn.turn, self._bus.me, self._relay.expect(live))
-            )
+            self._outgoing.append(Job(turn.id, turn.conversation, self._bus.me, self._relay.expect(live)))
             self._has_outgoing.set()
         else:
             live.nudge()
@@ -149,4 +147,4 @@ class Member:
             live.nudge()
         else:
             feed = partial(self._relay.send, follower=job.follower, ticket=job.ticket)
-            self._engine.take(job.conversation, job.number, feed)
+            self._engine.take(job.conversation, job.turn_id, feed)

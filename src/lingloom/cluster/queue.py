@@ -42,7 +42,6 @@ _SETTINGS = DBSettings(
 class Job(NamedTuple):
     turn_id: int
     conversation: str
-    number: int
     follower: str
     ticket: int
 

@@ -73,7 +73,7 @@ class Relay:
             packed = [_pack(event) for event in events if event.kind != "accepted"]
             self._bus.post(follower, "events", live.turn.id, ticket, self._bus.me, next(numbers), packed)
             if events[-1].kind in PIECES:
-                await asyncio.sleep(BATCH_SECONDS)
+                await live.wait_for_end(BATCH_SECONDS)
         del self._senders[live.turn.id, follower]
 
     def _on_want(self, turn_id: int, follower: str, ticket: int) -> None:

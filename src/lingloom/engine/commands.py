@@ -5,7 +5,8 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from lingloom.engine.admission import check_quota, check_standing, reach, title_of
+from lingloom.engine.admission import check_standing, reach, title_of
+from lingloom.engine.caps import check_cap
 from lingloom.engine.ownership import Claim, Owners, is_free, load_claim, settle
 from lingloom.errors import NotFound
 from lingloom.records import Caller, Status, Turn
@@ -40,7 +41,7 @@ def revive(connection: Connection, name: str, caller: Caller, liveness: Liveness
         last = turns.lock(connection, conversation.id, conversation.turn_count)
         if last.status == Status.DONE:
             return []
-        check_quota(connection, conversation, caller)
+        check_cap(connection, conversation, caller.key_id)
         turns.reopen(connection, last.id, Status.QUEUED, liveness.me, acting=None)
         ahead = [last]
     return [turn for row in ahead for turn in turns.load(connection, conversation, row.number, row.number)]

@@ -11,7 +11,7 @@ from lingbase.errors import Refusal
 from lingloom.engine import commands
 from lingloom.engine.admission import Request, admit
 from lingloom.engine.live import LiveTurn
-from lingloom.engine.ownership import QUEUE, Claim, claim_next
+from lingloom.engine.ownership import QUEUE, Claim, claim_next, claim_queued
 from lingloom.engine.runner import Runner
 from lingloom.engine.watch import Peers, Watcher
 from lingloom.errors import OverLimit, Unavailable
@@ -72,9 +72,9 @@ class Engine:
             task.add_done_callback(self._handed_out.discard)
         return accepted
 
-    def take(self, conversation: str, number: int, on_start: Callable[[LiveTurn], None]) -> None:
+    def take(self, conversation: str, turn_id: int, on_start: Callable[[LiveTurn], None]) -> None:
         """Run a turn from the queue, unless another process has it by now."""
-        self._spawn(self._take(conversation, number, on_start))
+        self._spawn(self._take(conversation, turn_id, on_start))
 
     def attend(self, turn: Turn) -> LiveTurn:
         """Follow a stored turn, and run it if nobody else does."""
@@ -159,13 +159,13 @@ class Engine:
             takers.hand_out(live)
         await self._see_through(live, claim, waits_first=is_for_queue)
 
-    async def _take(self, conversation: str, number: int, on_start: Callable[[LiveTurn], None]) -> None:
+    async def _take(self, conversation: str, turn_id: int, on_start: Callable[[LiveTurn], None]) -> None:
         lock = self._lock(conversation)
         await lock.acquire()
         claim = None
         try:
             with suppress(Unavailable):  # its follower will claim it, or a sweep
-                claim = await self._database.write(claim_next, conversation, number, self._liveness)
+                claim = await self._claim_queued(turn_id, conversation)
         finally:
             if claim is None:
                 lock.release()
@@ -207,8 +207,16 @@ class Engine:
             live.abort(_shutting_down())
             self._watcher.remove(live)
 
+    def _claim_queued(self, turn_id: int, conversation: str) -> asyncio.Future[Claim | None]:
+        return self._database.write_together(claim_queued, turn_id, conversation, self._liveness.me)
+
     async def _run_next(self, wanted: Turn) -> bool:
-        claim = await self._database.write(claim_next, wanted.conversation, wanted.turn, self._liveness)
+        claim = None
+        if asyncio.current_task() in self._handed_out:
+            claim = await self._claim_queued(wanted.id, wanted.conversation)
+        claim = claim or await self._database.write(
+            claim_next, wanted.conversation, wanted.turn, self._liveness
+        )
         if claim is None:
             return False
         self._handed_out.discard(asyncio.current_task())

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
+from contextlib import suppress
 from itertools import groupby
 
 from lingloom.records import Event, Status, Turn
@@ -70,6 +71,11 @@ class LiveTurn:
             self._nudged = self._nudged or asyncio.Event()
             await self._nudged.wait()
             self._nudged.clear()
+
+    async def wait_for_end(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._ended.wait()
 
     async def result(self) -> Turn:
         await self._ended.wait()

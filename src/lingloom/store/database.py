@@ -42,6 +42,15 @@ class Database:
         """
         return self._writer.submit(job, args)
 
+    def write_together(
+        self, job: Callable[[Connection, list[Any]], list[T]], /, *args: Any
+    ) -> asyncio.Future[T]:
+        """Like `write`, for a job that takes the `args` of all such waiting writes and returns a list.
+
+        It may overtake other writes that are waiting.
+        """
+        return self._writer.submit(job, args, is_shared=True)
+
     def read(self, job: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._readers, self._read, job, args)
 

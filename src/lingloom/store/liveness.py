@@ -30,7 +30,7 @@ class LockLiveness:
 
     def __init__(self, database_path: Path) -> None:
         self.me = secrets.token_hex(6)
-        self._folder = Path(f"{database_path.resolve()}-owners")
+        self._folder = owners_folder(database_path)
         self._lock = FileLock(self._folder / self.me)
 
     async def start(self) -> None:
@@ -49,6 +49,10 @@ class LockLiveness:
         self._lock.release()
         with suppress(FileNotFoundError):
             os.unlink(self._lock.path)
+
+
+def owners_folder(database_path: Path) -> Path:
+    return Path(f"{database_path.resolve()}-owners")
 
 
 def liveness_for(database: Database) -> Liveness:

@@ -2,7 +2,7 @@
 
 import json
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from operator import add
 from typing import Any, TypeVar
@@ -35,7 +35,8 @@ class Prepared:
         """Execute, and return the driver's cursor."""
         sql, constants = self._compiled.get(connection.dialect.name) or self._compile(connection)
         driver: Any = connection.connection.dbapi_connection
-        return driver.execute(sql, constants | values if constants else values)
+        execute = getattr(driver, "run_prepared", None) or driver.execute
+        return execute(sql, constants | values if constants else values)
 
     def rows(self, connection: Connection, /, **values: Any) -> Iterator[Any]:
         cursor = self.run(connection, **values)
@@ -78,23 +79,35 @@ class Tally:
             rows = held.setdefault(self, {})
             rows[key] = tuple(map(add, rows[key], amounts)) if key in rows else amounts
 
+    def held(self, connection: Connection) -> Mapping[tuple[Any, ...], tuple[Any, ...]]:
+        """What this transaction has added and not yet written."""
+        return dict(connection.info.get("tallies", {}).get(self, {}))
+
     def write(self, connection: Connection, key: tuple[Any, ...], amounts: tuple[Any, ...]) -> None:
         self._upsert.run(connection, **dict(zip(self._columns, (*key, *amounts), strict=True)))
 
 
 @contextmanager
-def tallying(connection: Connection) -> Iterator[None]:
-    """Hold back what is added to any `Tally` until the end of the block."""
+def batching(connection: Connection) -> Iterator[None]:
+    """A group commit. What is added to any `Tally` is held back until the end of the block."""
     info = connection.info
     held: dict[Tally, dict[Any, Any]] = {}
-    info["tallies"] = held
+    info.update(tallies=held, answers={})
     try:
         yield
     finally:
-        del info["tallies"]
+        del info["tallies"], info["answers"]
     for tally, rows in held.items():
         for key in sorted(rows):
             tally.write(connection, key, rows[key])
+
+
+def once_a_batch(connection: Connection, read: Callable[..., T], /, *args: Hashable) -> T:
+    """Share a read among the writes of a group commit. None is acknowledged yet, so any order is fair."""
+    answers: dict[Any, T] = connection.info.get("answers", {})
+    if (key := (read, args)) not in answers:
+        answers[key] = read(connection, *args)
+    return answers[key]
 
 
 def binds(table: Table, *names: str) -> dict[str, Any]:

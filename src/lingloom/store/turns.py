@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, null, select
+from sqlalchemy import ARRAY, BigInteger, Connection, any_, bindparam, func, null, select
 
 from lingloom.records import Exchange, Problem, Status, Turn, now_ms, to_datetime
 from lingloom.store import steps as step_store
@@ -39,7 +39,7 @@ _IS_TURN = turns.c.id == bindparam("turn_id")
 _INSERT = Prepared(
     turns.insert()
     .values(binds(turns, "conversation_id", "number", "status", "owner", "key_id", "created_ms"))
-    .values(**binds(turns, "options", "input"), epoch=1, booked=0)
+    .values(**binds(turns, "reserved_tokens", "options", "input"), epoch=1, booked=0)
     .returning(turns)
 )
 _OPEN = Prepared(
@@ -62,6 +62,15 @@ _REOPEN = Prepared(
     .values(
         dict.fromkeys(("answer_position", "text", "exchange_tokens", "error_code", "error_message"), null())
     )
+)
+_TAKE = Prepared(
+    turns.update()
+    .where(
+        turns.c.id == any_(bindparam("turn_ids", type_=ARRAY(BigInteger))),
+        turns.c.owner == bindparam("holder"),
+    )
+    .values(**binds(turns, "owner"), status=Status.RUNNING.value, epoch=turns.c.epoch + 1)
+    .returning(turns)
 )
 _END = Prepared(
     turns.update()
@@ -140,6 +149,11 @@ def reopen(
 ) -> None:
     """Give a turn to an owner. The epoch moves on, so no earlier owner can write to it."""
     _REOPEN.run(connection, turn_id=turn_id, status=status.value, owner=owner, acting=acting)
+
+
+def take(connection: Connection, turn_ids: list[int], holder: str, owner: str) -> dict[int, Any]:
+    """Start those of the turns that `holder` still has, under a new owner. Only for PostgreSQL."""
+    return {row.id: row for row in _TAKE.rows(connection, turn_ids=turn_ids, holder=holder, owner=owner)}
 
 
 def end(connection: Connection, fence: Fence, ending: Ending, *, booked: int, tokens: int | None) -> bool:

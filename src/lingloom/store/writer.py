@@ -2,15 +2,16 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from itertools import chain, groupby
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
 from lingloom.errors import Unavailable
-from lingloom.store.sql import tallying
+from lingloom.store.sql import batching
 
 
 class TryAgain(Exception):
@@ -21,6 +22,8 @@ class _Write(NamedTuple):
     job: Callable[..., Any]
     args: tuple[Any, ...]
     future: asyncio.Future[Any]
+    is_shared: bool
+    """Whether one call of the job serves several writes. It then takes a list of their `args`."""
 
 
 class _Failed(NamedTuple):
@@ -36,12 +39,14 @@ class GroupWriter:
         self._is_closed = False
         self._thread: threading.Thread | None = None
 
-    def submit(self, job: Callable[..., Any], args: tuple[Any, ...]) -> asyncio.Future[Any]:
+    def submit(
+        self, job: Callable[..., Any], args: tuple[Any, ...], *, is_shared: bool = False
+    ) -> asyncio.Future[Any]:
         if self._is_closed:
             raise Unavailable("closed", "Lingloom is closed. Open it with `async with Loom() as loom`.")
         loop = asyncio.get_running_loop()
         future = loop.create_future()
-        self._waiting.append(_Write(job, args, future))
+        self._waiting.append(_Write(job, args, future, is_shared))
         if not self._is_busy:
             self._is_busy = True
             loop.call_soon(self._hand_over)  # after the other tasks that are ready have added theirs
@@ -64,7 +69,7 @@ class GroupWriter:
         if self._thread is None:
             self._thread = threading.Thread(target=self._work, name="lingloom-write", daemon=True)
             self._thread.start()
-        self._batches.put(batch)
+        self._batches.put(_shared_first(batch))
 
     def _work(self) -> None:
         while batch := self._batches.get():
@@ -75,19 +80,21 @@ class GroupWriter:
 
     def _commit_some(self, batch: list[_Write]) -> list[Any]:
         """Settle the first few writes. A failure splits the batch, which is cheaper than savepoints."""
-        results = []
+        results: list[Any] = []
         is_in_job = False
         try:
-            with self._transaction() as connection, tallying(connection):
+            with self._transaction() as connection, batching(connection):
                 is_in_job = True
-                for write in batch:
-                    results.append(write.job(connection, *write.args))
+                for result in _run(connection, batch):
+                    results.append(result)
                 is_in_job = False
         except Exception as error:
             if is_in_job and results:
                 return self._commit_some(batch[: len(results)])
             if isinstance(error, TryAgain):
                 return []
+            if is_in_job and batch[0].is_shared and len(batch) > 1:
+                return self._commit_some(batch[:1])
             return [_Failed(error)] * (1 if is_in_job else len(batch))
         return results
 
@@ -100,3 +107,19 @@ class GroupWriter:
             else:
                 write.future.set_result(result)
         asyncio.get_running_loop().call_soon(self._hand_over)
+
+
+def _shared_first(batch: list[_Write]) -> list[_Write]:
+    by_job: dict[object, list[_Write]] = {}
+    for write in batch:
+        by_job.setdefault(write.job if write.is_shared else None, []).append(write)
+    others = by_job.pop(None, [])
+    return [*chain.from_iterable(by_job.values()), *others]
+
+
+def _run(connection: Connection, batch: list[_Write]) -> Iterator[Any]:
+    for shared_job, writes in groupby(batch, lambda write: write.job if write.is_shared else None):
+        if shared_job:
+            yield from shared_job(connection, [write.args for write in writes])
+        else:
+            yield from (write.job(connection, *write.args) for write in writes)

@@ -32,6 +32,8 @@ _SETTINGS = {
     # Every turn runs the same few statements by key. Plan them once, and for the size that tables will have.
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
     "jit": "off",
 }
 _CONTENTION = (errors.LockNotAvailable, errors.DeadlockDetected)
