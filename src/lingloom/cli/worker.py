@@ -1,6 +1,7 @@
 """The `worker` command."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,9 +22,6 @@ async def worker(loom: "Loom") -> None:
     On SIGTERM or Ctrl-C it takes no more, gives running turns 20 seconds, and leaves the rest to other
     processes. A second signal leaves them at once.
     """
-    import asyncio
-    import signal
-
     from lingloom.operations.logs import configure_logging
 
     if loom.settings.is_sqlite:
@@ -32,11 +30,18 @@ async def worker(loom: "Loom") -> None:
             "A worker needs PostgreSQL. Set LINGLOOM_DATABASE_URL, or run `lingloom serve` alone.",
         )
     configure_logging(loom.settings)
-    for duty in (loom.keep_recovering, lambda: loom.drain(DRAIN_SECONDS)):
-        task = asyncio.create_task(duty())
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-        await asyncio.wait([task])
-        if not task.cancelled():
-            task.result()
+    await _until_signalled(loom.keep_recovering())
+    await _until_signalled(loom.drain(DRAIN_SECONDS))
     reply({}, "The worker has stopped.")
+
+
+async def _until_signalled(job: Coroutine[Any, Any, None]) -> None:
+    import asyncio
+    import signal
+
+    task = asyncio.create_task(job)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()

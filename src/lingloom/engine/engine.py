@@ -100,6 +100,8 @@ class Engine:
     async def close(self, grace_seconds: float = 0) -> None:
         """Accept no more turns, and let the others finish for a while. The rest stay in the log."""
         self.is_closing = True
+        if self._tasks and grace_seconds:
+            log.info("stopping once %d turns have ended, or in %g s", len(self._tasks), grace_seconds)
         with suppress(TimeoutError):
             async with asyncio.timeout(grace_seconds):
                 while self._tasks:

@@ -59,7 +59,7 @@ class Database:
             self._session.stop_waiting()
         await self._writer.close()
         if self._session:
-            self._session.close()
+            await asyncio.to_thread(self._session.close)
         self._readers.shutdown()
         self.engine.dispose()
 

@@ -1,0 +1,196 @@
+"""What PostgreSQL adds: sessions that are lost, and locks that other processes hold."""
+
+import asyncio
+import threading
+from contextlib import suppress
+
+import pytest
+from sqlalchemy import make_url, select
+
+from lingloom import Loom
+from lingloom.errors import Unavailable
+from lingloom.store.database import Database
+from lingloom.store.postgres import heartbeat, writing
+from lingloom.store.schema.base import facts
+from tests.support.openai_service import Hold
+from tests.support.postgres import query
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.databases("postgresql")
+
+
+def append(connection, name, text):
+    connection.execute(facts.update().filter_by(name=name).values(value=facts.c.value + text))
+
+
+def value(connection, name):
+    return connection.scalar(select(facts.c.value).filter_by(name=name))
+
+
+@pytest.fixture
+async def database(loom):
+    rows = [{"name": name, "value": ""} for name in "ab"]
+    await loom.database.write(lambda connection: connection.execute(facts.insert(), rows))
+    return loom.database
+
+
+@pytest.fixture
+async def other(database, postgres_url):
+    """The same database, as another process has it."""
+    opened = Database(postgres_url)
+    yield opened
+    await opened.close()
+
+
+class Wire:
+    """A way to the server that breaks at the next COMMIT: `before` it arrives, or `after`."""
+
+    def __init__(self, port):
+        self.port = port
+        self.breaks = None
+
+    async def serve(self, client_reader, client):
+        server_reader, server = await asyncio.open_connection("127.0.0.1", self.port)
+        replies = asyncio.create_task(self._copy(server_reader, client))
+        while (data := await client_reader.read(65536)) and not (self.breaks and b"COMMIT\0" in data):
+            server.write(data)
+        replies.cancel()
+        if data:
+            breaks, self.breaks = self.breaks, None
+            server.write(data if breaks == "after" else b"")
+        client.close()
+        server.close()
+
+    async def _copy(self, reader, writer):
+        while data := await reader.read(65536):
+            writer.write(data)
+
+
+@pytest.mark.parametrize("breaks", ["before", "after"])
+async def test_a_write_whose_commit_got_no_reply_takes_effect_once(database, postgres, postgres_url, breaks):
+    wire = Wire(postgres.port)
+    async with await asyncio.start_server(wire.serve, "127.0.0.1", 0) as proxy:
+        remote = Database(str(make_url(postgres_url).set(port=proxy.sockets[0].getsockname()[1])))
+        await remote.write(append, "a", "1")
+        wire.breaks = breaks
+        await asyncio.gather(remote.write(append, "a", "2"), remote.write(append, "a", "3"))
+        await remote.close()
+    assert wire.breaks is None
+    assert await database.read(value, "a") == "123"
+
+
+@pytest.mark.parametrize("crash", [False, True])
+async def test_a_reply_that_arrives_while_the_database_is_down_is_kept(
+    loom, service, postgres, caplog, crash
+):
+    hold = Hold()
+    service.script = lambda request: ["paid ", hold, "for"]
+    asking = asyncio.create_task(loom.ask("solo", "Hello", conversation="c"))
+    await hold.reached()
+    async with Loom() as bystander:
+        following = await bystander.follow("c", 1)
+        postgres.stop(crash=crash)
+        try:
+            hold.release()
+            await eventually(lambda: "writes wait for the database" in caplog.text)
+            with pytest.raises(Unavailable):
+                await loom.show("c")
+        finally:
+            postgres.start()
+        assert await bystander.resume() == []
+        assert (await asking).text == (await following.result()).text == "paid for"
+    assert len(service.requests) == 1
+
+
+async def test_writes_give_up_on_a_database_that_stays_away_and_work_when_it_is_back(other, postgres):
+    await other.write(append, "a", "1")
+    other._session._patience = 0.1
+    postgres.stop()
+    try:
+        results = await asyncio.gather(*(other.write(append, "a", "x") for _ in "12"), return_exceptions=True)
+    finally:
+        postgres.start()
+    assert [result.code for result in results] == ["database_error"] * 2
+    await other.write(append, "a", "2")
+    assert await other.read(value, "a") == "12"
+
+
+async def test_batches_that_lock_rows_in_opposite_orders_both_commit(database, other):
+    both_hold_one = threading.Barrier(2)
+
+    def meet(connection):
+        with suppress(threading.BrokenBarrierError):
+            both_hold_one.wait(30)
+        both_hold_one.abort()  # a second try does not wait
+
+    def batch(writer, first, second):
+        return [writer.write(append, first, "x"), writer.write(meet), writer.write(append, second, "x")]
+
+    await asyncio.gather(*batch(database, "a", "b"), *batch(other, "b", "a"))
+    assert [await database.read(value, name) for name in "ab"] == ["xx", "xx"]
+
+
+async def test_a_frozen_writer_loses_its_locks_and_its_write_still_counts_once(database, other, monkeypatch):
+    monkeypatch.setitem(writing._SETTINGS, "idle_in_transaction_session_timeout", "500ms")
+    frozen, thawed = threading.Event(), threading.Event()
+
+    def freeze(connection):
+        append(connection, "a", " frozen")
+        frozen.set()
+        thawed.wait(60)
+
+    late = other.write(freeze)
+    await asyncio.to_thread(frozen.wait, 60)
+    await database.write(append, "a", "awake")
+    thawed.set()
+    await late
+    assert await database.read(value, "a") == "awake frozen"
+
+
+async def test_a_write_that_always_ends_its_session_fails_alone(database):
+    def hang_up(connection):
+        connection.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    writes = [database.write(append, "a", "1"), database.write(hang_up), database.write(append, "a", "2")]
+    assert isinstance((await asyncio.gather(*writes, return_exceptions=True))[1], Unavailable)
+    assert await database.read(value, "a") == "12"
+
+
+async def test_one_bad_item_of_a_shared_write_fails_alone(database):
+    def append_all(connection, items):
+        for (text,) in items:
+            append(connection, "a", text)
+        return [True] * len(items)
+
+    writes = [database.write_together(append_all, text) for text in ("1", "\0", "2")]
+    results = await asyncio.gather(*writes, return_exceptions=True)
+    assert [result is True for result in results] == [True, False, True]
+    assert await database.read(value, "a") == "12"
+
+
+async def test_a_read_sees_one_moment(database, postgres_url):
+    def read_twice(connection):
+        before = value(connection, "a")
+        query(postgres_url, "UPDATE facts SET value = 'changed' WHERE name = 'a'")
+        return before, value(connection, "a")
+
+    assert await database.read(read_twice) == ("", "")
+
+
+async def test_an_owner_is_dead_without_its_session_and_comes_back_with_a_new_one(database):
+    judge, owner = heartbeat.Heartbeat(database), heartbeat.Heartbeat(database)
+    await judge.start()
+    await asyncio.to_thread(owner._beat)  # one beat, and no thread to repeat it
+    assert await database.read(judge.is_alive, owner.me)
+
+    async def is_dead():
+        return not await database.read(judge.is_alive, owner.me)
+
+    owner._session.close()
+    await eventually(is_dead)
+    owner._session = None
+    await owner.start()
+    assert not await is_dead()
+    await owner.close()
+    assert await is_dead()
+    await judge.close()
