@@ -175,7 +175,8 @@ class Conversation:
     updated_at: datetime
 
 
-HIDDEN_SOURCES = ("api", "trial", "roundtable", "task")
+API_SOURCE = "api"
+HIDDEN_SOURCES = (API_SOURCE, "trial", "roundtable", "task")
 
 EventKind = Literal["accepted", "queued", "step_start", "progress", "reasoning", "step_end", "answer", "end"]
 

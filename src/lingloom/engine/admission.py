@@ -8,17 +8,17 @@ from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
 from lingbase.limits import check_text_length
-from lingloom.engine.ownership import QUEUE, Claim, load_claim
+from lingloom.engine.caps import TURN_TOKENS, check_cap
+from lingloom.engine.ownership import QUEUE, Claim, load_claim, load_context
 from lingloom.errors import Conflict, Forbidden, NotFound, OverLimit
-from lingloom.records import OPERATOR, Caller, Status, Step, StepKey, Turn, now_ms
-from lingloom.store import conversations, revisions, sql, steps, turns, usage
-from lingloom.store.schema.accounts import keys
-from lingloom.text import storable
+from lingloom.records import API_SOURCE, OPERATOR, Caller, Status, Step, StepKey, Turn, now_ms
+from lingloom.store import client_history, conversations, revisions, sql, steps, turns
+from lingloom.store.client_history import Brought
+from lingloom.text import estimate_tokens, storable
 
 MAX_OPEN_TURNS = 100
 MAX_ID_CHARS = 400
 TITLE_CHARS = 80
-DAY_SECONDS = 86_400
 
 
 class Request(NamedTuple):
@@ -32,6 +32,7 @@ class Request(NamedTuple):
     revision_id: int | None = None
     """A revision that is not the team's published one, to begin the conversation on."""
     options: Mapping[str, Any] | None = None
+    brought: Brought | None = None
 
 
 def checked(request: Request) -> Request:
@@ -66,8 +67,8 @@ def admit(connection: Connection, request: Request, owner: str, starter: str | N
     if request.message_id and (
         seen := conversations.find_receipt(connection, conversation.id, request.message_id)
     ):
-        return Admitted(turns.load(connection, conversation, seen, seen)[0])
-    check_quota(connection, conversation, request.caller)
+        return Admitted(_repeated(connection, conversation, seen, request))
+    is_capped = check_cap(connection, conversation, request.caller.key_id)
     ahead = turns.open_in(connection, conversation.id) if conversation.turn_count else []
     waiting = ahead[0].number if ahead and ahead[0].status == Status.WAITING else None
     if request.answers not in (None, waiting):
@@ -80,7 +81,10 @@ def admit(connection: Connection, request: Request, owner: str, starter: str | N
         raise OverLimit("too_many_turns", message, retry_after=5)
     else:
         starter = None if ahead else starter
-        admitted = _add_turn(connection, conversation, request, starter or owner, starts=starter == owner)
+        reserved = _reservation(connection, conversation, request) if is_capped else None
+        admitted = _add_turn(
+            connection, conversation, request, starter or owner, reserved, starts=starter == owner
+        )
     if request.message_id:
         conversations.add_receipt(connection, conversation.id, request.message_id, admitted.turn.turn)
     return admitted
@@ -107,6 +111,8 @@ def _start(connection: Connection, request: Request) -> Any:
     conversations.start(
         connection, name, user=user, revision_id=revision_id, source=request.source, title=title
     )
+    if request.brought:
+        client_history.attach(connection, name, request.brought)
     if started := conversations.lock(connection, name):
         return started
     raise NotFound("user", user)
@@ -149,27 +155,31 @@ def check_standing(conversation: Any, caller: Caller) -> None:
         )
 
 
-def check_quota(connection: Connection, conversation: Any, caller: Caller) -> None:
-    key = sql.find(connection, keys, id=caller.key_id) if caller.key_id else None
-    key_cap = key.daily_tokens if key else None
-    if conversation.daily_tokens is None and key_cap is None:
-        return
-    spent = usage.tokens_today(connection, conversation.user_name)
-    for holder, cap, used in (
-        (f"User {conversation.user_name!r}", conversation.daily_tokens, sum(spent.values())),
-        ("This key", key_cap, spent.get(caller.key_id or 0, 0)),
-    ):
-        if cap is not None and used >= cap:
-            raise OverLimit(
-                "daily_cap",
-                f"{holder} has used {used:,} of {cap:,} tokens today. "
-                "Try again after midnight UTC, or ask an admin to raise the cap.",
-                retry_after=DAY_SECONDS - now_ms() // 1000 % DAY_SECONDS,
-            )
+def _repeated(connection: Connection, conversation: Any, number: int, request: Request) -> Turn:
+    turn = turns.load(connection, conversation, number, number)[0]
+    said = [turn.input, *(step.text for step in turn.steps if step.kind == "person")]
+    stored = (conversation.client_system, conversation.client_history)
+    differs = request.text not in said or (request.brought is not None and request.brought.digests != stored)
+    if differs and request.source == API_SOURCE:
+        message = "This Idempotency-Key came with other messages before. Give each request a key of its own."
+        raise Refusal("idempotency_key_reused", message)
+    return turn
+
+
+def _reservation(connection: Connection, conversation: Any, request: Request) -> int:
+    system, history = load_context(connection, conversation, conversation.turn_count + 1)
+    prompt = estimate_tokens(system) + sum(e.tokens for e in history) + estimate_tokens(request.text)
+    return TURN_TOKENS + prompt
 
 
 def _add_turn(
-    connection: Connection, conversation: Any, request: Request, owner: str | None, *, starts: bool
+    connection: Connection,
+    conversation: Any,
+    request: Request,
+    owner: str | None,
+    reserved: int | None,
+    *,
+    starts: bool,
 ) -> Admitted:
     row = turns.add(
         connection,
@@ -178,6 +188,7 @@ def _add_turn(
         status=(Status.RUNNING if starts else Status.QUEUED).value,
         owner=owner,
         key_id=request.caller.key_id,
+        reserved_tokens=reserved,
         created_ms=now_ms(),
         options=sql.to_json(request.options) if request.options else None,
         input=request.text,

@@ -25,6 +25,7 @@ class Context:
         self.message: str = claim.row.input
         self.options: Mapping[str, Any] = json.loads(claim.row.options or "{}")
         self.kept: Step | None = None
+        self._client_system = claim.client_system
         self._history = claim.history
         self._history_tokens = claim.conversation.context_tokens
         self._memory: dict[str, Any] = json.loads(claim.conversation.memory or "{}")
@@ -45,7 +46,7 @@ class Context:
 
     def prompt(self, node: Node, question: Question) -> Prompt:
         agent = self.agents[node.agent]
-        parts = (agent.instructions, node.config.get("instructions"), question.brief)
+        parts = (agent.instructions, node.config.get("instructions"), self._client_system, question.brief)
         history = self._history if question.with_history else []
         if agent.context_tokens < self._history_tokens:
             history = latest_that_fit(history, agent.context_tokens)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from lingloom.records import Exchange, Status, Step, now_ms
-from lingloom.store import conversations, revisions, steps, turns, usage
+from lingloom.records import API_SOURCE, Exchange, Status, Step, now_ms
+from lingloom.store import client_history, conversations, revisions, steps, turns, usage
 from lingloom.store.liveness import Liveness
+from lingloom.store.sql import once_a_batch
 from lingloom.store.steps import Entry, Fence
 from lingloom.store.turns import NO_ANSWER, Ending
 from lingloom.store.usage import Charge, Payer
@@ -26,6 +27,7 @@ class Claim(NamedTuple):
     conversation: Any
     row: Any
     recorded: dict[int, Step]
+    client_system: str
     history: list[Exchange]
     connections: list[tuple[str, str, str | None]]
 
@@ -39,9 +41,19 @@ class Claim(NamedTuple):
 
 
 def load_claim(connection: Connection, conversation: Any, row: Any, recorded: dict[int, Step]) -> Claim:
-    history = turns.history(connection, conversation.id, row.number, conversation.context_tokens)
-    endpoints = revisions.connections_of(connection, conversation.revision_id)
-    return Claim(conversation, row, recorded, history, endpoints)
+    system, history = load_context(connection, conversation, row.number)
+    endpoints = once_a_batch(connection, revisions.connections_of, conversation.revision_id)
+    return Claim(conversation, row, recorded, system, history, endpoints)
+
+
+def load_context(connection: Connection, conversation: Any, number: int) -> tuple[str, list[Exchange]]:
+    """The client's system message, and as much history before this turn as any agent of the team takes."""
+    budget = conversation.context_tokens
+    history = turns.history(connection, conversation.id, number, budget)
+    if conversation.client_history and (number == 1 or (history and history[0].turn == 1)):
+        budget -= sum(exchange.tokens for exchange in history)
+        history = client_history.history_of(connection, conversation, budget) + history
+    return client_history.system_of(connection, conversation), history
 
 
 class Owners:
@@ -75,29 +87,48 @@ def claim_next(connection: Connection, name: str, up_to: int, liveness: Liveness
     if not ahead or ahead[0].number > up_to or not is_free(connection, ahead[0], liveness):
         return None
     row = turns.lock(connection, conversation.id, ahead[0].number)
-    if not Status(row.status).is_active:  # an owner that was presumed dead has just ended it
+    # A worker may just have taken it from the queue, or an owner that was presumed dead may have ended it.
+    if row.owner != ahead[0].owner or not Status(row.status).is_active:
         return None
     turns.reopen(connection, row.id, Status.RUNNING, liveness.me, row.acting)
-    claimed = row._replace(epoch=row.epoch + 1)
-    if row.owner == QUEUE:  # it has never run
-        return load_claim(connection, conversation, claimed, {})
     # Read again: that owner's last step may have changed the memory while we waited for the turn's row.
     conversation = conversations.find(connection, name)
-    return load_claim(connection, conversation, claimed, steps.load(connection, row.id))
+    return load_claim(
+        connection, conversation, row._replace(epoch=row.epoch + 1), steps.load(connection, row.id)
+    )
+
+
+def claim_queued(connection: Connection, wanted: Sequence[tuple[int, str, str]]) -> list[Claim | None]:
+    """Take turns from the queue, each given by id, conversation and the new owner, who is the same for all.
+
+    Such a turn has no steps, and no open turn ahead of it.
+    """
+    taken = turns.take(connection, [turn_id for turn_id, _, _ in wanted], QUEUE, owner=wanted[0][2])
+    return [
+        load_claim(connection, conversations.find(connection, name), row, {})
+        if (row := taken.pop(turn_id, None))
+        else None
+        for turn_id, name, _ in wanted
+    ]
+
+
+def finish(
+    connection: Connection, runs: Sequence[tuple[Claim, Mapping[int, Step], Ending, list[Entry]]]
+) -> list[bool]:
+    """Record each run's last steps, and settle its turn. A fallen fence stops both."""
+    steps.record_all(
+        connection, [(claim.fence, entry) for claim, *_, unwritten in runs for entry in unwritten]
+    )
+    return [
+        settle(connection, claim.conversation, claim.row, recorded, end) for claim, recorded, end, _ in runs
+    ]
 
 
 def settle(
-    connection: Connection,
-    conversation: Any,
-    row: Any,
-    recorded: Mapping[int, Step],
-    ending: Ending,
-    unwritten: Sequence[Entry] = (),
+    connection: Connection, conversation: Any, row: Any, recorded: Mapping[int, Step], ending: Ending
 ) -> bool:
     """End a turn and book its usage, unless the epoch of `row` is past."""
     fence = Fence(row.id, row.epoch)
-    if not all(steps.record(connection, fence, entry) for entry in unwritten):
-        return False
     booked = max(recorded, default=-1) + 1
     if not turns.end(connection, fence, ending, booked=booked, tokens=_history_tokens(row, recorded, ending)):
         return False
@@ -112,6 +143,12 @@ def settle(
         duration_ms=max(step.elapsed_ms for step in new) - max(earlier, default=0) if new else 0,
     )
     usage.book(connection, _payer(conversation, row), charge)
+    if (
+        conversation.source == API_SOURCE
+        and ending.status is Status.DONE
+        and (answer := _answer(recorded, ending))
+    ):
+        client_history.note_answer(connection, conversation.user_name, row, answer)
     return True
 
 
@@ -119,8 +156,11 @@ def _history_tokens(row: Any, recorded: Mapping[int, Step], ending: Ending) -> i
     """A failed turn stays out of the history: a message that a service refuses would fail all later turns."""
     if ending.status not in (Status.DONE, Status.STOPPED):
         return None
-    answer = ending.text if ending.answer_position is None else recorded[ending.answer_position].text
-    return estimate_tokens(row.input) + estimate_tokens(answer or NO_ANSWER)
+    return estimate_tokens(row.input) + estimate_tokens(_answer(recorded, ending) or NO_ANSWER)
+
+
+def _answer(recorded: Mapping[int, Step], ending: Ending) -> str | None:
+    return ending.text if ending.answer_position is None else recorded[ending.answer_position].text
 
 
 def _payer(conversation: Any, row: Any) -> Payer:

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from lingbase.errors import Refusal
-from lingloom.engine.budget import Budget, BudgetSpent
+from lingloom.engine import observer
+from lingloom.engine.budget import SAFE_OUTPUT_TOKENS, Budget, BudgetSpent
+from lingloom.engine.caps import is_far_over_cap
 from lingloom.engine.context import Context
 from lingloom.engine.listener import StepListener
 from lingloom.engine.live import LiveTurn
@@ -15,7 +17,7 @@ from lingloom.errors import ProviderError
 from lingloom.providers.base import Call, Endpoint, Reply
 from lingloom.providers.gateway import Gateway
 from lingloom.records import Event, Status, Step, StepKey, Usage, now_ms
-from lingloom.specs import Blueprint, Node
+from lingloom.specs import AgentSpec, Blueprint, Node
 from lingloom.store import steps
 from lingloom.store.database import Database
 from lingloom.store.steps import Entry
@@ -104,12 +106,14 @@ class TurnRun(Context):
         return self._by_key[key]
 
     async def _call(self, node: Node, question: Question, key: StepKey, person_said: str | None) -> Step:
-        agent = self.agents[node.agent]
+        agent = self._agent(node, question)
         endpoint = self._endpoints[agent.connection]
         acts = agent.workflow_id is not None
         await self._flush()
         await self._gateway.prepare(endpoint, agent)
         async with self._gateway.slot(endpoint, self._announce_wait):
+            if self._claim.row.reserved_tokens:
+                await self._check_cap()
             with self._budget as seconds_left:
                 if acts and not await self._database.write(steps.set_acting, self._claim.fence, node.id):
                     raise Fenced
@@ -125,11 +129,25 @@ class TurnRun(Context):
                     state=self._memory.get(f"state:{node.id}"),
                     person_said=person_said,
                 )
-                step, state = await self._complete(call, question, key, seconds_left)
+                with observer.current.call(call, key) as observe:
+                    step, state = await self._complete(call, question, key, seconds_left)
+                    observe(step)
         self._budget.tokens_left -= step.usage.total
         remember = None if state is None else {f"state:{node.id}": state}
         await self._record(step, remember, ends_act=acts, is_last=question.is_last or question.may_be_last)
         return step
+
+    def _agent(self, node: Node, question: Question) -> AgentSpec:
+        """A client may lower the limit on replies, except on those that must be whole JSON."""
+        agent, asked = self.agents[node.agent], self.options.get("max_output_tokens")
+        if asked and question.schema is None and asked < (agent.max_output_tokens or SAFE_OUTPUT_TOKENS):
+            return agent.model_copy(update={"max_output_tokens": asked})
+        return agent
+
+    async def _check_cap(self) -> None:
+        # Asked through the writer, which waits for a database that is restarting.
+        if await self._database.write(is_far_over_cap, self._claim.conversation, self._claim.row.key_id):
+            raise BudgetSpent("daily_cap")
 
     async def _complete(
         self, call: Call, question: Question, key: StepKey, seconds_left: float
@@ -144,8 +162,9 @@ class TurnRun(Context):
             reply, limit = listener.heard(), "max_seconds"
         except BudgetSpent as spent:
             reply, limit = listener.heard(), spent.limit
-        except (Refusal, asyncio.CancelledError):
-            if (heard := listener.heard()).text or heard.reasoning:
+        except (Refusal, asyncio.CancelledError) as error:
+            # A service charges for the prompt of a call that is dropped, even before its first token.
+            if (heard := listener.heard()).text or heard.reasoning or not isinstance(error, Refusal):
                 self.wasted.append(self._step(call, heard, key, started, {}))
             raise
         if reply.truncated:
@@ -190,7 +209,7 @@ class TurnRun(Context):
     async def _flush(self) -> None:
         while self.unwritten:
             entry = self.unwritten.pop(0)
-            if not await self._database.write(steps.record, self._claim.fence, entry):
+            if not await self._database.write_together(steps.record_all, self._claim.fence, entry):
                 self.wasted.append(entry.step)
                 raise Fenced
             self._live.publish(Event("step_end", "", entry.step.key, entry.step))

@@ -9,14 +9,15 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from lingbase.errors import Refusal, describe_os_error
+from lingloom.engine import observer
 from lingloom.engine.context import replay_prompts
 from lingloom.engine.live import LiveTurn
-from lingloom.engine.ownership import Claim, settle
+from lingloom.engine.ownership import Claim, finish
 from lingloom.engine.run import Fenced, TurnRun
 from lingloom.errors import Unavailable
 from lingloom.providers.base import Prompt
 from lingloom.providers.gateway import Gateway
-from lingloom.records import Problem, Status, Step, StepKey
+from lingloom.records import Problem, Status, Step, StepKey, Turn
 from lingloom.specs import Blueprint
 from lingloom.store import revisions, turns, usage
 from lingloom.store.database import Database
@@ -57,24 +58,15 @@ class Runner:
 
     async def run(self, claim: Claim, live: LiveTurn) -> None:
         """Afterwards `live` has ended, unless the turn was lost to a stop or another owner."""
-        blueprint = await self.blueprint(claim.conversation.revision_id, patiently=True)
-        endpoints = {stored[0]: self._vault.endpoint(*stored) for stored in claim.connections}
-        run = TurnRun(claim, blueprint, endpoints, self._database, self._gateway, live)
-        ending = await self._attempt(claim, run)
-        stored = (claim.conversation, claim.row, run.recorded, ending, run.unwritten)
-        is_settled = ending is not None and await self._database.write(settle, *stored)
-        if ending and is_settled:
-            live.catch_up(
-                turns.describe(claim.conversation, claim.row._replace(**ending.columns()), run.recorded)
-            )
-            where = {"conversation": claim.conversation.name, "turn": claim.row.number}
-            log.info(
-                "turn %s", ending.status, extra={**where, "error": ending.error and ending.error.message}
-            )
-        else:
-            run.wasted += (entry.step for entry in run.unwritten)
-        if run.wasted:
-            await self._database.write(_book_waste, claim.payer, run.wasted)
+        token = observer.running_claim.set(claim)
+        try:
+            with observer.current.turn(claim) as observe:
+                await self._run(claim, live)
+                observe(live.turn)
+                if log.isEnabledFor(logging.INFO):
+                    _log_ending(live.turn)
+        finally:
+            observer.running_claim.reset(token)
 
     async def prompts(self, claim: Claim) -> dict[StepKey, Prompt]:
         blueprint = await self.blueprint(claim.conversation.revision_id)
@@ -88,6 +80,22 @@ class Runner:
         if len(self._blueprints) > CACHED_REVISIONS:
             self._blueprints.popitem(last=False)
         return blueprint
+
+    async def _run(self, claim: Claim, live: LiveTurn) -> None:
+        blueprint = await self.blueprint(claim.conversation.revision_id, patiently=True)
+        endpoints = {stored[0]: self._vault.endpoint(*stored) for stored in claim.connections}
+        run = TurnRun(claim, blueprint, endpoints, self._database, self._gateway, live)
+        ending = await self._attempt(claim, run)
+        stored = (claim, run.recorded, ending, run.unwritten)
+        is_settled = ending is not None and await self._database.write_together(finish, *stored)
+        if ending and is_settled:
+            live.catch_up(
+                turns.describe(claim.conversation, claim.row._replace(**ending.columns()), run.recorded)
+            )
+        else:
+            run.wasted += (entry.step for entry in run.unwritten)
+        if run.wasted:
+            await self._database.write(_book_waste, claim.payer, run.wasted)
 
     async def _attempt(self, claim: Claim, run: TurnRun) -> Ending | None:
         scope = asyncio.timeout(None)  # never due by itself: it lets `cancel` end this part of the task alone
@@ -103,6 +111,16 @@ class Runner:
             return Ending(Status.FAILED, error=_problem(error, claim))
         finally:
             del self._running[claim.row.id]
+
+
+def _log_ending(turn: Turn) -> None:
+    if turn.status.is_active:
+        log.info("turn stopped or taken over")
+        return
+    code, message = turn.error or (None, None)
+    facts = {"status": turn.status.value, "limit": turn.limit, "error_code": code, "error": message}
+    running_ms = max((step.elapsed_ms for step in turn.steps), default=0)
+    log.info("turn %s", turn.status, extra={**facts, **turn.usage._asdict(), "duration_ms": running_ms})
 
 
 def _problem(error: Exception, claim: Claim) -> Problem:

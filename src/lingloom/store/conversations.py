@@ -1,12 +1,14 @@
 """Conversations: finding, starting, listing and deleting them."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, or_, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select
 
 from lingloom.records import HIDDEN_SOURCES, Conversation, Page, now_ms, to_datetime
+from lingloom.store.client_history import delete_conversations
 from lingloom.store.schema.accounts import groups, users
 from lingloom.store.schema.catalog import revisions, teams
 from lingloom.store.schema.log import conversations, receipts, turns
@@ -20,6 +22,7 @@ _DESCRIBED = select(
     revisions.c.team,
     func.coalesce(revisions.c.version, 0).label("version"),
 ).select_from(_JOINED)
+_IS_LAST = (turns.c.conversation_id == conversations.c.id) & (turns.c.number == conversations.c.turn_count)
 _BY_NAME = _DESCRIBED.where(conversations.c.name == bindparam("name"))
 _WITH_RULES = (
     _BY_NAME.add_columns(
@@ -65,6 +68,7 @@ _FIND_RECEIPT = Prepared(
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ConversationFilter:
+    id: str | None = None
     user: str | None = None
     team: str | None = None
     search: str = ""
@@ -107,26 +111,51 @@ def find_receipt(connection: Connection, conversation_id: int, message_id: str) 
 
 def search(connection: Connection, wanted: ConversationFilter, limit: int, offset: int) -> Page[Conversation]:
     """Most recently used first."""
-    statement = _DESCRIBED.order_by(conversations.c.updated_ms.desc(), conversations.c.id.desc())
+    newest_first = (conversations.c.updated_ms.desc(), conversations.c.id.desc())
+    # Only the page is joined with its users and revisions, however many rows are counted or skipped.
+    matching = select(conversations.c.id).where(*_conditions(connection, wanted)).order_by(*newest_first)
+    ids = paged(connection, matching, lambda row: row.id, limit=limit, offset=offset)
+    rows = connection.execute(_DESCRIBED.where(conversations.c.id.in_(ids.items)).order_by(*newest_first))
+    return Page([describe(row) for row in rows], ids.total)
+
+
+def starting_at(connection: Connection, wanted: ConversationFilter, first_id: int, limit: int) -> list[Any]:
+    """Rows in the order of their ids, which a long walk can follow while conversations change."""
+    statement = _DESCRIBED.where(conversations.c.id >= first_id, *_conditions(connection, wanted))
+    return list(connection.execute(statement.order_by(conversations.c.id).limit(limit)))
+
+
+def last_statuses(connection: Connection, names: Collection[str]) -> dict[str, str]:
+    statement = select(conversations.c.name, turns.c.status).where(_IS_LAST, conversations.c.name.in_(names))
+    return {name: status for name, status in connection.execute(statement)}
+
+
+def _conditions(connection: Connection, wanted: ConversationFilter) -> Iterator[ColumnElement[bool]]:
+    def by_users(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+        return conversations.c.user_id.in_(select(users.c.id).where(condition).correlate(None))
+
+    def holds_text(column: ColumnElement[str]) -> ColumnElement[bool]:
+        # SQLite's LIKE ignores the same letter cases as its lower(), at a third of the cost.
+        holds = column.contains if connection.dialect.name == "sqlite" else column.icontains
+        return holds(storable(wanted.search), autoescape=True)
+
+    if wanted.id is not None:
+        yield conversations.c.name == storable(wanted.id)
     if wanted.user is not None:
-        statement = statement.where(users.c.name == wanted.user)
+        user_id = select(users.c.id).filter_by(name=storable(wanted.user)).correlate(None)
+        yield conversations.c.user_id == user_id.scalar_subquery()
     if wanted.team is not None:
-        statement = statement.where(revisions.c.team == wanted.team)
+        of_team = select(revisions.c.id).filter_by(team=storable(wanted.team)).correlate(None)
+        yield conversations.c.revision_id.in_(of_team)
     if wanted.search:
-        columns = (conversations.c.title, conversations.c.name, users.c.name)
-        statement = statement.where(
-            or_(*(c.icontains(storable(wanted.search), autoescape=True) for c in columns))
-        )
+        is_named = holds_text(users.c.name) | holds_text(users.c.display_name)
+        yield or_(holds_text(conversations.c.title), holds_text(conversations.c.name), by_users(is_named))
     if wanted.status is not None:
-        is_last = (turns.c.conversation_id == conversations.c.id) & (
-            turns.c.number == conversations.c.turn_count
-        )
-        statement = statement.join(turns, is_last).where(turns.c.status == wanted.status)
+        yield select(turns.c.id).where(_IS_LAST, turns.c.status == wanted.status).exists()
     if wanted.before is not None:
-        statement = statement.where(conversations.c.updated_ms < int(wanted.before.timestamp() * 1000))
+        yield conversations.c.updated_ms < int(wanted.before.timestamp() * 1000)
     if not wanted.include_hidden:
-        statement = statement.where(conversations.c.source.not_in(HIDDEN_SOURCES))
-    return paged(connection, statement, describe, limit=limit, offset=offset)
+        yield conversations.c.source.not_in(HIDDEN_SOURCES)
 
 
 def rename(connection: Connection, conversation_id: int, title: str) -> None:
@@ -134,7 +163,7 @@ def rename(connection: Connection, conversation_id: int, title: str) -> None:
 
 
 def delete(connection: Connection, conversation_id: int) -> None:
-    connection.execute(conversations.delete().filter_by(id=conversation_id))
+    delete_conversations(connection, [conversation_id])
 
 
 def describe(row: Any) -> Conversation:

@@ -82,6 +82,18 @@ class Vault:
         )
 
 
+def stored_proof(connection: Connection) -> str | None:
+    """A text sealed with the database's master key. None until it has one."""
+    proof = find(connection, facts, name=_PROOF)
+    return proof.value if proof else None
+
+
+def drop_sealed(connection: Connection) -> None:
+    """Forget all that the master key sealed, so that the database takes the next key that opens it."""
+    connection.execute(connections.update().values(sealed_token=None))
+    connection.execute(facts.delete().filter_by(name=_PROOF))
+
+
 def _fernet(master_key: str) -> Fernet:
     return Fernet(base64.urlsafe_b64encode(hashlib.sha256(master_key.encode()).digest()))
 

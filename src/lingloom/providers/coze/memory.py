@@ -20,7 +20,7 @@ def state_after(call: Call, conversation: str, said: str) -> dict[str, Any]:
 
 def unseen(call: Call, state: Mapping[str, Any]) -> list[Message]:
     system, history, messages = call.prompt
-    last_turn = state.get("turn", 0)
+    last_turn = state.get("turn", -1)  # history that a client brought is turn 0
     news = []
     for exchange in history:
         if exchange.turn > last_turn:

@@ -18,6 +18,12 @@ from lingloom.store.schema.base import RowId, metadata, numbered_table, required
 # Spelled out, because SQLite uses a partial index only for a query with the very same words.
 IS_OPEN = text("status IN ('queued', 'running', 'waiting')")
 
+
+def _index_where_set(table: str, column: str) -> Index:
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(f"{table}_{column}_ix", column, sqlite_where=is_set, postgresql_where=is_set)
+
+
 conversations = numbered_table(
     "conversations",
     required("name", Text, unique=True),
@@ -30,7 +36,12 @@ conversations = numbered_table(
     required("updated_ms", BigInteger, index=True),
     # JSON that one turn leaves for the next, such as a Coze conversation id.
     Column("memory", Text),
+    # What a client brought: digests in `client_exchanges` and `client_histories`.
+    Column("client_system", Text),
+    Column("client_history", Text),
     Index(None, "user_id", "updated_ms"),
+    _index_where_set("conversations", "client_system"),
+    _index_where_set("conversations", "client_history"),
 )
 
 turns = numbered_table(
@@ -43,6 +54,8 @@ turns = numbered_table(
     # The node of a call that must not be repeated unasked, while that call is in flight.
     Column("acting", Text),
     Column("key_id", RowId),
+    # The share of a daily cap that the turn holds while it is open. Null if no cap applies.
+    Column("reserved_tokens", BigInteger),
     required("created_ms", BigInteger),
     Column("ended_ms", BigInteger),
     # Steps before this position are counted in `usage`.
@@ -89,6 +102,27 @@ receipts = Table(
     sqlite_with_rowid=False,
 )
 """The turn that each of a client's message ids went to."""
+
+client_exchanges = Table(
+    "client_exchanges",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("turn_id", RowId, ForeignKey("turns.id", ondelete="CASCADE"), index=True),
+    required("tokens", Integer),
+    Column("message", Text),
+    Column("answer", Text),
+)
+"""A message and its answer, held here or else by a turn. A system message has an empty answer."""
+
+client_histories = Table(
+    "client_histories",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("parent", Text, index=True),
+    required("exchange", Text, ForeignKey("client_exchanges.digest"), index=True),
+    sqlite_with_rowid=False,
+)
+"""The history `parent`, followed by one more exchange."""
 
 USAGE_SUMS = ("turns", "failures", "input_tokens", "output_tokens", "cost", "duration_ms")
 

@@ -1,0 +1,1 @@
+"""Running an installation: usage reports, backups, pruning, checks, logs and traces."""

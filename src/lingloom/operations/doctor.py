@@ -1,0 +1,193 @@
+"""Checks of the database, secrets, connections and disk. None of them changes anything."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from stat import S_IRGRP, S_IROTH, S_IXGRP, S_IXOTH
+from typing import Literal, NamedTuple
+
+from sqlalchemy import Connection, text
+
+from lingbase.errors import Refusal, describe_os_error
+from lingloom.catalog import agents, connections
+from lingloom.engine import commands
+from lingloom.operations.database import count_processes, opened, schema_of
+from lingloom.providers.base import Endpoint
+from lingloom.providers.gateway import Gateway
+from lingloom.settings import Settings
+from lingloom.store import migrate
+from lingloom.store.database import Database
+from lingloom.store.liveness import liveness_for
+from lingloom.store.vault import KEY_FILE, Vault, stored_proof
+
+LOW_DISK_BYTES = 1024**3
+NO_DISK_BYTES = 50 * 1024**2
+_MOST_TURNS_COUNTED = 100
+
+Result = Literal["ok", "warning", "failed"]
+Verdict = tuple[Result, str]
+
+
+class Check(NamedTuple):
+    name: str
+    status: Result
+    detail: str
+
+
+class _Service(NamedTuple):
+    endpoint: Endpoint
+    models: set[str]
+    """Those that agents name."""
+
+
+async def examine(settings: Settings, *, offline: bool = False) -> list[Check]:
+    checks, services = await asyncio.to_thread(_examine_here, settings)
+    gateway = Gateway(settings.home / "models")
+    try:
+        return [*checks, *await asyncio.gather(*(_connection(gateway, s, offline) for s in services))]
+    finally:
+        await gateway.close()
+
+
+def _examine_here(settings: Settings) -> tuple[list[Check], list[_Service]]:
+    services: list[_Service] = []
+    proofs: list[str] = []
+
+    def check_database() -> Verdict:
+        with opened(settings) as database:
+            if (schema := schema_of(database)) != migrate.HEAD:
+                return _other_schema(schema)
+            with database.transaction(writes=False) as connection:
+                proofs.extend(filter(None, [stored_proof(connection)]))
+                return _database(database, connection)
+
+    def check_secrets() -> Verdict:
+        verdict = _secrets(settings, proofs)
+        if proofs:
+            with opened(settings) as database, database.transaction(writes=False) as connection:
+                services.extend(_services(connection, Vault.of(settings)))
+        return verdict
+
+    checks = {"database": check_database, "secrets": check_secrets, "disk": lambda: _disk(settings)}
+    return [_run(name, check) for name, check in checks.items()], services
+
+
+def _run(name: str, check: Callable[[], Verdict]) -> Check:
+    try:
+        return Check(name, *check())
+    except OSError as error:
+        return Check(name, "failed", describe_os_error(error).message)
+    except Refusal as error:
+        return Check(name, "failed", error.message.removesuffix(" Check it with `lingloom doctor`."))
+
+
+def _other_schema(schema: str | None) -> Verdict:
+    if schema is None:
+        return "warning", "It is still to be made, by `lingloom migrate` or the first use."
+    if schema > migrate.HEAD:
+        return "failed", f"It has schema {schema}, and this Lingloom knows up to {migrate.HEAD}. Upgrade it."
+    return "warning", f"It has schema {schema}, not {migrate.HEAD}. Back it up, then run `lingloom migrate`."
+
+
+def _database(database: Database, connection: Connection) -> Verdict:
+    if database.path:
+        if (finding := connection.scalar(text("PRAGMA quick_check(1)"))) != "ok":
+            damage = " ".join(finding.split())
+            return "failed", f"{database.path} is damaged ({damage}). Move it away, and restore a backup."
+        about = f"SQLite at {database.path}, {_size(database.path.stat().st_size)}"
+    else:
+        if connection.scalar(text("SELECT pg_is_in_recovery()")):
+            return "failed", "This PostgreSQL server is a standby and takes no writes. Use the primary."
+        for setting in ("fsync", "synchronous_commit"):
+            if connection.scalar(text(f"SHOW {setting}")) == "off":
+                return "warning", f"PostgreSQL has {setting} off, so a power cut can lose accepted turns."
+        size = connection.scalar(text("SELECT pg_database_size(current_database())"))
+        about = f"PostgreSQL {connection.scalar(text('SHOW server_version')).split()[0]}, {_size(size)}"
+    if left := commands.abandoned(connection, liveness_for(database), (), _MOST_TURNS_COUNTED):
+        return "warning", f"{about}. At least {len(left)} turn(s) were interrupted: run `lingloom resume`."
+    return (
+        "ok",
+        f"{about}, schema {migrate.HEAD}, {count_processes(database, connection)} process(es) at work.",
+    )
+
+
+def _secrets(settings: Settings, proofs: list[str]) -> Verdict:
+    """Reads only the secrets that exist: asking the settings for a missing one would generate it."""
+    home = settings.home
+    has_key = bool(settings.master_key) or not settings.is_sqlite or (home / KEY_FILE).exists()
+    has_auth = bool(settings.auth_secret) or not settings.is_sqlite or (home / "auth.secret").exists()
+    if proofs and not has_key:
+        return "failed", f"The database's master key is gone. Put it back as {home / KEY_FILE}."
+    secrets = [settings.require_master_key()] if has_key else []
+    secrets += [settings.require_auth_secret()] if has_auth else []
+    for proof in proofs:
+        Vault.of(settings).unseal(proof)
+    if settings.admin_password:
+        secrets.append(settings.admin_password.get_secret_value())
+    if len(set(secrets)) < len(secrets):
+        return "failed", "The master key, CHAINLIT_AUTH_SECRET and the admin's password must all differ."
+    for path in (home / KEY_FILE, home / "auth.secret", home / ".env"):
+        if os.name == "posix" and path.exists() and _is_open_to_others(path):
+            return "warning", f"Other users can read {path}. Run: chmod 600 '{path}'"
+    return "ok", "The master key opens the stored tokens." if proofs else "No token depends on them yet."
+
+
+def _is_open_to_others(path: Path) -> bool:
+    file, folder = path.stat().st_mode, path.parent.stat().st_mode
+    return bool((file & S_IRGRP and folder & S_IXGRP) or (file & S_IROTH and folder & S_IXOTH))
+
+
+def _disk(settings: Settings) -> Verdict:
+    folders = [settings.home]
+    if settings.is_sqlite:
+        folders.append(Path(settings.url.removeprefix("sqlite:///")).absolute().parent)
+    existing = [next(path for path in (folder, *folder.parents) if path.exists()) for folder in folders]
+    for folder in existing:
+        if not os.access(folder, os.W_OK | os.X_OK):
+            return "failed", f"{folder} cannot be written to. Mend its permissions, or set LINGLOOM_HOME."
+    free, folder = min((shutil.disk_usage(folder).free, folder) for folder in existing)
+    detail = f"{_size(free)} free at {folder}."
+    if free >= LOW_DISK_BYTES:
+        return "ok", detail
+    return (
+        "failed" if free < NO_DISK_BYTES else "warning",
+        f"Only {detail} Make room, or run `lingloom prune`.",
+    )
+
+
+def _services(connection: Connection, vault: Vault) -> list[_Service]:
+    members = agents.listed(connection).values()
+    return [
+        _Service(
+            connections.endpoint(connection, vault, found.name),
+            {agent.model for agent in members if agent.connection == found.name and agent.model},
+        )
+        for found in connections.listed(connection, vault)
+    ]
+
+
+async def _connection(gateway: Gateway, service: _Service, offline: bool) -> Check:
+    endpoint, spec = service.endpoint, service.endpoint.spec
+    name = f"connection {endpoint.name}"
+    if not spec.enabled:
+        return Check(name, "ok", "It is disabled, and was not called.")
+    try:
+        offered = [] if offline else await gateway.models(endpoint)
+    except Refusal as error:
+        return Check(name, "failed", error.message)
+    if connections.describe(endpoint).expires_soon:
+        return Check(
+            name, "warning", f"Its token is good only until {spec.token_expires_at:%Y-%m-%d %H:%M %Z}."
+        )
+    # Only a warning: services answer to aliases that they do not list.
+    if offered and spec.kind == "openai" and (unlisted := sorted(service.models - set(offered))):
+        return Check(name, "warning", f"It answers, but does not list the model(s) {', '.join(unlisted)}.")
+    return Check(
+        name, "ok", "It was not called." if offline else f"{spec.url or 'The local runner'} answers."
+    )
+
+
+def _size(count: int) -> str:
+    return f"{count / 1024**3:,.1f} GB" if count >= 1024**3 else f"{count / 1024**2:,.1f} MB"

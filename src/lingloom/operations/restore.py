@@ -1,0 +1,152 @@
+"""Filling a database from a backup, in one transaction."""
+
+from collections.abc import Iterable
+from typing import IO, Any
+
+from sqlalchemy import Connection, Table, func, select, text
+
+from lingbase.errors import Refusal
+from lingloom.catalog import starters
+from lingloom.errors import Conflict
+from lingloom.operations.archive import ArchiveReader, Header, Section, damaged, too_new
+from lingloom.operations.backup import lasting_tables, sequence_of
+from lingloom.operations.database import count_processes, opened
+from lingloom.records import ADMIN
+from lingloom.settings import Settings
+from lingloom.store import migrate
+from lingloom.store.schema import metadata
+from lingloom.store.schema.accounts import keys, users
+from lingloom.store.schema.catalog import agents, connections, teams
+from lingloom.store.schema.log import IS_OPEN, conversations, turns, usage
+from lingloom.store.sql import take_turns
+from lingloom.store.vault import KEY_FILE, Vault, drop_sealed
+
+
+def restore_backup(
+    settings: Settings, source: IO[bytes], *, replace: bool = False, drop_tokens: bool = False
+) -> dict[str, int]:
+    """Return the rows of each table. After a refusal or a crash, the database holds what it held before."""
+    archive = ArchiveReader(source)
+    schema = archive.header.database_schema
+    if schema > migrate.HEAD:
+        raise too_new(archive.header.lingloom)
+    if not drop_tokens:
+        _check_key(settings, archive.header)
+    settings.make_home()
+    with opened(settings) as database:
+        migrate.migrate(database)
+        with database.transaction() as connection:
+            take_turns(connection, "migrate")
+            _check_target(connection, count_processes(database, connection), replace)
+            _empty(connection, schema)
+            _load(connection, archive)
+            if schema != migrate.HEAD:
+                _migrate_to(connection, migrate.HEAD)
+            # Their owners and their queue stayed behind, so the next server takes these turns up.
+            connection.execute(turns.update().where(IS_OPEN).values(owner=None))
+            if drop_tokens:
+                drop_sealed(connection)
+            if not database.path:
+                connection.execute(text(f"ANALYZE {', '.join(metadata.tables)}"))
+    return archive.rows
+
+
+def _check_key(settings: Settings, header: Header) -> None:
+    if header.master_key_proof is None:
+        return
+    key_file = settings.home / KEY_FILE
+    problem = "There is no master key here"
+    if settings.master_key or (settings.is_sqlite and key_file.exists()):  # none must be generated now
+        vault = Vault.of(settings)
+        try:
+            vault.unseal(header.master_key_proof)
+            return
+        except Refusal:
+            problem = "The master key here is not the backup's"
+    places = f"LINGLOOM_MASTER_KEY or {key_file}" if settings.is_sqlite else "LINGLOOM_MASTER_KEY"
+    raise Refusal(
+        "wrong_master_key",
+        f"{problem}, so nothing was restored. Put the key of the installation that made the backup in "
+        f"{places}. If it is lost, --drop-tokens restores all but the connections' tokens.",
+    )
+
+
+def _check_target(connection: Connection, processes: int, replace: bool) -> None:
+    if processes:
+        message = f"The database is in use by {processes} Lingloom process(es). Stop them before a restore."
+        raise Conflict("database_in_use", message)
+    made_by_people = {
+        "conversations": select(conversations),
+        "users": select(users).where(users.c.name != ADMIN),
+        "keys": select(keys),
+        "usage": select(usage),
+        "teams": select(teams).where(teams.c.name.not_in(starters.TEAMS) | (teams.c.draft_version > 1)),
+        "agents": select(agents).where(agents.c.name.not_in(list(starters.definitions()["agents"]))),
+        "connections": select(connections).where(~connections.c.name.startswith("starter-")),
+    }
+    held = [name for name, rows in made_by_people.items() if connection.scalar(select(rows.exists()))]
+    if held and not replace:
+        raise Conflict(
+            "database_not_empty",
+            f"The database already holds {', '.join(held)}. "
+            "Restore into a new one, or add --force to replace all that it holds.",
+        )
+
+
+def _empty(connection: Connection, schema: str) -> None:
+    """Leave empty tables of the backup's schema, so that migrations can bring its rows up to date."""
+    if schema == migrate.HEAD:
+        tables = metadata.sorted_tables
+    else:
+        metadata.drop_all(connection)
+        connection.execute(text("DROP TABLE alembic_version"))
+        _migrate_to(connection, schema)
+        tables = lasting_tables(connection, schema)
+    for table in reversed(tables):
+        connection.execute(table.delete())
+
+
+def _migrate_to(connection: Connection, schema: str) -> None:
+    from alembic.command import upgrade
+    from alembic.util import CommandError
+
+    try:
+        upgrade(migrate.alembic_config(connection), schema)
+    except CommandError:
+        raise damaged(f"no release has had its schema {schema}") from None
+
+
+def _load(connection: Connection, archive: ArchiveReader) -> None:
+    tables = {table.name: table for table in lasting_tables(connection, archive.header.database_schema)}
+    for section, batches in archive.sections():
+        table = tables.get(section.table)
+        if table is None or not set(section.columns) <= set(table.columns.keys()):
+            raise damaged(f"its table {section.table[:100]!r} does not fit its schema")
+        _insert(connection, table, section.columns, batches)
+        _continue_ids(connection, table, section)
+
+
+def _insert(connection: Connection, table: Table, names: list[str], batches: Iterable[list[Any]]) -> None:
+    quote = connection.dialect.identifier_preparer.quote
+    target = f"{quote(table.name)} ({', '.join(map(quote, names))})"
+    driver: Any = connection.connection.dbapi_connection
+    for batch in batches:
+        if connection.dialect.name == "sqlite":
+            driver.executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * len(names))})", batch)
+            continue
+        with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+            for row in batch:
+                copy.write_row(row)
+
+
+def _continue_ids(connection: Connection, table: Table, section: Section) -> None:
+    """No id is given out again, not even a deleted row's: the ledger and clients still hold those."""
+    if section.last_id is None:
+        return
+    last_id = max(section.last_id, connection.scalar(select(func.max(table.c.id))) or 0)
+    if connection.dialect.name == "sqlite":
+        values = {"name": table.name, "id": last_id}
+        connection.execute(text("DELETE FROM sqlite_sequence WHERE name = :name"), values)
+        connection.execute(text("INSERT INTO sqlite_sequence VALUES (:name, :id)"), values)
+    elif sequence := sequence_of(connection, table):
+        connection.execute(text(f"ALTER SEQUENCE {sequence} RESTART WITH {last_id + 1}"))  # undone on failure
