@@ -15,12 +15,18 @@ if TYPE_CHECKING:
     from lll.creating import create_workdir as create_workdir
     from lll.finding import doctor as doctor
     from lll.finding import list_workdirs as list_workdirs
+    from lll.link import exchange_mail as exchange_mail
+    from lll.link import read_link as read_link
+    from lll.link import unlink_thread as unlink_thread
+    from lll.mail import link_thread as link_thread
     from lll.overview import list_tasks as list_tasks
     from lll.overview import read_status as read_status
     from lll.overview import resume_brief as resume_brief
     from lll.overview import show_task as show_task
     from lll.overview import waiting_reasons as waiting_reasons
     from lll.overview import write_handoff as write_handoff
+    from lll.questions import answer_question as answer_question
+    from lll.questions import ask_question as ask_question
     from lll.records import append_audit as append_audit
     from lll.records import log_event as log_event
     from lll.records import read_recovery as read_recovery
@@ -47,6 +53,9 @@ _MODULES = {
     "closing": "closeout",
     "creating": "create_workdir",
     "finding": "doctor list_workdirs",
+    "link": "exchange_mail read_link unlink_thread",
+    "mail": "link_thread",
+    "questions": "answer_question ask_question",
     "overview": "list_tasks read_status resume_brief show_task waiting_reasons write_handoff",
     "records": "append_audit log_event read_recovery read_validation set_validation write_checkpoint",
     "running.claims": "claim_task finish_claim release_claim renew_claim",

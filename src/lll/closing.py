@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator
 from os.path import join
 
+from lingbase.errors import Refusal
 from lingbase.files import make_folder, replace_file
+from lll.link import exchange_mail, explain, load_link
 from lll.overview import list_deliverables, read_mission
 from lll.records import PASSING
 from lll.statuses import DONE, FAILED, OPEN
 from lll.store.rows import Row
-from lll.texts import excerpt, indented_json, some
+from lll.texts import bullets, excerpt, indented_json, one_line, some
 from lll.times import moment_of
 from lll.validating import Inspection, capped
 from lll.workdir import Workdir
@@ -25,7 +27,11 @@ def closeout(
     language: str = "skip",
     write_report: bool = False,
 ) -> Row:
-    """Decide whether the work is finished: sound files, no open or failed task, and an independent pass."""
+    """Decide whether the work is finished: sound files, no open or failed task, and an independent pass.
+
+    A linked thread is told when it is.
+    """
+    exchange_mail(workdir)
     found = Inspection(workdir, mode, strict_name)
     tasks = found.rows.values()
     blocking = [*_unfinished(found), *_verdict_faults(found), *found.faults]
@@ -53,10 +59,34 @@ def closeout(
         "deliverables": deliverables,
         "name": found.name,
     }
+    if not blocking:
+        report["message_id"] = _tell_thread(found, unchecked, deliverables)
     if write_report:
         make_folder(workdir.layout.state)
         replace_file(join(workdir.layout.state, "closeout-report.json"), indented_json(report))
     return report
+
+
+def _tell_thread(found: Inspection, unchecked: list[str], deliverables: list[str]) -> str | None:
+    tasks, verdict = found.rows.values(), [found.validation.get(name) for name in ("verdict", "validator")]
+    try:
+        if (link := load_link(found.layout)) is None:
+            return None
+        from lll.mail import Thread
+
+        lines = [f"{row['id']} {row['status']}: {one_line(row.get('title') or '', 80)}" for row in tasks]
+        parts = [
+            "The verdict of {1} is {0}.".format(*verdict),
+            bullets(capped(lines)),
+            unchecked and f"Done without a check: {some(unchecked)}.",
+            deliverables and f"Deliverables: {some(deliverables, 20)}.",
+            f"The record is in {found.layout.root}.",
+        ]
+        state = [verdict, [(row["id"], row["status"], row.get("run_id")) for row in tasks]]
+        return Thread(found.workdir, link).post_closeout("\n\n".join(str(x) for x in parts if x), state)
+    except (Refusal, OSError) as error:
+        found.workdir.warn(f"The closeout was not posted, so run it again later. {explain(error)}")
+        return None
 
 
 def _unfinished(found: Inspection) -> Iterator[str]:

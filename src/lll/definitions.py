@@ -46,6 +46,8 @@ def read_definition(typed: Mapping[str, Any], settings: Row) -> Row:
     given = {name: value for name, value in clean_fields(typed).items() if value is not None}
     row = blank | {name: value for name, value in settings.items() if name != "agent_pause_seconds"}
     row |= {name: value for name, value in given.items() if name not in STATE_FIELDS}
+    if row.get("team") and "executor" not in given:
+        row["executor"] = "team"
     # A row from another queue may be finished, but its claim and its check mean nothing here.
     if given.get("status", "pending") not in ACTIVE:
         row["status"] = given.get("status", "pending")
@@ -66,6 +68,8 @@ def check_runnable(row: Row) -> None:
         raise Refusal("invalid_task", message)
     if executor != "shell" and not row.get(needs := EXECUTORS[executor].needs):
         raise Refusal("invalid_task", f"The {executor} executor needs a {needs}. Give it with --{needs}.")
+    if row.get("team") and (executor != "team" or row.get("command")):
+        raise Refusal("invalid_task", "A team's task has no command and no other executor. Give one of them.")
     if row.get("preset") == "code-loop" and not row.get("verify_cmd"):
         raise Refusal("check_required", "A code-loop task needs a check. Give it with --verify.")
     if (row.get("delivery") or "handoff") != "handoff" and not uses_worktree(row):

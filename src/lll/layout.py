@@ -36,6 +36,7 @@ class Layout:
         self.locks = join(self.state, "locks")
         self.worktrees = join(self.state, "worktrees")
         self.pause = join(self.state, "agent-pause.json")
+        self.link = join(self.state, "link.json")
         self.branches = join(self.state, "branches.json")
         self.registry = self._document(self.state, "agent-registry.md")
         documents = root if self.name == "dop-collab" else self.state

@@ -9,6 +9,7 @@ from itertools import islice
 
 from lingbase.errors import Refusal
 from lll.graph import obstacle, why_waiting
+from lll.link import read_link
 from lll.records import PASSING, add_handoff, read_recovery, read_validation
 from lll.running.brief import output_of, run_folder
 from lll.running.executors import executor_of
@@ -16,7 +17,7 @@ from lll.running.pause import read_streak
 from lll.statuses import ACTIVE, CLAIMABLE, CLOSED, FAILED, OPEN
 from lll.store.folders import read_handoff
 from lll.store.presence import is_alive
-from lll.store.rows import Row, attempts_allowed, priority_of
+from lll.store.rows import Row, attempts_allowed, is_waiting_for_answer, priority_of
 from lll.texts import bullets, excerpt, find_section, one_line, read_fields, read_markdown
 from lll.workdir import Workdir
 
@@ -117,6 +118,7 @@ def resume_brief(workdir: Workdir) -> Row:
             _entry(workdir.queue.rows[key], why) for key, why in islice(waiting.items(), _SHOWN_IN_BRIEF)
         ],
         "deliverables": list_deliverables(workdir)[:20],
+        "thread_id": _read_if_whole(workdir, lambda _: read_link(workdir) or {}).get("thread_id"),
         "notes": _latest_notes(workdir),
     }
     state["next"] = _next_steps(workdir, tasks, state)
@@ -211,7 +213,10 @@ def _next_steps(workdir: Workdir, tasks: list[Row], state: Row) -> list[str]:
         "Run the queue: lll run drain W": state["ready"] or "failed_retryable" in statuses,
         "Take a task that has no command: lll task claim W --owner NAME": any(needs_agent),
         "Wait for the active tasks, or recover abandoned ones: lll run reaper W": state["active"],
-        "Resolve what is blocked, then: lll task retry W ID": "blocked" in statuses,
+        "Answer what was asked: lll task answer W ID TEXT": any(map(is_waiting_for_answer, tasks)),
+        "Resolve what is blocked, then: lll task retry W ID": any(
+            row["status"] == "blocked" and not row.get("question") for row in tasks
+        ),
     }
     if needed := [step for step, applies in steps.items() if applies]:
         return needed
@@ -235,6 +240,7 @@ def _render(workdir: Workdir, state: Row) -> str:
         "Mission": state["mission_status"],
         "Tasks": describe_counts(state["counts"]),
         "Verdict": state["verdict"],
+        "Mail thread": state["thread_id"],
         "Checkpoint": state["checkpoint"],
         "Planned next": state["next_action"],
         "Deliverables": ", ".join(state["deliverables"]),

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from lingbase.errors import Refusal
 from lingbase.limits import check_text_length
 from lll.definitions import check_runnable, uses_worktree
+from lll.link import exchange_mail, is_linked, with_news
 from lll.running.pause import end_streak
 from lll.statuses import ACTIVE, DONE, FAILED, check_status
 from lll.store.folders import log_step
-from lll.store.rows import UNCLAIMED, Row, is_undisturbed
+from lll.store.rows import UNCLAIMED, Row, cleared, is_undisturbed
 from lll.workdir import Workdir
 
 
@@ -42,15 +43,18 @@ def set_status(
             )
         changes = {**verdict, "status": status, "not_before": None}
         if status not in ACTIVE:
-            changes |= UNCLAIMED
+            changes |= UNCLAIMED | cleared(row, "turn", "question")
         if status not in DONE and row.get("checked"):
             changes["checked"] = False
         if error or (note and status in ("blocked", *FAILED)):
             changes["error"] = error or note
         if actor:
             changes["workers"] = list(dict.fromkeys([*(row.get("workers") or ()), actor]))
-        changed = queue.put(row, **changes)
         message = note or error or status
+        is_news = status in ("blocked", "cancelled", *FAILED) or (status in DONE and row.get("error"))
+        if is_news and status != row["status"] and is_linked(workdir.layout):
+            changes |= with_news(row, f"is {status}", f"Set by {actor or 'hand'}: {message}")
+        changed = queue.put(row, **changes)
         queue.log(
             "status", task_id=task_id, actor=actor or "lll", message=message, new_status=status, forced=force
         )
@@ -61,6 +65,11 @@ def set_status(
 
         # The runner does this too, but it may be frozen, and our caller expects them gone.
         end_processes(set(), marks_of(workdir.layout, row["run_id"]), grace=GRACE_SECONDS)
+    if status not in ACTIVE and row.get("turn"):
+        from lll.running.team import stop_turn
+
+        stop_turn(workdir, row["turn"])
+    exchange_mail(workdir)
     return changed
 
 
@@ -76,9 +85,8 @@ def retry_tasks(workdir: Workdir, task_ids: Iterable[str] = (), *, failed: bool 
                     "To start it over, use 'lll task set-status' with pending."
                 )
                 raise Refusal("not_retryable", message)
-            retried.append(
-                queue.put(row, status="pending", extra_attempts=row.get("attempts") or 0, not_before=None)
-            )
+            fresh = {"extra_attempts": row.get("attempts") or 0, "not_before": None}
+            retried.append(queue.put(row, status="pending", **fresh, **cleared(row, "question")))
             queue.log("retried", task_id=row["id"], message=f"was {row['status']}")
         queue.afterwards(lambda: end_streak(workdir.layout))
     return retried
@@ -98,6 +106,8 @@ def approve_tasks(workdir: Workdir, task_ids: Iterable[str] | None = None) -> li
             task = {name: value for name, value in (row | row["proposed"]).items() if name != "proposed"}
             if "repo" in row["proposed"] and "use_worktree" not in row["proposed"]:
                 task["use_worktree"] = uses_worktree(task | {"use_worktree": None})
+            if "team" in row["proposed"] and "executor" not in row["proposed"]:
+                task["executor"] = "team"
             check_runnable(task)
             queue.put(task)
             queue.log("approved", task_id=row["id"], proposed=row["proposed"])

@@ -11,6 +11,7 @@ from lingbase.errors import Refusal
 from lingbase.jsonl import CutOffLine, read_rows
 from lll.definitions import check_out, default_out
 from lll.graph import describe_cycle, find_cycles
+from lll.link import load_link
 from lll.naming import name_advice, name_report
 from lll.records import VERDICTS, as_list, read_validation
 from lll.statuses import ACTIVE
@@ -44,7 +45,8 @@ class Inspection:
         if not self.name["ok"]:
             (self.faults if strict_name else self.warnings).append(name_advice(self.name))
         self.rows: dict[str, Row] = {}
-        for check in (self._queue, self._files, self._logs, self._verdict, self._recovery, workdir.settings):
+        checks = (self._queue, self._files, self._logs, self._verdict, self._recovery, workdir.settings)
+        for check in (*checks, lambda: load_link(self.layout)):
             try:
                 check()
             except Refusal as damage:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from lingmessage import Mailbox
 from lll.cli import main
 
 
@@ -108,7 +109,10 @@ def bytecode(tmp_path_factory):
 def home(tmp_path, monkeypatch, bytecode):
     (folder := tmp_path / "home").mkdir()
     for name in list(os.environ):
-        if name.startswith(("GIT_", "XDG_", "LLL_")) or name == "PYTHONDONTWRITEBYTECODE":
+        if (
+            name.startswith(("GIT_", "XDG_", "LLL_", "LINGLOOM_", "LINGMESSAGE_"))
+            or name == "PYTHONDONTWRITEBYTECODE"
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
@@ -136,3 +140,33 @@ def loop(bare):
 @pytest.fixture
 def checkout():
     return Path(__file__).resolve().parents[2]
+
+
+class Thread:
+    """A mail thread that Ada has opened."""
+
+    def __init__(self, root):
+        self.mailbox = Mailbox(root)
+        self.mailbox.join("ada")
+        header, _ = self.mailbox.open_thread("ada", ["all"], "library", "Books", "Books", "Shall we count?")
+        self.id = header.thread_id
+
+    def say(self, body, to="all", **options):
+        return self.mailbox.reply(self.id, "ada", to, "", body, **options)
+
+    def posts(self):
+        return [message for message in self.mailbox.read(self.id) if ("source", "lll") in message.metadata]
+
+    def subjects(self):
+        return [message.subject for message in self.posts()]
+
+    def questions(self):
+        return [message for message in self.posts() if message.message_type == "question"]
+
+
+@pytest.fixture
+def thread(loop, tmp_path):
+    """A thread that the loop is linked to."""
+    thread = Thread(tmp_path / "mail")
+    loop("link", thread.id, "--mailbox", thread.mailbox.root)
+    return thread

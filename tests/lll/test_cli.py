@@ -61,12 +61,13 @@ def test_the_examples_run(checkout, home, tmp_path, page):
     """The `sh` blocks of a page are one script. Its `python` blocks run after it."""
     text = (checkout / page).read_text()
     (tools := tmp_path / "bin").mkdir()
-    (tools / "lll").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m lll "$@"\n')
+    for name, module in (("lll", "lll"), ("lingmessage", "lingmessage.cli")):
+        (tools / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" -m {module} "$@"\n')
     (tools / "python3").symlink_to(sys.executable)
     (tools / "claude").write_text(
         "#!/bin/sh\ngrep -q '## Goal' && echo 'A stand-in agent wrote this.' > summary.md\n"
     )
-    for name in ("lll", "claude"):
+    for name in ("lll", "lingmessage", "claude"):
         (tools / name).chmod(0o755)
     environment = {**os.environ, "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
     environment |= {

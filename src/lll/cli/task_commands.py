@@ -45,6 +45,11 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("ids", nargs="*", metavar="ID", help="the tasks")
     parser.add_argument("--all", action="store_true", help="every task that proposes something")
     parser.add_argument("--dry-run", action="store_true", help="only show what would be approved")
+    for name, handler, text in (("ask", ask, "QUESTION"), ("answer", answer, "ANSWER")):
+        parser = add_command(task, name, handler)
+        parser.add_argument("id", metavar="ID", help="the task")
+        parser.add_argument("text", metavar=text, help="in plain words")
+    parser.add_argument("--actor", metavar="NAME", help="who answers")
     _add_claim_commands(task)
 
 
@@ -56,6 +61,8 @@ def _add_task_options(parser: Parser) -> None:
     option("--command", help="what the runner starts; without one, an agent claims the task")
     option("--verify", dest="verify_cmd", metavar="COMMAND", help="the check that decides success")
     option("--executor", choices=list(EXECUTORS), help="agent gives the command the brief on standard input")
+    option("--team", metavar="NAME", help="the Lingloom team that does the task, in place of a command")
+    option("--member", metavar="NAME", help="the worker's name in a linked mailbox (default: its own)")
     option("--preset", help="a label; code-loop requires a check, and critic marks a validator's task")
     option("--carrier", help="a label for who does the work")
     option("--priority", type=int, help="higher runs first (default: 10)")
@@ -177,6 +184,19 @@ def approve(call: Call) -> Reply:
         lines.append("Nothing was approved. Name the tasks, or give --all.")
     approved = [proposal["id"] for proposal in proposals] if applies else []
     return Reply({"approved": approved, "proposals": proposals}, "\n".join(lines) or "Nothing is proposed.")
+
+
+def ask(call: Call) -> Reply:
+    """Block a task until a person answers. A linked thread is asked, and a reply there unblocks it."""
+    row = lll.ask_question(call.workdir, call.args.id, call.args.text)
+    when = "" if row["status"] == "blocked" else ", once its command has ended"
+    return Reply({"task": row}, f"{row['id']} -> blocked{when}")
+
+
+def answer(call: Call) -> Reply:
+    """Answer a task's question, and queue it again."""
+    row = lll.answer_question(call.workdir, call.args.id, call.args.text, **call.options("actor"))
+    return Reply({"task": row}, f"{row['id']} -> {row['status']}")
 
 
 def claim(call: Call) -> Reply:

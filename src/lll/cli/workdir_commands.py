@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import lll
+from lingbase.replies import UsageError
 from lll.cli.support import Call, Commands, Reply, add_command, count, duration, failure
 
 _ROWS_SHOWN = 50
@@ -34,6 +35,12 @@ def add_commands(commands: Commands) -> None:
         "--language", choices=("skip", "zh", "en"), help="warn of deliverables in another language"
     )
     parser.add_argument("--write-report", action="store_true", help="save the reply as closeout-report.json")
+
+    parser = add_command(commands, "link", link)
+    parser.add_argument("thread", nargs="?", metavar="THREAD", help="without one, the link is shown")
+    parser.add_argument("--mailbox", metavar="PATH", help="default: $LINGMESSAGE_HOME, else ~/.lingmessage")
+    parser.add_argument("--as", dest="member", metavar="NAME", help="the workdir's name in the mailbox")
+    parser.add_argument("--remove", action="store_true", help="end the link")
 
     parser = add_command(commands, "list", list_workdirs, workdir=False)
     parser.add_argument("--root", help="where to look (default: ~/lll-work and ~/dop-work)")
@@ -97,6 +104,22 @@ def closeout(call: Call) -> Reply:
     """Fail while a task is open or failed, or without an independent passing verdict."""
     report = lll.closeout(call.workdir, **call.options("mode", "strict_name", "language", "write_report"))
     return _judgement(report, "ready to close", "not_finished", report["blocking"])
+
+
+def link(call: Call) -> Reply:
+    """Link to a mail thread, which then hears of failures and questions, and reaches the workers."""
+    options = call.options("mailbox", "member")
+    if (call.args.remove and call.args.thread) or (options and not call.args.thread):
+        raise UsageError("Give a THREAD, with any of --mailbox and --as; or --remove alone.")
+    if call.args.remove:
+        lll.unlink_thread(call.workdir)
+    elif call.args.thread:
+        lll.link_thread(call.workdir, call.args.thread, **options)
+    else:
+        lll.exchange_mail(call.workdir)
+    found = lll.read_link(call.workdir)
+    text = "linked to {thread_id} in {mailbox}, as {member}".format(**found) if found else "not linked"
+    return Reply({"linked": bool(found), **(found or {})}, text)
 
 
 def list_workdirs(call: Call) -> Reply:

@@ -8,20 +8,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from os.path import join
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lingbase.errors import Refusal
 from lingbase.locks import FileLock
 from lll.definitions import uses_worktree
-from lll.running.brief import run_folder, write_brief
+from lll.link import explain, load_link
+from lll.running.brief import ANSWER_FILE, run_folder, write_brief
 from lll.running.executors import executor_of
 from lll.running.git import Repository
 from lll.running.processes import Exit, Job
 from lll.store.folders import make_task_folder
 from lll.store.logs import event_row
-from lll.store.rows import DEFAULT_TIMEOUT, Row
+from lll.store.rows import DEFAULT_TIMEOUT, Row, own_question
 from lll.texts import write_text
 from lll.workdir import Workdir
+
+if TYPE_CHECKING:
+    from lll.mail import Thread
 
 
 @dataclass
@@ -37,6 +41,10 @@ class Outcome:
     place: Row = field(default_factory=dict)
     """The task's `worktree`, `branch` and `commit`."""
     events: list[Row] = field(default_factory=list)
+    question: str | None = None
+    """What a person must answer before the task can go on."""
+    keeps_turn: bool = False
+    """Whether a team's turn broke off, so that the next attempt should continue it."""
 
 
 class _Failure(Exception):
@@ -63,6 +71,11 @@ class Attempt:
             "LLL_PROMPT_FILE": self.prompt_file,
             "LLL_RUN_ID": task["run_id"],
         }
+        if task.get("team"):
+            self.variables["LLL_ANSWER_FILE"] = join(self.variables["LLL_TASK_DIR"], ANSWER_FILE)
+        self.mail: list[str] = []
+        """The ids of the worker's own mail that its brief shows."""
+        self._thread: Thread | None = None
         self._still_holds = still_holds or (lambda row: row.get("claim_id") == task["claim_id"])
         self._stage = "setup"
         self._tree: str | None = None
@@ -70,7 +83,7 @@ class Attempt:
 
     def execute(self, job: Job) -> Outcome:
         """Do all of it, as the runner does."""
-        return self._conclude(job, self.prepare, self._work, self._check, self._deliver)
+        return self._conclude(job, self.prepare, self._work, self._check, self._deliver, self._acknowledge)
 
     def review(self, job: Job) -> Outcome:
         """Check and deliver work that an agent did by itself."""
@@ -92,7 +105,7 @@ class Attempt:
                 afresh=is_new and task.get("failed_in") in ("conflict", "merge"),
             )
             self.outcome.place = {"worktree": layout.relative(self._tree), "branch": branch}
-            self._record(failed_in=None, **self.outcome.place)
+            self.record(failed_in=None, **self.outcome.place)
             cwd = self._inside(self._tree)
         else:
             stored = task.get("cwd") or task.get("repo")
@@ -102,13 +115,54 @@ class Attempt:
                 "missing_cwd", f"The working directory {cwd} does not exist. Create it, or mend the task."
             )
         self.outcome.cwd = self._cwd = cwd
-        if is_new or not os.path.exists(self.prompt_file):
-            write_text(self.prompt_file, write_brief(self.workdir, task, cwd))
+        needs_brief = is_new or not os.path.exists(self.prompt_file)
+        mail = self._fetch_mail(needs_brief)
+        if needs_brief:
+            member = self.variables.get("LLL_MEMBER")
+            write_text(self.prompt_file, write_brief(self.workdir, task, cwd, member, mail))
 
-    def run_command(self, command: str, *, feed_brief: bool = False) -> Exit:
+    def run_command(
+        self, command: str, *, stdin: str = os.devnull, output: str = "stdout.log", cwd: str | None = None
+    ) -> Exit:
         """Run the task's own command. This is what executors call."""
-        stdin = self.prompt_file if feed_brief else os.devnull
-        return self._run("executor_exit", command, self._cwd, ("stdout.log", "stderr.log"), stdin)
+        return self._run("executor_exit", command, cwd or self._cwd, (output, "stderr.log"), stdin)
+
+    def needs_person(self, question: str) -> Exception:
+        """Return what an executor raises to block its task."""
+        self.outcome.question = question
+        return _Failure(self._stage, "It needs a person.")
+
+    def _fetch_mail(self, needs_brief: bool) -> list[Row]:
+        """Make the worker a member, and return its mail. It may hold orders, so no work starts without it."""
+        link = load_link(self.workdir.layout)
+        if link is None:
+            return []
+        from lll.mail import Thread
+
+        try:
+            self._thread = Thread(self.workdir, link)
+            member = self._thread.join(self.task)
+            mail, self.mail = self._thread.unread(member) if needs_brief else ([], [])
+        except (Refusal, OSError) as error:
+            advice = "Mend that, or use 'lll link --remove'."
+            raise Refusal(
+                "mail_failed", f"The linked thread cannot be read. {explain(error)} {advice}"
+            ) from None
+        self.variables |= {
+            "LLL_MEMBER": member,
+            "LLL_THREAD": link.thread_id,
+            "LINGMESSAGE_HOME": link.mailbox,
+        }
+        return [message.to_dict() | {"is_persona": message.is_persona} for message in mail]
+
+    def _acknowledge(self) -> None:
+        """Mail stays unread until the work is done, since the worker of a retry remembers nothing."""
+        if self._thread and self.mail:
+            self.record()
+            try:
+                self._thread.acknowledge(self.variables["LLL_MEMBER"], self.mail)
+            except (Refusal, OSError) as error:
+                self.workdir.warn(f"The mail of {self.task['id']} stays unread. {explain(error)}")
 
     def _conclude(self, job: Job, *steps: Callable[[], None]) -> Outcome:
         self._job = job
@@ -131,13 +185,13 @@ class Attempt:
         if executor:
             self._note("executor_started", status="info", message=self.task.get("executor") or "shell")
             self.outcome.command = executor.run(self)
-            self._require(self.outcome.command, "The command")
+            self.require(self.outcome.command, "The command")
 
     def _check(self) -> None:
         self._stage = "check"
         if self.task.get("claimed_check"):
             if self.task.get("runner"):
-                self._record(status="verifying")
+                self.record(status="verifying")
             self._run_check(self._cwd, "verify.log", "The check")
 
     def _deliver(self) -> None:
@@ -161,7 +215,7 @@ class Attempt:
                     self._inside(folder), "merge-verify.log", f"After merging {commit[:12]}, the check"
                 )
             # If we die once the branch has moved, this tells the reaper that the task is done.
-            self._record(merging=candidate, commit=commit)
+            self.record(merging=candidate, commit=commit)
             self._stage = "commit"
             self._repository.publish(tip, candidate)
             self.outcome.place["integration_branch"] = self._repository.integration
@@ -171,7 +225,7 @@ class Attempt:
     def _run_check(self, cwd: str, log: str, subject: str) -> None:
         logs = (log, f"{log}.stderr")
         self.outcome.check = self._run("verify_exit", self.task["claimed_check"], cwd, logs, os.devnull)
-        self._require(self.outcome.check, subject)
+        self.require(self.outcome.check, subject)
 
     def _run(self, event: str, command: str, cwd: str, logs: tuple[str, str], stdin: str) -> Exit:
         if not os.path.isdir(cwd):
@@ -190,7 +244,7 @@ class Attempt:
         )
         return result
 
-    def _require(self, result: Exit, subject: str) -> None:
+    def require(self, result: Exit, subject: str) -> None:
         if result.timed_out:
             raise _Failure(self._stage, f"{subject} timed out after {self._timeout:g} s.")
         if self._job.is_stopped and self._job.was_cut_short:
@@ -199,13 +253,15 @@ class Attempt:
             how = f"was ended by signal {-result.code}" if result.code < 0 else f"exited with {result.code}"
             raise _Failure(self._stage, f"{subject} {how}.")
 
-    def _record(self, **changes: Any) -> None:
+    def record(self, **changes: Any) -> None:
         """Store progress, unless the task is no longer ours."""
         queue = self.workdir.queue
         with queue.changing(fold=not self.task.get("runner"), despite_damage=True):
             row = queue.rows.get(self.task["id"])
             if row is None or not self._still_holds(row):
                 raise _Failure(self._stage, "The task was changed or taken over meanwhile.")
+            if question := own_question(row):
+                raise self.needs_person(question)
             queue.put(row, **changes)
 
     def _note(self, event: str, **fields: Any) -> None:

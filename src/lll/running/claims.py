@@ -6,6 +6,7 @@ from lingbase.errors import Refusal
 from lingbase.files import read_text
 from lingbase.limits import check_text_length
 from lll.graph import obstacle
+from lll.link import exchange_mail
 from lll.running.attempt import Attempt, Outcome
 from lll.running.brief import output_of
 from lll.running.processes import Job, Keeper
@@ -30,6 +31,7 @@ def claim_task(workdir: Workdir, owner: str, *, task_id: str | None = None) -> R
     """Claim the named task, or else the next one that has no command. Return None if there is none."""
     if not owner.strip() or len(owner) > 100:
         raise Refusal("invalid_owner", "The owner must be a name of 1 to 100 characters.")
+    exchange_mail(workdir)
     queue = workdir.queue
     with queue.changing():
         reap_held(workdir)
@@ -54,6 +56,7 @@ def claim_task(workdir: Workdir, owner: str, *, task_id: str | None = None) -> R
         "task_dir": attempt.variables["LLL_TASK_DIR"],
         "worktree": worktree and workdir.layout.resolve(worktree),
         "branch": attempt.outcome.place.get("branch"),
+        "member": attempt.variables.get("LLL_MEMBER"),
         "prompt_file": attempt.prompt_file,
         "brief": read_text(attempt.prompt_file),
     }
@@ -90,6 +93,7 @@ def finish_claim(workdir: Workdir, claim_id: str, *, note: str = "", error: str 
         result = end_attempt(workdir, task, outcome, note=note)
     if result["status"] == "discarded":
         raise _lost(claim_id)
+    exchange_mail(workdir)
     return result
 
 

@@ -25,12 +25,19 @@ def _shell(attempt: Attempt) -> Exit:
 
 
 def _agent(attempt: Attempt) -> Exit:
-    return attempt.run_command(attempt.task["command"], feed_brief=True)
+    return attempt.run_command(attempt.task["command"], stdin=attempt.prompt_file)
+
+
+def _team(attempt: Attempt) -> Exit:
+    from lll.running.team import ask_team
+
+    return ask_team(attempt)
 
 
 EXECUTORS = {
     "shell": Executor(needs="command", is_agent=False, run=_shell),
     "agent": Executor(needs="command", is_agent=True, run=_agent),
+    "team": Executor(needs="team", is_agent=True, run=_team),
 }
 
 

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from lingbase.errors import Refusal
+from lll.link import exchange_mail
 from lll.running.attempt import Outcome
 from lll.running.git import Repository
 from lll.running.guardian import CRASH_GRACE_SECONDS, end_processes
@@ -23,7 +24,9 @@ _GUARDIAN_SECONDS = 5.0
 def reap(workdir: Workdir) -> list[Row]:
     """Recover every abandoned task, and return a `reaped` event for each."""
     with workdir.queue.changing():
-        return reap_held(workdir)
+        events = reap_held(workdir)
+    exchange_mail(workdir)
+    return events
 
 
 def reap_held(workdir: Workdir, *, own_runner: str | None = None) -> list[Row]:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lingbase.errors import Refusal
+from lll.link import exchange_mail
 from lll.running.attempt import Attempt, Outcome
 from lll.running.pause import read_streak
 from lll.running.processes import Job, Keeper
@@ -25,6 +26,7 @@ MAX_CONCURRENT = 256
 _TICK_SECONDS = 0.05
 _REAP_SECONDS = 0.25
 _FOLD_SECONDS = 1.0
+_MAIL_SECONDS = 0.25
 _SHORT_WAIT_SECONDS = 5.0
 _RESULTS_KEPT = 20
 
@@ -74,7 +76,7 @@ class Runner:
         self._stopped_by: str | None = None
         self._crash: BaseException | None = None
         self._iterations = self._max_iterations = 0
-        self._next_idle_round = self._next_reap = 0.0
+        self._next_idle_round = self._next_reap = self._next_mail = 0.0
         self._counts: Counter[str] = Counter()
         self._failed: dict[str, None] = {}
         self._results: deque[Row] = deque(maxlen=_RESULTS_KEPT)
@@ -125,6 +127,7 @@ class Runner:
                 with self._queue.changing(despite_damage=True):
                     rows = self._queue.rows
                     failed = [key for key in self._failed if key in rows and rows[key]["status"] in FAILED]
+        exchange_mail(self.workdir)
         if self._crash:
             raise self._crash
         return Report(
@@ -133,6 +136,7 @@ class Runner:
 
     def _tick(self, keeps_waiting: Callable[[], bool], outlasts_damage: bool) -> bool:
         """Look after the running tasks and fill free slots. Return whether to go on."""
+        self._exchange_mail()
         started: list[_Running] = []
         with self._queue.changing(fold=self._is_time_to_fold(), despite_damage=True):
             self._watch_claims()
@@ -154,6 +158,13 @@ class Runner:
             worker.start()
             self._workers.append(worker)
         return goes_on and not self._crash
+
+    def _exchange_mail(self) -> None:
+        """A long thread is looked at less often, so that an idle runner stays idle."""
+        if time.monotonic() >= self._next_mail:
+            started = time.thread_time()
+            exchange_mail(self.workdir)
+            self._next_mail = time.monotonic() + max(_MAIL_SECONDS, 20 * (time.thread_time() - started))
 
     def _is_time_to_fold(self) -> bool:
         """A long queue is folded less often, so that folding stays a small share of the time."""

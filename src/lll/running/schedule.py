@@ -12,7 +12,7 @@ from lll.graph import unmet_dependency
 from lll.running.executors import executor_of
 from lll.statuses import ACTIVE, CLAIMABLE, DONE
 from lll.store.queue import Queue
-from lll.store.rows import Row, priority_of
+from lll.store.rows import Row, is_waiting_for_answer, priority_of
 from lll.times import moment_of
 
 Lane = Literal["script", "agent", "manual"]
@@ -46,6 +46,11 @@ class Schedule:
         self._update()
         return [self._queue.rows[task_id] for task_id in self._held]
 
+    def corresponding(self) -> list[Row]:
+        """Rows that have news to post, or that wait for an answer."""
+        self._update()
+        return [self._queue.rows[task_id] for task_id in self._corresponding]
+
     def next_retry(self) -> float | None:
         """When the first back-off of a task for the runner ends."""
         self._update()
@@ -67,6 +72,7 @@ class Schedule:
             self._delayed: dict[str, float] = {}
             self._alarms: list[tuple[float, str]] = []
             self._held: set[str] = set()
+            self._corresponding: dict[str, None] = {}
             self._positions: dict[str, int] = {}
         if len(self._positions) != len(self._queue.rows):
             self._positions = {task_id: index for index, task_id in enumerate(self._queue.rows)}
@@ -79,8 +85,11 @@ class Schedule:
         row = self._queue.rows.get(task_id)
         self._held.discard(task_id)
         self._delayed.pop(task_id, None)
+        self._corresponding.pop(task_id, None)
         if row is None:
             return
+        if row.get("unposted") or is_waiting_for_answer(row):
+            self._corresponding[task_id] = None
         if row["status"] in ACTIVE or row.get("runner"):
             self._held.add(task_id)
         if row["status"] in DONE:

@@ -11,21 +11,23 @@ from os.path import join
 from lingbase.errors import Refusal
 from lingbase.files import replace_file
 from lingbase.jsonl import append_lines, encode_line
+from lll.link import is_linked, with_news
+from lll.questions import block
 from lll.running import pause
 from lll.running.attempt import Outcome
-from lll.running.brief import output_of, run_folder
+from lll.running.brief import OUTPUT_LOGS, output_of, run_folder
 from lll.running.schedule import lane_of
 from lll.statuses import ACTIVE
 from lll.store.folders import add_to_handoff, log_step
 from lll.store.logs import error_row
-from lll.store.rows import DEFAULT_LEASE, UNCLAIMED, Row, attempts_allowed
-from lll.texts import json_bytes, one_line
+from lll.store.rows import DEFAULT_LEASE, UNCLAIMED, Row, attempts_allowed, cleared, own_question
+from lll.texts import fenced, json_bytes, one_line
 from lll.times import now, stamp
 from lll.workdir import Workdir
 
 DEFAULT_RETRY_DELAY = 1.0
 MAX_RETRY_DELAY = 300.0
-_FREE_CONFLICTS = 10
+_FREE_ATTEMPTS = 10
 
 
 def new_run_id() -> str:
@@ -82,10 +84,18 @@ def end_attempt(workdir: Workdir, claimed: Row, outcome: Outcome, *, note: str =
             message=message,
         )
         return _result(workdir, claimed, outcome, "discarded", message)
+    if question := outcome.question or own_question(row):
+        turn = {} if outcome.keeps_turn else cleared(row, "turn")
+        row = block(workdir, row | outcome.place | turn | {"runner": None}, question, row["run_id"])
+        return _result(workdir, row, outcome, "blocked", row["error"])
     if outcome.was_stopped:
         row = give_back(workdir, row, "The runner was stopped.")
         return _result(workdir, row, outcome, "stopped", "The runner was stopped.")
     changes = _failure(row, outcome) if outcome.failed_in else success(outcome)
+    if changes["status"] != "failed_retryable" or not (outcome.keeps_turn or outcome.failed_in == "lost"):
+        changes |= cleared(row, "turn")
+    if (outcome.failed_in or row.get("error")) and is_linked(workdir.layout):
+        changes |= _news(workdir, row, outcome, changes["status"])
     row = queue.put(row, **UNCLAIMED, runner=None, **outcome.place, **changes)
     result = _result(workdir, row, outcome, row["status"], outcome.error)
     status = "error" if outcome.failed_in else "ok"
@@ -113,14 +123,16 @@ def give_back(workdir: Workdir, row: Row, reason: str) -> Row:
 
 
 def success(outcome: Outcome) -> Row:
-    cleared = dict.fromkeys(("error", "failed_in", "not_before"))
-    return {"status": "succeeded", "checked": outcome.check is not None, **cleared}
+    emptied = dict.fromkeys(("error", "failed_in", "not_before"))
+    return {"status": "succeeded", "checked": outcome.check is not None, **emptied}
 
 
 def _failure(row: Row, outcome: Outcome) -> Row:
     attempts, extra = row.get("attempts") or 0, row.get("extra_attempts") or 0
     changes: Row = {"error": outcome.error, "failed_in": outcome.failed_in, "not_before": None}
-    if outcome.failed_in == "conflict" and attempts <= _FREE_CONFLICTS:  # another task was merely first
+    # In a conflict, another task was merely first. A team's turn goes on where it was lost.
+    is_free = outcome.failed_in == "conflict" or (outcome.failed_in == "lost" and row.get("turn"))
+    if is_free and attempts <= _FREE_ATTEMPTS:
         return changes | {"status": "failed_retryable", "extra_attempts": extra + 1}
     if attempts >= attempts_allowed(row):
         return changes | {"status": "failed_terminal"}
@@ -129,6 +141,27 @@ def _failure(row: Row, outcome: Outcome) -> Row:
         delay = min(first * 2 ** min(max(0, attempts - extra - 1), 30), max(first, MAX_RETRY_DELAY))
         changes["not_before"] = stamp(time.time() + delay)
     return changes | {"status": "failed_retryable"}
+
+
+def _news(workdir: Workdir, row: Row, outcome: Outcome, status: str) -> Row:
+    """The thread hears of each failure, and of the success that ends a task's trouble."""
+    attempt = f"Attempt {row.get('attempts') or 0}"
+    if not outcome.failed_in:
+        return with_news(row, "is done", f"{attempt}: {_summary(outcome)}")
+    output = output_of(workdir.layout, row["id"], row["run_id"], 1000) if row.get("run_id") else {}
+    is_final = status == "failed_terminal"
+    parts = [
+        f"{attempt}: {one_line(outcome.error, 1000)}",
+        "Its dependants wait. Mend the cause, then use 'lll task retry'."
+        if is_final
+        else "It will be retried.",
+        *(f"{OUTPUT_LOGS[name]}:\n{fenced(text)}" for name, text in output.items()),
+    ]
+    return with_news(row, "has failed" if is_final else "failed an attempt", "\n\n".join(parts))
+
+
+def _summary(outcome: Outcome) -> str:
+    return outcome.error or ("The check passed." if outcome.check else "It ended without a check.")
 
 
 def _result(workdir: Workdir, row: Row, outcome: Outcome, status: str, error: str | None) -> Row:
@@ -162,7 +195,7 @@ def _write_result(path: str, result: Row) -> None:
 
 def _report(workdir: Workdir, row: Row, outcome: Outcome, note: str) -> None:
     layout = workdir.layout
-    summary = outcome.error or ("The check passed." if outcome.check else "It ended without a check.")
+    summary = _summary(outcome)
     log_step(layout, row, summary)
     folder = (
         run_folder(layout, row["id"], row["run_id"]) if row.get("run_id") else layout.task_folder(row["id"])

@@ -156,7 +156,7 @@ def _task_page(row: Row) -> str:
         "preset": row.get("preset"),
         "status": row["status"],
     }
-    names = ("executor", "command", "verify_cmd", "repo", "cwd", "delivery")
+    names = ("executor", "command", "team", "verify_cmd", "repo", "cwd", "delivery")
     runner_fields = "\n".join(f"{name}: {row[name]}" for name in names if row.get(name))
     return (
         f"# LLL Worker Task\n\n{block(fields)}\n\n## "

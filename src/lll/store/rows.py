@@ -8,6 +8,7 @@ from typing import Any
 
 from lingbase.errors import Refusal
 from lingbase.limits import check_text_length
+from lingbase.names import NAME_PATTERN, NAME_RULE
 from lll.statuses import check_status
 from lll.times import moment_of
 
@@ -18,6 +19,7 @@ STATE_FIELDS = (
     *("status", "attempts", "extra_attempts", "rev", "updated_at", "error", "failed_in", "not_before"),
     *("claim_id", "lease_until", "claimed_check", "runner", "run_id", "previous_run_id", "workers"),
     *("checked", "worktree", "branch", "commit", "merging", "integration_branch"),
+    *("turn", "question", "answers", "unposted"),
 )
 UNCLAIMED = dict.fromkeys(("claim_id", "lease_until", "claimed_check", "merging"))
 DELIVERIES = ("handoff", "local-commit", "merge")
@@ -78,6 +80,21 @@ def attempts_allowed(row: Row) -> int:
 
 def is_undisturbed(current: Row, before: Row) -> bool:
     return all(current.get(name) == before.get(name) for name in ("status", "claim_id", "attempts"))
+
+
+def is_waiting_for_answer(row: Row) -> bool:
+    return row["status"] == "blocked" and bool(row.get("question"))
+
+
+def own_question(row: Row) -> str | None:
+    """What the worker of the present attempt has asked."""
+    question = row.get("question")
+    return question["text"] if question and question["key"] == row.get("run_id") else None
+
+
+def cleared(row: Row, *names: str) -> Row:
+    """The changes that empty these fields, without adding them to a row that never had them."""
+    return {name: None for name in names if row.get(name)}
 
 
 def _stored_name(key: str) -> str:
@@ -158,6 +175,23 @@ def _word(value: object) -> str:
     return _text(value).strip().lower()
 
 
+def _name(value: object) -> str:
+    if not re.fullmatch(NAME_PATTERN, name := _word(value)):
+        raise ValueError(NAME_RULE)
+    return name
+
+
+def _record(*keys: str, many: bool = False) -> Callable[[Any], object]:
+    def read(value: Any) -> object:
+        records = value if many and isinstance(value, list) else [value]
+        if not all(isinstance(record, dict) and record.keys() >= set(keys) for record in records):
+            shape = f"{'a list of objects' if many else 'an object'} with {', '.join(keys)}"
+            raise ValueError(f"{shape}. lll writes this field: remove it, or name yours otherwise")
+        return records if many else value
+
+    return read
+
+
 def _delivery(value: object) -> str:
     if (delivery := _word(value).replace("_", "-")) not in DELIVERIES:
         raise ValueError(f"one of {', '.join(DELIVERIES)}")
@@ -186,6 +220,11 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "priority": _number(-(10**9), 10**9, whole=True),
     "max_attempts": _number(1, 10**6, whole=True),
     **dict.fromkeys(("retry_delay_seconds", "agent_pause_seconds"), _number(0, MAX_SECONDS, whole=False)),
+    **dict.fromkeys(("team", "member"), _name),
+    "turn": _record("team", "conversation"),
+    "question": _record("key", "text"),
+    "answers": _record("key", "question", "answer", "by", many=True),
+    "unposted": _record("key", "at", "subject", "body", many=True),
     "depends_on": _ids,
     "use_worktree": _flag,
     "delivery": _delivery,

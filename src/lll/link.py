@@ -1,0 +1,86 @@
+"""A workdir's link to a mail thread, and the news that waits in the queue until it has been posted.
+
+This much is cheap, and loads no mailbox. Only `lll.mail` does that.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TYPE_CHECKING, NamedTuple
+
+from lingbase.errors import Refusal, describe_os_error
+from lll.layout import Layout
+from lll.store.rows import Row
+from lll.texts import one_line, read_object
+
+if TYPE_CHECKING:
+    from lll.workdir import Workdir
+
+SCHEMA = "lll.link.v1"
+_NEWS_KEPT = 50  # for each task, while its thread takes no mail
+_NEWS_CHARS = 8000
+
+
+class Link(NamedTuple):
+    mailbox: str
+    thread_id: str
+    member: str
+    """The workdir's own name in the mailbox."""
+
+
+def is_linked(layout: Layout) -> bool:
+    return os.access(layout.link, os.F_OK)
+
+
+def load_link(layout: Layout) -> Link | None:
+    if not is_linked(layout):
+        return None
+    stored = read_object(layout.link)
+    if lacking := [name for name in Link._fields if not (stored.get(name) and isinstance(stored[name], str))]:
+        message = f"{layout.link} lacks {', '.join(lacking)}. Write it again with 'lll link'."
+        raise Refusal("invalid_link", message)
+    return Link(*(stored[name] for name in Link._fields))
+
+
+def read_link(workdir: Workdir) -> Row | None:
+    link = load_link(workdir.layout)
+    return link._asdict() if link else None
+
+
+def unlink_thread(workdir: Workdir) -> bool:
+    """Return whether there was a link."""
+    if was_linked := is_linked(workdir.layout):
+        os.unlink(workdir.layout.link)
+    return was_linked
+
+
+def with_news(row: Row, happening: str, text: str) -> Row:
+    """The change that has this posted. It is stored with the result itself, so a crash cannot part them."""
+    news = {
+        "key": os.urandom(8).hex(),
+        "at": time.time(),
+        "subject": f"{row['id']} {happening}: {one_line(row.get('title') or '', 200)}",
+        "body": text[:_NEWS_CHARS],
+    }
+    return {"unposted": [*(row.get("unposted") or ())[1 - _NEWS_KEPT :], news]}
+
+
+def exchange_mail(workdir: Workdir) -> None:
+    """Post what is due, and unblock the tasks that have been answered. What fails now is tried next time."""
+    if not is_linked(workdir.layout):
+        return
+    with workdir.queue.reading():
+        rows = workdir.schedule.corresponding()
+    if rows:
+        from lll.mail import Thread
+
+        try:
+            if link := load_link(workdir.layout):
+                Thread(workdir, link).exchange(rows)
+        except (Refusal, OSError) as error:
+            workdir.warn(f"Mail for the linked thread has to wait. {explain(error)}")
+
+
+def explain(error: Refusal | OSError) -> str:
+    return (error if isinstance(error, Refusal) else describe_os_error(error)).message
