@@ -33,7 +33,11 @@ class Server:
 
     def __enter__(self):
         self._log = self._opened.enter_context(tempfile.NamedTemporaryFile("a+"))
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            self._opened.close()
+            raise
         return self
 
     def __exit__(self, *_):

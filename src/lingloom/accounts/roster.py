@@ -117,7 +117,8 @@ def apply(
 
 
 def _person(cells: dict[str, str]) -> Person:
-    name = cells["name"].strip()
+    # Lists pad a Chinese name of two characters to the width of three.
+    name = re.sub(r"(?<=[一-鿿])\s+(?=[一-鿿])", "", cells["name"].strip())
     if "surplus" in cells:
         message = (
             f"{cells['surplus'][:100]!r} is past the last column. Quote a value that holds the separator."
@@ -139,7 +140,7 @@ def _records(text: str, source: str) -> Iterator[tuple[int, dict[str, str]]]:
     lines = io.StringIO(text, newline="").readlines()
     skipped, separator, header = _find_header(lines, source)
     columns = _columns(header)
-    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             if not any(cell.strip() for cell in row) or _headings(row) == header:

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from lingbase.errors import Refusal
 from lingbase.files import create_file, read_text, sync_folder
 from lingbase.locks import FileLock
+from lingloom.errors import Conflict
 from lingloom.settings import Settings, check_secret
 from lingloom.store import audit
 from lingloom.store.database import Database
@@ -47,10 +48,15 @@ async def rotate(database: Database, settings: Settings, vault: Vault, actor: st
             "again. Make one with: openssl rand -hex 32",
         )
     current, upcoming = settings.home / KEY_FILE, settings.home / NEW_KEY_FILE
-    with FileLock(settings.home / "rotation.lock"):
+    lock = FileLock(settings.home / "rotation.lock")
+    if not lock.acquire(timeout=0):
+        raise Conflict("rotation_running", "The master key is being rotated already. Let that finish.")
+    try:
         # One that a crash left behind is kept: the database may have moved to it already.
         create_file(upcoming, secrets.token_urlsafe(48).encode(), mode=0o600)
         tokens = await database.write(reseal, read_text(upcoming).strip())
         os.replace(upcoming, current)
         sync_folder(settings.home)
+    finally:
+        lock.release()
     return Rotated(tokens, current)

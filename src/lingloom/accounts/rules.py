@@ -31,7 +31,8 @@ def user_name(name: str) -> str:
 def label(text: str, what: str) -> str:
     """One line of free text, such as a display name or a group."""
     line = " ".join(text.split())
-    if len(line) > MAX_LABEL_CHARS or not line.isprintable():
+    visible = re.sub("[\u200c\u200d]", "", line)  # Persian and emoji are written with joiners
+    if len(line) > MAX_LABEL_CHARS or not visible.isprintable():
         raise Refusal(
             "invalid_name",
             f"{text[:100]!r} is not a valid {what}. Use at most {MAX_LABEL_CHARS} printable characters.",

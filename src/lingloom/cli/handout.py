@@ -68,5 +68,5 @@ def _reserved(path: Path) -> Iterator[None]:
 
 
 def _summary(imported: Imported) -> str:
-    created, updated, unchanged = map(len, imported)
+    created, updated, unchanged = len(imported.created), len(imported.updated), len(imported.unchanged)
     return f"Added {created:,}, updated {updated:,}, unchanged {unchanged:,}."

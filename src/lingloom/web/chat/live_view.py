@@ -10,7 +10,7 @@ class LiveView:
     def __init__(self, stretch: Stretch, outbox: Outbox) -> None:
         self._stretch = stretch
         self._outbox = outbox
-        self._earlier_stretches = stretch.index
+        self._earlier_stretches = stretch.number
         self._working: set[StepKey] = set()
         self._last_pieces: dict[str, str] = {}
         self._is_queued = False

@@ -7,11 +7,12 @@ _JOINER = "\u2060"  # invisible, and keeps `![` from opening an image
 # No body can hold its own opening mark, so the search stays linear.
 _SPECIAL = re.compile(
     r"""
-      (?P<code> ^[ \t]*(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+) .*? (?:^[ \t]*(?P=fence)|\Z) | `[^`\n]+` )
+      (?P<code> ^[ \t]*(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+) .*? (?:^[ \t]*(?P=fence)|\Z)
+              | ``[^\n]{1,500}?`` | `[^`\n]+` )
     | \\\[ (?P<display> (?:(?!\\[\[\]]).)++ ) \\\]
     | \\\( (?P<inline> (?:(?!\\[()]).)++ ) \\\)
-    | (?P<kept> \\[\\$] | \$\$[^$]++\$\$ | \$(?=\S)[^$\n]++(?<=\S)\$(?!\d) )
-    | (?P<price> \$(?=\d) )
+    | (?P<kept> \\[\\$:] | https?://[^\s!)]++ | \$\$[^$]++\$\$ | \$(?=\S)[^$\n]++(?<=\S)\$(?!\d) )
+    | (?P<misread> \$(?=\d) | (?<!:):(?=\w) )
     | (?P<image> !\[ (?=[^\[\]]*+\]\() )
     | !\[
     """,
@@ -23,6 +24,7 @@ def from_model(text: str) -> str:
     r"""Images become links, so that showing a reply fetches nothing. Code stays as it is.
 
     The renderer knows only dollar signs for formulas, where models also write \( \) and \[ \] and prices.
+    And it drops a word that follows a colon, taking it for a directive.
     """
     return _SPECIAL.sub(_rewrite, text)
 
@@ -47,6 +49,6 @@ def _rewrite(found: re.Match[str]) -> str:
             return f"${formula.strip()}$"
         # Without any mathematics in it, this is a pair of escaped brackets.
         return f"$${formula}$$" if re.search(r"[\\^_=+\n]", formula) else f"\\[{formula}\\]"
-    if found["price"]:
-        return r"\$"
-    return "[🖼 " if found["image"] else f"!{_JOINER}["
+    if found["misread"]:
+        return f"\\{found[0]}"
+    return "[↗ " if found["image"] else f"!{_JOINER}["

@@ -90,8 +90,8 @@ class Tab:
             raise Refusal(error.code, self._words["not_sent"].format(reason=error.message)) from None
         stretch = Stretch.latest(live.turn, self._words)
         self._buttons.clear()
-        if stretch.index:
-            self._outbox.remove(stretch._replace(index=stretch.index - 1).note_id)
+        if stretch.number:
+            self._outbox.remove(stretch._replace(number=stretch.number - 1).note_id)
         self._outbox.show(stretch.message(text) | {"id": message_id})
         if self._team is None:
             self._team = team

@@ -33,7 +33,7 @@ def note(entry_id: str, text: str, parent: str | None = None, icon: str = "info"
 
 class Stretch(NamedTuple):
     turn: Turn
-    index: int
+    number: int
     words: Words
 
     @classmethod
@@ -42,7 +42,7 @@ class Stretch(NamedTuple):
 
     @property
     def id(self) -> str:
-        return f"{self.turn.turn}.{self.index}"
+        return f"{self.turn.turn}.{self.number}"
 
     @property
     def answer_id(self) -> str:
@@ -75,6 +75,8 @@ class Stretch(NamedTuple):
         )
 
     def worked(self, step: Step) -> Iterator[Entry]:
+        if len(step.data.get("bids", ())) == 1:  # a team of one has nothing to decide
+            return
         name = self.words["auction"] if "bids" in step.data else step.node
         if (target := step.data.get("next_agent")) and target != "__end__":
             name += f" → {target}"
@@ -116,7 +118,7 @@ class Stretch(NamedTuple):
             )
         return self.words["fallback"] if "fallback" in step.data else markdown.from_model(step.text)
 
-    def _times(self, is_open: bool) -> dict[str, str | None]:
+    def _times(self, is_open: bool) -> Entry:
         """Chainlit only asks whether these are set. Order comes from the log, never from a time."""
         moment = self.turn.created_at.isoformat()
         return {"start": moment, "end": None if is_open else moment}
@@ -141,16 +143,16 @@ def place_before(turn: int) -> str:
 def _entries(turn: Turn, words: Words, on_trial: bool) -> Iterator[Entry]:
     stretch, last = Stretch(turn, 0, words), Stretch.latest(turn, words)
     yield stretch.message(turn.input)
-    yield stretch.frame(is_open=turn.status.is_active and last.index == 0)
+    yield stretch.frame(is_open=turn.status.is_active and last.number == 0)
     if on_trial and turn.turn == 1:
         yield stretch.trial_notice()
     question = ""
     for step in turn.steps:
         if step.kind == "person":
             yield stretch.answer(question)
-            stretch = stretch._replace(index=stretch.index + 1)
+            stretch = stretch._replace(number=stretch.number + 1)
             yield stretch.message(step.text)
-            yield stretch.frame(is_open=turn.status.is_active and stretch.index == last.index)
+            yield stretch.frame(is_open=turn.status.is_active and stretch.number == last.number)
         else:
             question = step.text if step.data.get("question") else question
             yield from stretch.worked(step)

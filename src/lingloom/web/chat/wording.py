@@ -100,7 +100,7 @@ def words_for(language: str | None) -> Words:
 
 
 def reword(translation: dict[str, Any], words: Words) -> dict[str, Any]:
-    """Chainlit's own texts, changed where they do not fit: it asks for an e-mail address and "uses" agents."""
+    """Chainlit's texts, changed where they do not fit: it asks for an e-mail address and "uses" agents."""
     login = translation["auth"]["login"]
     login["title"] = words["sign_in"]
     login["form"]["email"] = {

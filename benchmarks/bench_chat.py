@@ -1,0 +1,133 @@
+"""The chat, through a real `lingloom serve` and the socket that its page uses. Memory is read from /proc."""
+
+import asyncio
+import os
+import re
+import statistics
+import tempfile
+import time
+from contextlib import AsyncExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+import aiohttp
+
+from benchmarks import report
+from lingloom import Loom
+from lingloom.records import Caller
+from tests.support.chat import ChatTab, cookie_of
+from tests.support.openai_service import OpenAIService
+from tests.support.server import Server
+from tests.support.teams import team_file
+
+FIRST_TOKENS = 100
+CROWD = 300
+IDLE_TABS = 1000
+LONG_CHAT = 10_000
+MODEL_SECONDS = 1.0
+MESSAGE = "Why is the sky blue? " * 10
+REPLY = ["Light of short wavelength is scattered more. "] * 20
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, OpenAIService(lambda _: REPLY, record=False) as model:
+        own = {name: value for name, value in os.environ.items() if not name.startswith("LINGLOOM_")}
+        with patch.dict(os.environ, own | {"LINGLOOM_HOME": folder}, clear=True):
+            (teams := Path(folder, "teams.toml")).write_text(team_file(model.url))
+            asyncio.run(measure(teams, model))
+
+
+async def measure(teams, model):
+    async with Loom() as loom:
+        await loom.catalog.apply(teams)
+        with Server(LINGLOOM_LOG_LEVEL="warning") as server:
+            cookie = cookie_of(server.login())
+            await first_token(server, cookie, model)
+            await idle_tabs(server, cookie)
+            await long_chat(server, cookie, loom)
+            await crowd(server, loom, model)
+
+
+async def first_token(server, cookie, model):
+    async def direct():
+        started = time.perf_counter()
+        body = {"model": "writer", "stream": True, "messages": [{"role": "user", "content": MESSAGE}]}
+        async with http.post(f"{model.url}/chat/completions", json=body) as response:
+            arrivals = [time.perf_counter() async for line in response.content if b"Light" in line]
+        return arrivals[0] - started
+
+    async def through(tab):
+        heard, started = len(tab.events), time.perf_counter()
+        await tab.ask(MESSAGE)
+        return tab.heard("stream_start", heard)[0][2] - started
+
+    samples = {"the model itself": [], "a new chat": [], "a chat that goes on": []}
+    async with aiohttp.ClientSession() as http, ChatTab(server.url, cookie, "solo") as going_on:
+        for _ in range(FIRST_TOKENS):
+            async with ChatTab(server.url, cookie, "solo") as new:
+                times = await direct(), await through(new), await through(going_on)
+            for kept, seconds in zip(samples.values(), times, strict=True):
+                kept.append(seconds * 1000)
+    rows = [(name, statistics.median(ms), statistics.quantiles(ms, n=20)[-1]) for name, ms in samples.items()]
+    report.table("First token, ms", ("Through", "Median", "95%"), rows)
+    for name, median, _ in rows[1:]:
+        report.target(f"ms that {name} adds to the first token", median - rows[0][1], at_most=25)
+
+
+async def idle_tabs(server, cookie):
+    before = resident_mb(server)
+    async with AsyncExitStack() as tabs:
+        for _ in range(IDLE_TABS):
+            await (await tabs.enter_async_context(ChatTab(server.url, cookie, "solo"))).ask(MESSAGE)
+        added = resident_mb(server) - before
+    report.table("Server memory, MB", ("Before", f"With {IDLE_TABS:,} open tabs"), [(before, before + added)])
+    report.target(f"MB that {IDLE_TABS:,} idle conversations add, each in an open tab", added, at_most=50)
+
+
+async def long_chat(server, cookie, loom):
+    sizes = {"short": 100, "long": LONG_CHAT}
+    for name, turns in sizes.items():
+        for _ in range(turns):
+            await loom.ask("solo", MESSAGE, conversation=name, caller=Caller(user="admin"))
+    samples = {name: [] for name in sizes}
+    for _ in range(20):
+        for name in sizes:
+            started = time.perf_counter()
+            async with ChatTab(server.url, cookie, thread_id=name) as tab:
+                samples[name].append((tab.heard("resume_thread")[0][2] - started) * 1000)
+    ms = {name: statistics.median(times) for name, times in samples.items()}
+    report.table("Opening a chat", ("Turns", "ms"), [(f"{sizes[name]:,}", ms[name]) for name in sizes])
+    report.target(f"opening {LONG_CHAT:,} turns ÷ opening 100", ms["long"] / ms["short"], at_most=1.5)
+
+
+async def crowd(server, loom, model):
+    async def sign_in(name, password):
+        async with http.post(
+            f"{server.url}/login", data={"username": name, "password": password}
+        ) as response:
+            return f"access_token={response.cookies['access_token'].value}"
+
+    model.script = lambda _: [part for piece in REPLY for part in (MODEL_SECONDS / len(REPLY), piece)]
+    people = await loom.accounts.import_roster("name\n" + "\n".join(f"user{n}" for n in range(CROWD)))
+    async with aiohttp.ClientSession() as http, AsyncExitStack() as stack:
+        cookies = await asyncio.gather(*(sign_in(user.name, password) for user, password in people.created))
+        tabs = [await stack.enter_async_context(ChatTab(server.url, cookie, "solo")) for cookie in cookies]
+        started = time.perf_counter()
+        await asyncio.gather(*(tab.ask(MESSAGE) for tab in tabs))
+        seconds = time.perf_counter() - started
+    at_once = (await loom.catalog.connection("main")).spec.max_concurrent
+    floor = -(-CROWD // at_once) * MODEL_SECONDS
+    answered = sum([answer.strip() for answer in tab.answers] == ["".join(REPLY).strip()] for tab in tabs)
+    queued = sum(any("Queued" in data["output"] for _, data, _ in tab.heard("new_message")) for tab in tabs)
+    report.table(
+        f"{CROWD} users ask at once; the model takes {MODEL_SECONDS:g} s and {at_once} calls at a time",
+        ("Answered", 'Saw "Queued"', "Seconds for all", "The model's own seconds", "Server MB"),
+        [(answered, queued, seconds, floor, resident_mb(server))],
+    )
+    report.target("users who got their whole answer", answered, at_least=CROWD)
+    report.target('users who saw "Queued"', queued, at_least=CROWD - at_once)
+
+
+def resident_mb(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024

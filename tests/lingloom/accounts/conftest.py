@@ -1,0 +1,9 @@
+import pytest
+
+from lingloom import Loom
+
+
+@pytest.fixture
+async def accounts(home):
+    async with Loom() as loom:
+        yield loom.accounts

@@ -1,0 +1,113 @@
+"""The chat in real Chromium."""
+
+import re
+
+from playwright.async_api import expect
+
+from tests.support.openai_service import Answer, Hold, error
+from tests.support.server import PASSWORD
+from tests.support.teams import by_agent, change_agent
+
+UNAUTHORIZED = ("status of 401", "Unauthorized")
+RICH_REPLY = (
+    "It goes as \\(1/\\lambda^4\\), costs $5 to $10, and note:this stays. !",
+    "[sky](http://images.invalid/sky.png) <img src=/x onerror=alert(1)>",
+)
+
+
+async def say(page, text):
+    await page.fill("#chat-input", text)
+    await page.click("#chat-submit")
+
+
+def answers(page):
+    return page.locator("[data-step-type=assistant_message]")
+
+
+async def sign_in(page, name, password):
+    await page.fill("#email", name)
+    await page.fill("#password", password)
+    await page.click("button[type=submit]")
+
+
+async def test_from_login_to_an_answer_and_back_to_it(site, chromium):
+    user, hold = await site.user(), Hold()
+    verdict = Answer(RICH_REPLY[0], 0.1, RICH_REPLY[1], hold, " The end.")
+    site.model.script = by_agent(judge=[verdict, ["Half", Hold()], error(500, "The judge is out"), "At last"])
+    chromium.expect(*UNAUTHORIZED)
+    page = await chromium.open(site.server, user=None)
+    await page.goto("/login")
+    await expect(page).to_have_title("Lingloom")
+    await sign_in(page, user.name, "not the password")
+    await expect(page.locator("form")).to_contain_text("The name or the password is wrong.")
+    await sign_in(page, user.name, PASSWORD)
+    await page.click("#chat-profiles")
+    async with page.expect_websocket(lambda socket: True):
+        await page.click("[data-test='select-item:panel']")
+    await say(page, "Why is the sky blue?")
+    await expect(page.get_by_text("judge is working")).to_be_visible()
+    await expect(answers(page)).to_contain_text("onerror")
+
+    await page.wait_for_url("**/thread/*")
+    await page.reload()
+    await expect(page.locator("#stop-button")).to_be_visible()
+    hold.release()
+    await expect(answers(page)).to_contain_text("costs $5 to $10, and note:this stays. ↗ sky <img src=/x")
+    await expect(answers(page).locator(".message-content img")).to_have_count(0)
+    await expect(answers(page).locator(".katex")).to_have_css("font-family", re.compile("KaTeX_Main"))
+    await page.wait_for_function("() => [...document.fonts].some((font) => font.status === 'loaded')")
+    await expect(page.locator("[data-step-type=tool]")).to_have_count(4)
+    await expect(page.get_by_text("writer read")).to_have_count(0)
+    await page.get_by_role("button", name="writer ·").click()
+    await expect(page.get_by_text("writer read")).to_be_visible()
+
+    await say(page, "And at night?")
+    await expect(answers(page).last).to_contain_text("Half")
+    await page.click("#stop-button")
+    await page.get_by_role("button", name="Try again").click()
+    await expect(page.get_by_text("The judge is out")).to_be_visible()
+    await page.get_by_role("button", name="Try again").click()
+    await expect(answers(page).last).to_have_text("At last")
+    await expect(page.locator("#thread-history")).to_contain_text("Why is the sky blue?")
+
+
+async def test_a_tab_outlives_a_restart_but_not_its_session(loom, server, service, chromium):
+    chromium.expect("WebSocket connection", "ERR_CONNECTION", *UNAUTHORIZED)
+    page = await chromium.open(server)
+    await page.goto("/")
+    await say(page, "alpha")
+    await expect(answers(page)).to_have_text("writer read 5 characters")
+    await page.wait_for_url("**/thread/*")
+    await change_agent(loom, "writer", "bids", model="successor")
+    server.restart()
+    await say(page, "beta")
+    await expect(answers(page)).to_have_text(["writer read 5 characters", "writer read 4 characters"])
+    [conversation] = (await loom.conversations()).items
+    assert [(t.input, t.revision) for t in await loom.show(conversation.id)] == [("alpha", 1), ("beta", 1)]
+
+    await loom.accounts.reset_password("admin")
+    await say(page, "gamma")
+    await expect(page.get_by_text("Sign in to Lingloom")).to_be_visible()
+    await page.goto(f"/thread/{conversation.id}")
+    await expect(page.get_by_text("Sign in to Lingloom")).to_be_visible()
+    assert len(service.requests) == 2
+
+
+async def test_a_user_changes_their_password_in_chinese(site, chromium):
+    user = await site.user()
+    chromium.expect(*UNAUTHORIZED)
+    page = await chromium.open(site.server, user.name, locale="zh-CN")
+    await page.goto("/")
+    await page.get_by_role("link", name="密码").click()
+    for current, again, said in (
+        (PASSWORD, "another one entirely", "不一致"),
+        ("not the password", "一二三四五六七八九十百千", "不正确"),
+        (PASSWORD, "一二三四五六七八九十百千", "已修改"),
+    ):
+        for name, value in {"current": current, "new": "一二三四五六七八九十百千", "again": again}.items():
+            await page.fill(f"[name={name}]", value)
+        await page.click("button")
+        await expect(page.locator("output")).to_contain_text(said)
+    assert (await page.request.get("/user")).ok
+    assert user.get("/user").status_code == 401
+    site.server.login(user.name, "一二三四五六七八九十百千")

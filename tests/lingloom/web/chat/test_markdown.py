@@ -1,0 +1,78 @@
+import re
+from importlib.metadata import distribution
+from importlib.resources import files
+
+import pytest
+
+from lingloom.records import Status, Turn, to_datetime
+from lingloom.web.chat import markdown, transcript, wording
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("![cat](http://x.test/c.png)", "[↗ cat](http://x.test/c.png)"),
+        ("[a](http://x.test)![b](c)", "[a](http://x.test)[↗ b](c)"),
+        ("![cat][1] ![a [b]](c)", "!\u2060[cat][1] !\u2060[a [b]](c)"),
+        (r"So \( x^2 \).", "So $x^2$."),
+        ("\\[\nx\n\\]", "$$\nx\n$$"),
+        ("From $5 to $10", r"From \$5 to \$10"),
+        ("注意:这里 a:b", r"注意\:这里 a\:b"),
+    ],
+)
+def test_what_the_renderer_would_fetch_or_misread_is_rewritten(text, shown):
+    assert markdown.from_model(text) == shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "`vec![1](2)` and ``a:b`c``",
+        "1. Run:\n   ```rust\n   vec![1](2); $1 \\(a\\)\n   ```\nDone.",
+        "~~~\nan open fence ![a](b)",
+        "$2^n$ and $$a:b$$ and \\$5",
+        "See \\[1\\] at http://x.test:80/a:b, or std::vector",
+    ],
+)
+def test_code_formulas_and_addresses_stay_as_they_are(text):
+    assert markdown.from_model(text) == text
+
+
+@pytest.mark.parametrize(
+    "piece", ["\\[", "\\(", "$a ", "$$ $", "![", "`", "``a", "```\n", "~", " ", "```` `"]
+)
+def test_a_long_reply_of_unclosed_marks_does_not_hang_the_server(piece):
+    assert markdown.from_model(piece * (300_000 // len(piece)))
+
+
+def test_an_image_split_between_pieces_is_no_image():
+    pieces = ["See !", "[a](b) ![c", "](d)"]
+    assert "![" not in "".join(map(markdown.from_stream, pieces, ["", *pieces]))
+
+
+def test_the_trial_notice_stands_once_above_the_first_answer():
+    same = {
+        "conversation": "c",
+        "team": "t",
+        "revision": 1,
+        "status": Status.DONE,
+        "created_at": to_datetime(0),
+    }
+    turns = [Turn(id=n, turn=n, input="Hi", text="Hello", **same) for n in (1, 2)]
+    shown = [
+        entry["output"] for entry in transcript.page(turns, wording.ENGLISH, on_trial=True) if entry["output"]
+    ]
+    assert "trial model" in shown.pop(1)
+    assert shown == ["Hi", "Hello"] * 2
+
+
+def test_both_languages_say_the_same_things():
+    assert wording.CHINESE.keys() == wording.ENGLISH.keys()
+
+
+def test_our_katex_styles_are_the_version_that_chainlit_wants():
+    page = distribution("chainlit").locate_file("chainlit/frontend/dist/index.html").read_text()
+    folder = files("lingloom.web.chat") / "public" / "katex"
+    styles = (folder / "katex.min.css").read_text()
+    assert f'content:"{re.search(r"katex@([0-9.]+)", page)[1]}"' in styles
+    assert all((folder / font).is_file() for font in re.findall(r"fonts/[\w-]+\.woff2", styles))
