@@ -150,6 +150,9 @@ def _plan_text(made: Plan) -> str:
         after = f" (after {', '.join(task['depends_on'])})" if task["depends_on"] else ""
         lines.append(f"{task['id']} {task['title']}{after}")
         lines += (f"  proposed {name}: {value!r}" for name, value in (task["proposed"] or {}).items())
+        runs = task | (task["proposed"] or {})
+        if task["status"] == "pending" and not (runs["command"] or runs["team"]):
+            lines.append("  for a person or an agent to take with 'lll task claim'")
     if any(task["proposed"] for task in made.tasks):
-        lines.append(f"Read what is proposed, then: lll task approve {shlex.quote(made.workdir)}")
+        lines.append(f"Read what is proposed, then: lll task approve {shlex.quote(made.workdir)} --all")
     return "\n".join(lines)

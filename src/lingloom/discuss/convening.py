@@ -13,9 +13,18 @@ from lingloom.discuss.casting import PERSONAS, Cast, Casting
 from lingloom.discuss.minutes import POSTED, SEATED, Agenda
 from lingloom.discuss.outside import mailbox_of
 from lingloom.discuss.roundtable import TEMPLATE
-from lingloom.discuss.sittings import Host, Sitting, check_keywords, name_for, release, reserve, see_through
+from lingloom.discuss.sittings import (
+    Host,
+    Sitting,
+    check_keywords,
+    name_for,
+    release,
+    reserve,
+    see_through,
+    thread_of,
+)
 from lingloom.discuss.transcript import read_ends
-from lingloom.records import Step, Usage
+from lingloom.records import Step, Turn, Usage
 from lingloom.specs import MAX_NODES, MAX_ROUNDS, Blueprint, Node
 from lingloom.text import storable
 from lingmessage import Mailbox, drafts, init_mailbox
@@ -24,7 +33,6 @@ from lingmessage.types import ALL, Message
 
 MAX_MEMBERS = MAX_NODES - 2  # the chair and the initiator have nodes too
 DEFAULT_CHAIR = "lingyi"
-THREAD_IS_GONE = ("thread_closed", "unknown_thread")
 
 
 class Continuing(Casting, total=False):
@@ -154,21 +162,23 @@ async def _hold(host: Host, topic: str, agenda: Agenda, blueprint: Blueprint, ho
         if on_message and step.node == POSTED:
             on_message(await asyncio.to_thread(mailbox.get_message, step.data["message_id"]))
 
+    def has_lost_its_thread(turn: Turn) -> bool:
+        return (thread_id := thread_of(turn)) is not None and mailbox.load_thread_header(thread_id) is None
+
     command = name_for(TEMPLATE, topic, agenda, [(node.role, node.agent) for node in blueprint.team.nodes])
     if key := how.get("key"):
         name = name_for(TEMPLATE, agenda.mailbox, agenda.thread_id, key)
     else:
         name = await host.database.write(reserve, command)
-    sitting = Sitting(
-        name,
-        blueprint,
-        topic,
-        lambda conversation: agenda._replace(key=name, conversation=conversation)._asdict(),
-    )
+
+    def options(conversation: str) -> dict[str, Any]:
+        return agenda._replace(key=name, conversation=conversation)._asdict()
+
+    sitting = Sitting(name, blueprint, topic, options, has_lost_its_thread)
     try:
         turn = await see_through(host, sitting, report)
     except Refusal as error:
-        if error.code in THREAD_IS_GONE:
+        if error.code == "thread_closed":
             await host.database.write(release, command, name)
         raise
     await host.database.write(release, command, name)

@@ -6,7 +6,6 @@ from typing import Any
 from lingbase.errors import Refusal
 from lingloom.discuss.outside import once, options_of, require_folder
 from lingloom.discuss.questions import context_of
-from lingloom.discuss.sittings import NO_PLAN
 from lingloom.discuss.tasklist import Task, Terms, ask_for_tasks
 from lingloom.discuss.transcript import Entry, fitting, read_ends, shortened
 from lingloom.discuss.workdirs import Grounds, Order, write_workdir
@@ -18,6 +17,7 @@ from lingmessage import Mailbox
 from lingmessage.types import MessageType
 
 TEMPLATE = "planner"
+NO_PLAN = "no_plan"
 READ = StepKey(1, "__heard__")
 WRITTEN = StepKey(1, "__written__")
 

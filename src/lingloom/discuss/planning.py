@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from lingbase.errors import Refusal
@@ -14,10 +15,10 @@ from lingloom.discuss import planner
 from lingloom.discuss.casting import Cast, Casting, Part
 from lingloom.discuss.outside import mailbox_of
 from lingloom.discuss.sittings import Host, Sitting, check_keywords, name_for, see_through
-from lingloom.discuss.tasklist import Task, Terms
-from lingloom.discuss.workdirs import Grounds, Order, is_begun, planned_rows, write_workdir
+from lingloom.discuss.tasklist import Terms
+from lingloom.discuss.workdirs import Order, is_begun, planned_rows
 from lingloom.errors import NotFound
-from lingloom.records import Turn, Usage
+from lingloom.records import Status, Turn, Usage
 from lingloom.specs import Node
 from lingloom.text import storable
 from lingmessage import Mailbox
@@ -31,7 +32,7 @@ TRIAL_TASKS = 3
 MAX_TASKS = 100
 PLANNER = "planner"
 PARTS = {PLANNER: Part("Turns a decision into tasks", "You turn a decision into a short plan of work.", 1000)}
-SHOWN = ("id", "title", "goal", "status", "depends_on", "acceptance", "proposed")
+SHOWN = ("id", "title", "goal", "status", "depends_on", "acceptance", "proposed", "command", "team")
 
 
 class Planning(Casting, total=False):
@@ -74,7 +75,8 @@ async def plan(host: Host, thread_id: str, how: Planning) -> Plan:
     blueprint = await cast.blueprint(
         planner.TEMPLATE, [node.model_copy(update={"config": {"terms": terms._asdict()}})]
     )
-    sitting = Sitting(name_for(planner.TEMPLATE, order), blueprint, topic, lambda _: order._asdict())
+    name = name_for(planner.TEMPLATE, order)
+    sitting = Sitting(name, blueprint, topic, lambda _: order._asdict(), partial(_is_void, order))
     turn = await see_through(host, sitting)
     return await asyncio.to_thread(_describe, order, turn)
 
@@ -119,11 +121,13 @@ async def _terms(host: Host, how: Planning) -> Terms:
     return Terms({name: offered[name][:200] for name in names}, most, how.get("commands", True))
 
 
+def _is_void(order: Order, turn: Turn) -> bool:
+    if turn.status is Status.DONE:
+        return not is_begun(order)
+    return turn.error is not None and turn.error.code == planner.NO_PLAN
+
+
 def _describe(order: Order, turn: Turn) -> Plan:
-    if not is_begun(order):  # the folder was deleted, and the log still has the plan
-        grounds = next(Grounds.load(step.data) for step in turn.steps if step.key == planner.READ)
-        tasks = next(step.data["tasks"] for step in turn.steps if "tasks" in step.data)
-        write_workdir(order, turn.input, grounds, [Task(**task) for task in tasks])
     return Plan(
         workdir=order.workdir,
         thread_id=order.thread_id,

@@ -1,5 +1,6 @@
 """Seeing one command's turn through, so that the same command after a kill goes on with it."""
 
+import asyncio
 import hashlib
 import json
 import secrets
@@ -22,7 +23,6 @@ from lingloom.store.schema.base import facts
 from lingloom.store.sql import find, save, take_turns
 
 SOURCE = "roundtable"
-NO_PLAN = "no_plan"
 _SETTINGS = "The service comes from OPENAI_API_KEY, OPENAI_BASE_URL, DASHSCOPE_API_KEY and LINGLOOM_MODEL."
 
 
@@ -36,6 +36,7 @@ class Host(Protocol):
     @property
     def stream(self) -> Callable[..., AsyncGenerator[Event, None]]: ...
     async def restart(self, conversation: str) -> list[LiveTurn]: ...
+    async def stop(self, conversation: str) -> list[Turn]: ...
     async def conversation(self, conversation: str) -> Conversation: ...
     async def turn(self, conversation: str, turn: int) -> Turn: ...
 
@@ -47,6 +48,8 @@ class Sitting(NamedTuple):
     text: str
     options: Callable[[str], Mapping[str, Any]]
     """Makes the program's options, given the conversation's id."""
+    is_void: Callable[[Turn], bool]
+    """Whether an earlier turn is of no use, as when what it wrote has been deleted. It may block."""
 
 
 def check_keywords(how: Mapping[str, object], known: type) -> None:
@@ -81,7 +84,7 @@ async def see_through(
     """Start the sitting or join it, and return its turn once it is done. Cancelling this stops the turn."""
     team = sitting.blueprint.team.template
     revision_id = await host.catalog.pin(team, sitting.blueprint)
-    conversation = await _take_up(host, sitting.name, revision_id)
+    conversation = await _take_up(host, sitting, revision_id)
     how = {"source": SOURCE, "revision_id": revision_id, "options": sitting.options(conversation)}
     stream = host.stream(team, sitting.text, conversation=conversation, message_id=SOURCE, **how)
     with suppress(TurnFailed):
@@ -96,14 +99,14 @@ async def see_through(
     return turn
 
 
-async def _take_up(host: Host, name: str, revision_id: int) -> str:
+async def _take_up(host: Host, sitting: Sitting, revision_id: int) -> str:
     """Return the conversation to use, with its turn queued again if that broke off.
 
     A turn keeps its models and its replies. Where those no longer serve, it gets a successor.
     """
     latest = None
     for number in count(1):
-        unused = name if number == 1 else f"{name}-{number}"
+        unused = sitting.name if number == 1 else f"{sitting.name}-{number}"
         try:
             latest = await host.conversation(unused)
         except NotFound:
@@ -111,22 +114,32 @@ async def _take_up(host: Host, name: str, revision_id: int) -> str:
     if latest is None:
         return unused
     turn = await host.turn(latest.id, 1)
-    if turn.status in (Status.FAILED, Status.STOPPED):
-        if latest.revision_id != revision_id or (turn.error and turn.error.code == NO_PLAN):
-            return unused
+    has_broken_off = turn.status in (Status.FAILED, Status.STOPPED)
+    if (has_broken_off and latest.revision_id != revision_id) or await asyncio.to_thread(
+        sitting.is_void, turn
+    ):
+        await host.stop(latest.id)
+        return unused
+    if has_broken_off:
         await host.restart(latest.id)
     return latest.id
 
 
+def thread_of(turn: Turn) -> str | None:
+    """The thread that a turn has posted in."""
+    return next((step.data["thread_id"] for step in turn.steps if "thread_id" in step.data), None)
+
+
 def _unfinished(turn: Turn) -> Refusal:
-    thread_id = next((step.data["thread_id"] for step in turn.steps if "thread_id" in step.data), None)
     code, cause = turn.error or ("stopped", "It was stopped.")
     advice = "Run the same command again to go on."
     if turn.status is Status.WAITING:
         code, cause = "waiting", f"A workflow asks: {turn.text}"
         advice = f"Answer with: lingloom ask {turn.team} ANSWER --conversation {turn.conversation}"
-    elif "thread" in code or code == NO_PLAN:
+    elif code in ("thread_closed", "no_plan"):  # there is nothing to go on with
         advice = ""
     elif "'starter-" in cause:
         advice = f"{_SETTINGS} {advice}"
-    return Refusal(code, f"{cause} {advice}".strip(), conversation=turn.conversation, thread_id=thread_id)
+    return Refusal(
+        code, f"{cause} {advice}".strip(), conversation=turn.conversation, thread_id=thread_of(turn)
+    )

@@ -56,7 +56,7 @@ class Terms(NamedTuple):
         return {
             **{TEAM + name: f"agents who can only write text. {about}" for name, about in self.teams.items()},
             **({SCRIPT: "a shell command"} if self.commands else {}),
-            PERSON: "someone who is asked in the thread, for what nobody else can do",
+            PERSON: "a person or their own agent, for what nobody else can do",
         }
 
 

@@ -10,6 +10,8 @@ from lingbase.files import create_file, make_folder
 from lingbase.jsonl import read_rows
 from lingloom.discuss.tasklist import SCRIPT, TEAM, Task
 from lingloom.discuss.transcript import Entry
+from lingmessage import Mailbox
+from lingmessage.types import ThreadStatus
 from lll.layout import Layout
 from lll.store.rows import Row
 from lll.texts import block, read_fields, read_markdown, to_bytes
@@ -94,7 +96,8 @@ def write_workdir(order: Order, topic: str, grounds: Grounds, tasks: Sequence[Ta
     for trace in _traces(order, grounds, rows):
         if trace["item"] not in traced:
             lll.append_audit(workdir, "trace", trace)
-    # LINK
+    if Mailbox(order.mailbox).thread(order.thread_id).status is not ThreadStatus.CLOSED:
+        lll.link_thread(workdir, order.thread_id, mailbox=order.mailbox)
 
 
 def _mission(order: Order, topic: str, grounds: Grounds) -> str:

@@ -46,6 +46,12 @@ async def test_a_decision_becomes_a_workdir_that_points_back_to_it(
     ]
     report = lll.validate(workdir)
     assert (report["messages"], report["warnings"]) == ([], [])
+    assert lll.read_link(workdir)["thread_id"] == thread
+
+
+async def test_a_closed_thread_is_planned_without_a_link(loom, mailbox, thread, decision):
+    mailbox.close(thread, "owner")
+    assert lll.read_link(lll.Workdir((await loom.plan(thread)).workdir)) is None
 
 
 async def test_nothing_that_the_model_wrote_runs_before_it_is_approved(loom, model, thread, decision):
@@ -76,17 +82,18 @@ async def test_nothing_that_the_model_wrote_runs_before_it_is_approved(loom, mod
     assert Path(made.workdir, "time").read_text() == "03:00\n"
 
 
-async def test_a_repeat_asks_nothing_and_even_restores_a_deleted_workdir(loom, model, thread, decision):
+async def test_a_repeat_asks_nothing_unless_the_workdir_was_deleted(loom, model, thread, decision):
     made = await loom.plan(thread)
     assert await loom.plan(thread) == made
+    assert len(model.requests) == 1
     shutil.rmtree(made.workdir)
     await loom.prompts(made.conversation, 1)
     assert not Path(made.workdir).exists()
-    assert await loom.plan(thread) == made
-    assert (len(model.requests), len(traces(made.workdir))) == (1, 3)
+    assert (await loom.plan(thread)).workdir == made.workdir
+    assert (len(model.requests), len(traces(made.workdir))) == (2, 3)
 
 
-@pytest.mark.parametrize("call", ["create_workdir", "add_tasks", "append_audit"])
+@pytest.mark.parametrize("call", ["create_workdir", "add_tasks", "append_audit", "link_thread"])
 async def test_a_plan_that_broke_off_in_writing_doubles_nothing(
     loom, model, thread, decision, monkeypatch, call
 ):

@@ -305,3 +305,10 @@ async def test_a_roundtables_conversation_takes_no_chat(loom, model):
     held = await loom.discuss(TOPIC, participants=THREE)
     with pytest.raises(Refusal, match="lingloom discuss"):
         await loom.ask("roundtable", "Hello", conversation=held.conversation)
+
+
+async def test_a_key_whose_thread_was_deleted_holds_the_roundtable_anew(loom, model, mailbox):
+    await loom.discuss(TOPIC, participants=THREE, rounds=1, key="k")
+    shutil.rmtree(mailbox.root)
+    held = await loom.discuss(TOPIC, participants=THREE, rounds=1, key="k")
+    assert len(told(mailbox, held.thread_id)) == 9
