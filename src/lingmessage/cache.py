@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 CACHE_FOLDER = ".cache"
 # Another schema takes another name, so that two versions can share a mailbox.
-CACHE_FILE = "index-1.db"
+CACHE_FILE = "index-2.db"
 LOCK_SECONDS = 60
 SCHEMA = """
 BEGIN;
@@ -38,15 +38,18 @@ CREATE TABLE participants (id INTEGER PRIMARY KEY, thread_id TEXT, name TEXT, UN
 CREATE INDEX participants_by_name ON participants (name, thread_id);
 CREATE TABLE messages (
     id INTEGER PRIMARY KEY, thread_id TEXT, file TEXT, stamp INTEGER, message_id TEXT, timestamp TEXT,
-    author TEXT, recipient TEXT, UNIQUE (thread_id, file)
+    author TEXT, recipient TEXT, inode INTEGER, UNIQUE (thread_id, file)
 );
+CREATE INDEX messages_by_folder ON messages (thread_id, inode, file);
 CREATE INDEX messages_by_id ON messages (message_id);
 CREATE INDEX messages_by_time ON messages (timestamp, message_id);
 CREATE TABLE exported (stamp INTEGER);
 
 -- How far each view (the search index, a member's inbox) has followed `messages` and `participants`.
 CREATE TABLE views (name TEXT PRIMARY KEY, message INTEGER, participant INTEGER, position INTEGER, tail BLOB);
-CREATE TABLE receipts (member TEXT, message_id TEXT, PRIMARY KEY (member, message_id)) WITHOUT ROWID;
+CREATE TABLE receipts (
+    member TEXT, thread_id TEXT, message_id TEXT, PRIMARY KEY (member, thread_id, message_id)
+) WITHOUT ROWID;
 CREATE TABLE unread (
     member TEXT, timestamp TEXT, message_id TEXT, message INTEGER,
     PRIMARY KEY (member, timestamp, message_id, message)
@@ -63,10 +66,12 @@ def query(
     ask: Callable[[sqlite3.Connection], Answer],
     *,
     only: Mapping[str, Sequence[str] | None] | None = None,
+    thorough: bool = False,
 ) -> Answer:
     """Bring the cache up to date and ask it.
 
     `only` limits the refresh to some threads: to the named files of each, or with None to all its files.
+    `thorough` looks for files that were edited in place, however long the thread.
     """
     stamps = indexer.sweep(store) if only is None else {}
 
@@ -76,7 +81,7 @@ def query(
                 database.executescript(SCHEMA)
             database.execute("BEGIN")
             for thread_id, files in (indexer.stale(database, stamps) if only is None else only).items():
-                indexer.refresh(database, store, thread_id, files)
+                indexer.refresh(database, store, thread_id, files, thorough=thorough)
             return ask(database)
 
     folder = store.path(CACHE_FOLDER)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -49,7 +48,6 @@ CHANNEL_OF_TAG = {channel.value: channel for channel in Channel} | {
     "身份": Channel.IDENTITY,
 }
 _STATUSES = {status.value: status for status in ThreadStatus}
-_YEAR_FIRST = r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?:[ T]+(\d\d?):(\d\d)(:\d\d)?)?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,33 +74,26 @@ def _channel(discussion: Raw, first: Raw) -> Channel:
     return next(filter(None, known), Channel.ECOSYSTEM)
 
 
-def _time(value: object) -> datetime | None:
-    """An ISO 8601 time, or another spelling that can mean only one thing."""
-    text = as_text(value).strip()
-    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
-        return datetime.fromtimestamp(float(text) / (1000 if text.isdigit() and len(text) > 10 else 1), UTC)
-    if found := re.fullmatch(_YEAR_FIRST, text):
-        year, month, day, hour, minute, seconds = found.groups("")
-        text = f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute:0>2}{seconds}"
-    return times.parse(text) or _time_with_month_name(text)
+def _given_times(values: list[object]) -> list[datetime | None]:
+    """Read one discussion's times. A date such as 25/02/2026 shows how to take 01/02/2026 beside it."""
+    texts = [as_text(value).strip() for value in values]
+    certain = [times.parse(text) for text in texts]
+    readable = [text for text, moment in zip(texts, certain, strict=True) if moment]
+    unreadable = (text for text, moment in zip(texts, certain, strict=True) if not moment)
+    if not (unclear := next((text for text in unreadable if times.parse(text, day_first=True)), "")):
+        return certain
+    orders = [
+        order for order in (True, False) if all(times.parse(text, day_first=order) for text in readable)
+    ]
+    if len(orders) != 1:
+        advice = "Write dates as YYYY-MM-DD."
+        raise MailError("ambiguous_date", f"In {unclear!r}, either number could be the month. {advice}")
+    return [times.parse(text, day_first=orders[0]) for text in texts]
 
 
-def _time_with_month_name(text: str) -> datetime | None:
-    if not re.search(r"\d{4}", text):
-        return None
-    from email.utils import parsedate_to_datetime
-
-    try:
-        # The parser would take "PM" for a time zone, and the hour for one in the morning.
-        return None if re.search(r"(?i)[ap]\.?m\b", text) else parsedate_to_datetime(text).astimezone(UTC)
-    except (ValueError, OverflowError, IndexError):
-        return None
-
-
-def _timestamps(discussion: Raw, raws: list[Raw]) -> list[str]:
+def _timestamps(created: datetime | None, given: list[datetime | None]) -> list[str]:
     """Keep each time. One that is missing or repeated is put just after the last, which keeps the order."""
-    given = [_time(raw.get("timestamp")) for raw in raws]
-    start = _time(discussion.get("created_at")) or next(filter(None, given), datetime.now(UTC))
+    start = created or next(filter(None, given), datetime.now(UTC))
     moments: list[datetime] = []
     last_given = None
     for moment in given:
@@ -117,12 +108,12 @@ def _origin(raw: Raw, original_id: object) -> tuple[str, ...]:
     return as_text(original_id) or as_text(raw.get("timestamp")), _sender(raw), as_text(raw.get("content"))
 
 
-def _message(raw: Raw, header_topic: str, channel: Channel, *, opens: bool) -> Message:
+def _message(raw: Raw, header_topic: str, channel: Channel, *, opens: bool, dated: bool) -> Message:
     sender = _sender(raw)
     metadata = {"imported_from": "lingyi", "original_id": raw.get("id")}
     if sender not in IDENTITY_MAP and raw.get("from_name"):
         metadata["from_name"] = raw["from_name"]
-    if raw.get("timestamp") and not _time(raw["timestamp"]):
+    if raw.get("timestamp") and not dated:
         metadata["original_timestamp"] = raw["timestamp"]
     subject = as_text(raw.get("topic")) or (header_topic if opens else f"Re: {header_topic}")
     kind, body = MessageType.OPEN if opens else MessageType.REPLY, as_text(raw.get("content"))
@@ -150,10 +141,13 @@ def _convert(discussion: object) -> tuple[ThreadHeader, list[Message]] | None:
         message_ids.append(derive_id(thread_id, *origin, repeats[origin]))
     renamed = {as_text(raw.get("id")): new for raw, new in zip(raws, message_ids, strict=True)} | {"": ""}
     messages: list[Message] = []
-    for raw, message_id, timestamp in zip(raws, message_ids, _timestamps(discussion, raws), strict=True):
+    created, *given = _given_times([discussion.get("created_at"), *(raw.get("timestamp") for raw in raws)])
+    for raw, message_id, moment, timestamp in zip(
+        raws, message_ids, given, _timestamps(created, given), strict=True
+    ):
         link = as_text(raw.get("reply_to"))
         message = replace(
-            _message(raw, topic, channel, opens=not messages),
+            _message(raw, topic, channel, opens=not messages, dated=bool(moment)),
             thread_id=thread_id,
             message_id=message_id,
             timestamp=timestamp,
@@ -184,9 +178,7 @@ def import_lingyi_discussions(mailbox: Mailbox, discussions: Iterable[object]) -
         if unread := [message for message in messages if "original_timestamp" in dict(message.metadata)]:
             example = dict(unread[0].metadata)["original_timestamp"][:100]
             kept = "They keep their order, and the text is in their metadata."
-            mailbox.warn(
-                f"{len(unread)} time(s) in {header.topic!r}, as {example!r}, are not ISO 8601. {kept}"
-            )
+            mailbox.warn(f"{len(unread)} time(s) in {header.topic!r}, as {example!r}, cannot be read. {kept}")
     return ImportResult(len(converted), thread_ids, list(added), added.total())
 
 

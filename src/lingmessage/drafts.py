@@ -9,7 +9,7 @@ from lingbase.limits import MAX_TEXT_CHARS
 from lingmessage.errors import MailError
 from lingmessage.ids import check_id, derive_id
 from lingmessage.members import canonical, check_new_name, resolve_member
-from lingmessage.signing import sign_message, signature_of, verify_signature
+from lingmessage.signing import sign_whole, signature_of, verify_signature
 from lingmessage.store import Store
 from lingmessage.types import PERSONA_MARK, Message, SignatureStatus, SourceType
 
@@ -64,7 +64,7 @@ def finish(message: Message, *, key: str, persona: bool, sign: bool, opens: bool
 def seal(store: Store, message: Message, *, signature: str = "", sign: bool = False) -> Message:
     """Sign the message, or hold one that calls itself verified to its signature."""
     if sign:
-        signature = sign_message(message, store.require_key())
+        signature = sign_whole(message, store.require_key())
     elif message.source_type != SourceType.VERIFIED:
         return message
     else:

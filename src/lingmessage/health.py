@@ -166,7 +166,7 @@ class Examination:
                 "ok",
             )
 
-        if not cache.query(store, agrees, only=dict.fromkeys(store.thread_ids())):
+        if not cache.query(store, agrees, only=dict.fromkeys(store.thread_ids()), thorough=True):
             cache.discard(store)
             cache.query(store, listing.summary)
         if shape_of(store, thorough=True) is Shape.DAMAGED:

@@ -28,7 +28,8 @@ _ADD_UNREAD = """
 INSERT OR IGNORE INTO unread SELECT :member, timestamp, message_id, m.id FROM {source}
 AND (recipient = :member OR recipient = 'all' AND author != :member AND EXISTS (
     SELECT 1 FROM participants WHERE thread_id = m.thread_id AND name IN (:member, 'all')))
-AND NOT EXISTS (SELECT 1 FROM receipts WHERE member = :member AND message_id = m.message_id)
+AND NOT EXISTS (
+    SELECT 1 FROM receipts WHERE member = :member AND thread_id = m.thread_id AND message_id = m.message_id)
 """
 _NEW_MESSAGES = "messages m WHERE m.id > :message"
 # Whoever is drawn into a thread gets its earlier broadcasts too.
@@ -44,9 +45,9 @@ def _receipts_file(store: Store, member: str) -> str:
 
 def _read_receipts(
     store: Store, member: str, position: int, tail: bytes
-) -> tuple[list[str], int, bytes] | None:
-    """The ids after `position`, with the new position and tail; or None if the file has been rewritten."""
-    path, message_ids = _receipts_file(store, member), []
+) -> tuple[list[tuple[str, str]], int, bytes] | None:
+    """The (thread, message) pairs after `position`, the new position and tail; or None after a rewrite."""
+    path, pairs = _receipts_file(store, member), []
     try:
         with open(path, "rb") as file:
             file.seek(position - len(tail))
@@ -54,13 +55,14 @@ def _read_receipts(
                 return None
             for line in file:
                 with suppress(ValueError, LookupError, TypeError, RecursionError):
-                    if is_id(message_id := str(json.loads(line)["message_id"])):
-                        message_ids.append(message_id)
+                    row = json.loads(line)
+                    if all(map(is_id, pair := (str(row["thread_id"]), str(row["message_id"])))):
+                        pairs.append(pair)
                 if line.endswith(b"\n"):  # an unfinished line is read again next time
                     position, tail = position + len(line), line[-TAIL_BYTES:]
     except FileNotFoundError:
         return None if position else ([], 0, b"")
-    return message_ids, position, tail
+    return pairs, position, tail
 
 
 def _catch_up(database: Connection, store: Store, member: str) -> None:
@@ -75,13 +77,13 @@ def _catch_up(database: Connection, store: Store, member: str) -> None:
     newest = database.execute(
         "SELECT ifnull((SELECT max(id) FROM messages), 0), ifnull((SELECT max(id) FROM participants), 0)"
     ).fetchone()
-    read = [(member, message_id) for message_id in receipts[0]]
+    read = [(member, *pair) for pair in receipts[0]]
     if not read and saved == (view, *newest, *receipts[1:]):
         return
-    database.executemany("INSERT OR IGNORE INTO receipts VALUES (?, ?)", read)
+    database.executemany("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?)", read)
     database.executemany(
-        "DELETE FROM unread WHERE member = ?1 AND message_id = ?2 "
-        "AND timestamp IN (SELECT timestamp FROM messages WHERE message_id = ?2)",
+        "DELETE FROM unread WHERE member = ?1 AND (timestamp, message_id, message) IN "
+        "(SELECT timestamp, message_id, id FROM messages WHERE +thread_id = ?2 AND message_id = ?3)",
         read,
     )
     for source in (_NEW_MESSAGES, _NEW_THREADS):
@@ -144,10 +146,8 @@ class Inbox:
             if wanted is None:
                 return self._unread(database, "thread_id, m.message_id", None, 0)
             _catch_up(database, self.store, self.member)
-            lookup = "SELECT 1 FROM receipts WHERE member = ? AND message_id = ?"
-            return [
-                pair for pair in wanted if not database.execute(lookup, (self.member, pair[1])).fetchone()
-            ]
+            lookup = "SELECT 1 FROM receipts WHERE member = ? AND thread_id = ? AND message_id = ?"
+            return [pair for pair in wanted if not database.execute(lookup, (self.member, *pair)).fetchone()]
 
         unread = cache.query(self.store, ask, only=self._scope if wanted is None else {})
         if unread:

@@ -12,6 +12,7 @@ from stat import S_ISDIR
 
 from lingmessage.export import encode_entry
 from lingmessage.ids import is_id
+from lingmessage.members import canonical
 from lingmessage.state import ThreadState
 from lingmessage.store import Store, ThreadFolder, stamp_at, stamp_of
 from lingmessage.types import ThreadHeader
@@ -19,6 +20,8 @@ from lingmessage.types import ThreadHeader
 # File systems round their times, by up to two seconds. A younger stamp may yet stand for more files.
 SETTLING_NS = 3_000_000_000
 UNPACKED_STAMPS = 200
+# Past this many messages, a `stat` of each would be most of what an inbox costs after every reply.
+LONG_THREAD = 500
 
 
 def storable(text: str) -> str:
@@ -71,27 +74,25 @@ def _pack(database: Connection, stamps: dict[str, int]) -> None:
     database.execute("REPLACE INTO packed_folders VALUES (1, ?, ?)", row)
 
 
-def refresh(database: Connection, store: Store, thread_id: str, files: Sequence[str] | None) -> None:
+def refresh(
+    database: Connection, store: Store, thread_id: str, files: Sequence[str] | None, *, thorough: bool
+) -> None:
     """Follow a whole folder, or only add the named files."""
     folder = store.folder(thread_id)
     stamp = _settled_stamp(folder) if files is None else None
     saved = database.execute("SELECT state FROM states WHERE thread_id = ?", (thread_id,)).fetchone()
+    state = ThreadState(json.loads(saved[0]) if saved else None)
     if files is None or not saved:
-        present = {entry.name: _file_stamp(entry.path) for entry in folder.entries()}
-        known = dict(database.execute("SELECT file, stamp FROM messages WHERE thread_id = ?", (thread_id,)))
-        if known.items() <= present.items():
-            fresh = {name: present[name] for name in present.keys() - known.keys()}
-        else:
+        by_inode = not thorough and state.count > LONG_THREAD
+        if (fresh := _new_files(database, folder, by_inode=by_inode)) is None:
             _forget(database, thread_id)
-            fresh, saved = present, None
+            fresh, state = [entry.name for entry in folder.entries()], ThreadState()
     else:
         lookup = "SELECT 1 FROM messages WHERE thread_id = ? AND file = ?"
-        unknown = (name for name in files if not database.execute(lookup, (thread_id, name)).fetchone())
-        fresh = {name: _file_stamp(folder.file(name)) for name in unknown}
+        fresh = [name for name in set(files) if not database.execute(lookup, (thread_id, name)).fetchone()]
 
-    state = ThreadState(json.loads(saved[0]) if saved else None)
     for name in sorted(fresh):
-        _add_message(database, folder, name, fresh[name], state)
+        _add_message(database, folder, name, state)
     header = state.header(thread_id, folder.stored_header())
     if not header and not os.path.exists(folder.path):
         database.execute("DELETE FROM folders WHERE thread_id = ?", (thread_id,))
@@ -120,25 +121,40 @@ def _settled_stamp(folder: ThreadFolder) -> int | None:
     return None
 
 
-def _file_stamp(path: str) -> int:
-    """Without the ctime, which changes when a writer unlinks its temporary name or a backup adds a link."""
+def _new_files(database: Connection, folder: ThreadFolder, *, by_inode: bool) -> list[str] | None:
+    """The message files that the cache lacks, or None if one that it has is changed or gone.
+
+    A folder's listing gives the inodes for nothing, and they show a file that was replaced.
+    """
+    column = "inode" if by_inode else "stamp"
+    rows = database.execute(f"SELECT file, {column} FROM messages WHERE thread_id = ?", (folder.thread_id,))
+    known, fresh = dict(rows), []
+    for entry in folder.entries():
+        if (mark := known.pop(entry.name, None)) is None:
+            fresh.append(entry.name)
+        elif not (by_inode and mark == hash(entry.inode())) and mark != _marks(entry.path)[by_inode]:
+            return None
+    return None if known else fresh
+
+
+def _marks(path: str) -> tuple[int, int]:
+    """A file's stamp and inode. Not its ctime, which changes when a link to it is added or removed."""
     try:
         status = os.stat(path)
     except OSError:
-        return 0
-    return hash((status.st_mtime_ns, status.st_size))
+        return 0, 0
+    return hash((status.st_mtime_ns, status.st_size)), hash(status.st_ino)
 
 
-def _add_message(
-    database: Connection, folder: ThreadFolder, name: str, stamp: int, state: ThreadState
-) -> None:
+def _add_message(database: Connection, folder: ThreadFolder, name: str, state: ThreadState) -> None:
+    stamp, inode = _marks(folder.file(name))
     if message := folder.claimed(name):
         state.add(message)
-        author = "" if message.is_persona else message.sender
-        texts = map(storable, (message.timestamp, author, message.recipient))
+        author = "" if message.is_persona else canonical(message.sender)
+        texts = map(storable, (message.timestamp, author, canonical(message.recipient)))
         database.execute(
-            "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            (folder.thread_id, name, stamp, message.message_id, *texts),
+            "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (folder.thread_id, name, stamp, message.message_id, *texts, inode),
         )
 
 
@@ -168,5 +184,5 @@ def _save_header(database: Connection, thread_id: str, header: ThreadHeader | No
     )
     database.executemany(
         "INSERT OR IGNORE INTO participants VALUES (NULL, ?, ?)",
-        [(thread_id, storable(name)) for name in header.participants],
+        [(thread_id, storable(canonical(name))) for name in header.participants],
     )

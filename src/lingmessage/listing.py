@@ -10,7 +10,7 @@ from lingmessage import cache
 from lingmessage.errors import MailError
 from lingmessage.ids import check_id
 from lingmessage.indexer import storable
-from lingmessage.pages import ThreadPage, Transcript, window
+from lingmessage.pages import ThreadPage, Transcript, load, window
 from lingmessage.store import Store
 from lingmessage.types import Message, ThreadHeader
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 FILTERS = {
-    "channel": "channel = ?",
+    "channel": "channel = ? COLLATE NOCASE",
     "status": "status = ?",
     "participant": "+thread_id IN (SELECT thread_id FROM participants WHERE name = ?)",
 }
@@ -84,25 +84,31 @@ def transcript(store: Store, thread_id: str, limit: int | None, offset: int) -> 
         )
         return Transcript(store, header, [(thread_id, file) for (file,) in files], start)
 
-    return cache.query(store, ask, only={check_id(thread_id, "thread"): None})
+    return cache.query(store, ask, only={check_id(thread_id, "thread"): None}, thorough=True)
 
 
-def find_messages(store: Store, message_ids: list[str]) -> list[Message]:
-    """Find messages by id alone. The folders are swept only if the cache does not lead to them all."""
+def find_messages(store: Store, addresses: list[str]) -> list[Message]:
+    """Find messages by "ID" or "THREAD/ID". The folders are swept only if the cache does not lead to all."""
     found: dict[str, Message] = {}
 
     def look(database: Connection) -> list[str]:
-        lookup = "SELECT thread_id, file FROM messages WHERE message_id = ? ORDER BY thread_id"
-        for message_id in message_ids:
-            for thread_id, file in database.execute(lookup, (message_id,)).fetchall():
-                message = store.folder(thread_id).message(file)
-                if message and message.message_id == message_id:
-                    found.setdefault(message_id, message)
-        return [message_id for message_id in message_ids if message_id not in found]
+        for address in addresses:
+            if address not in found and (message := _find(database, store, address)):
+                found[address] = message
+        return [address for address in addresses if address not in found]
 
-    for message_id in message_ids:
-        check_id(message_id, "message")
     if cache.query(store, look, only={}) and (unknown := cache.query(store, look)):
         advice = "Copy its id from 'inbox' or 'read'."
         raise MailError("unknown_message", f"There is no message {unknown[0]!r} in this mailbox. {advice}")
-    return [found[message_id] for message_id in message_ids]
+    return [found[address] for address in addresses]
+
+
+def _find(database: Connection, store: Store, address: str) -> Message | None:
+    *thread, message_id = (check_id(part, "message") for part in address.split("/", 1))
+    places = database.execute("SELECT thread_id, file FROM messages WHERE message_id = ?", (message_id,))
+    loaded = load(store, [place for place in places if not thread or place[0] == thread[0]])
+    by_thread = {message.thread_id: message for message in loaded if message.message_id == message_id}
+    if len(by_thread) > 1:
+        advice = f"Put the thread first, as in '{min(by_thread)}/{message_id}'."
+        raise MailError("ambiguous_id", f"{len(by_thread)} threads have a message {message_id!r}. {advice}")
+    return next(iter(by_thread.values()), None)

@@ -157,10 +157,11 @@ class Mailbox:
             sender, recipient, message_type, "", subject, body, thread_id, reply_to, *origin
         )
         draft = drafts.finish(draft, key=key, persona=persona, sign=sign, opens=False)
+        overrides = bool(pause_of(draft)) or draft.message_type is MessageType.VOTE
 
         def compose(header: ThreadHeader) -> Message:
             title = subject or f"Re: {header.topic}"[: drafts.MAX_TITLE_CHARS]
-            sent = times.after(header.updated_at, always=bool(pause_of(draft)))
+            sent = times.after(header.updated_at, always=overrides)
             message = replace(draft, channel=header.channel, subject=title, timestamp=sent)
             return drafts.seal(self._store, message, signature=signature, sign=sign)
 
@@ -216,7 +217,14 @@ class Mailbox:
             options["sign"] = True
         subject, body = f"{choice}: {_headline(proposal.subject)}", f"{choice}\n{reason}".rstrip("\n")
         return self.reply(
-            proposal.thread_id, sender, ALL, subject, body, MessageType.VOTE, reply_to=proposal_id, **options
+            proposal.thread_id,
+            sender,
+            ALL,
+            subject,
+            body,
+            MessageType.VOTE,
+            reply_to=proposal.message_id,
+            **options,
         )
 
     def tally(self, proposal_id: str, *, personas: bool = False) -> Tally:
@@ -294,6 +302,7 @@ class Mailbox:
         return transcript
 
     def get_message(self, message_id: str) -> Message:
+        """Find a message by its id, or by "THREAD/ID" if another program has used the id in two threads."""
         from lingmessage import listing
 
         return listing.find_messages(self._store, [message_id])[0]
@@ -361,9 +370,9 @@ class Mailbox:
         from lingmessage.inbox import Inbox
 
         inbox = Inbox(self._store, members.resolve_member(self._store, member), None)
-        wanted = [message_ids] if isinstance(message_ids, str) else list(dict.fromkeys(message_ids))
+        wanted = [message_ids] if isinstance(message_ids, str) else list(message_ids)
         found = listing.find_messages(self._store, wanted)
-        return inbox.acknowledge([(message.thread_id, message.message_id) for message in found])
+        return inbox.acknowledge(dict.fromkeys((message.thread_id, message.message_id) for message in found))
 
     def ack_all(self, member: str, *, thread_id: str | None = None) -> list[str]:
         from lingmessage.inbox import Inbox

@@ -39,16 +39,23 @@ def sign_message(message: Message, secret_key: str) -> str:
     return _sign(message, secret_key)
 
 
+def _sign_with_metadata(message: Message, secret_key: str) -> str:
+    """The form that one revision of LingMessage 0.2 wrote, which also signs a delivery status."""
+    more = {"metadata": _canonical(message.metadata)} if message.metadata else {}
+    return _sign(message, secret_key, delivery_status="sent", **more)
+
+
+def sign_whole(message: Message, secret_key: str) -> str:
+    """Like `sign_message`, but metadata, such as a decision's tally, is covered too."""
+    return (_sign_with_metadata if message.metadata else _sign)(message, secret_key)
+
+
 def verify_signature(message: Message, signature: str, secret_key: str) -> bool:
     from hmac import compare_digest
 
     if not secret_key or not signature.isascii():
         return False
-    if compare_digest(signature, _sign(message, secret_key)):
-        return True
-    # One revision of LingMessage 0.2 also signs the metadata and a delivery status.
-    more = {"metadata": _canonical(message.metadata)} if message.metadata else {}
-    return compare_digest(signature, _sign(message, secret_key, delivery_status="sent", **more))
+    return any(compare_digest(signature, form(message, secret_key)) for form in (_sign, _sign_with_metadata))
 
 
 def annotate_as_verified(message: Message, signature: str) -> Message:

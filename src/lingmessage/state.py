@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lingmessage import times
+from lingmessage.members import canonical
 from lingmessage.types import ALL, Message, MessageType, ThreadHeader, ThreadStatus, as_channel
 
 TYPE_CHECKING = False
@@ -39,14 +40,15 @@ class ThreadState:
     def add(self, message: Message) -> None:
         position = list(message.position)
         self.count += 1
-        self.latest = max(self.latest, message.timestamp)
+        if message.timestamp > self.latest and times.is_normal(message.timestamp):
+            self.latest = message.timestamp
         if not self.first or position < self.first[:2]:
             self.first = [*position, message.subject, str(message.channel), str(message.recipient)]
         if pause := pause_of(message):
-            self.pause = max(self.pause, [*position, pause])
+            self.pause = max(self.pause, [*message.precedence, pause])
         sender = str(message.sender)
         self.names[sender] = self.names.get(sender, False) or not pause
-        if message.recipient != ALL:
+        if canonical(message.recipient) != ALL:
             self.names.setdefault(str(message.recipient), False)
         self.decided |= message.message_type is MessageType.DECISION
         self.closed |= message.message_type is MessageType.CLOSING

@@ -13,12 +13,21 @@ def now() -> str:
     return datetime.now(UTC).isoformat()
 
 
-def parse(text: str) -> datetime | None:
-    """Read an ISO 8601 time. One without a zone is local."""
+def parse(text: str, *, day_first: bool | None = None) -> datetime | None:
+    """Read a time. One without a zone is local. A date such as 01/02/2026 needs `day_first`."""
     try:
         return datetime.fromisoformat(text).astimezone(UTC)
     except (ValueError, OverflowError, OSError):
-        return None
+        from lingmessage import spellings
+
+    orders = (True, False) if day_first is None else (day_first,)
+    readings = {spellings.read(text, day_first=order) for order in orders} - {None}
+    return readings.pop() if len(readings) == 1 else None
+
+
+def is_normal(text: str) -> bool:
+    """Whether `normalise` could read what it turned into `text`. Other text sorts anywhere."""
+    return text.endswith("+00:00") and parse(text) is not None
 
 
 def normalise(text: str) -> str:

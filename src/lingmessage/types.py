@@ -178,6 +178,11 @@ class Message(Record):
         return self.timestamp, self.message_id
 
     @property
+    def precedence(self) -> tuple[str, str]:
+        """Which of two votes, or of a freeze and a thaw, holds. A time that cannot be read loses."""
+        return self.timestamp if times.is_normal(self.timestamp) else "", self.message_id
+
+    @property
     def is_persona(self) -> bool:
         """Whether a model wrote this in the sender's name. The mark is not signed, so a signature wins."""
         marked = PERSONA_MARK in self.metadata or ("source", "discuss_engine") in self.metadata

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from lingmessage.errors import MailError
-from lingmessage.members import member_names
+from lingmessage.members import canonical, member_names
 from lingmessage.store import Store, ThreadFolder
 from lingmessage.types import Message, MessageType, SignatureStatus
 
@@ -79,7 +79,7 @@ def check_proposal(message: Message) -> Message:
 
 def latest_proposal(folder: ThreadFolder) -> Message | None:
     proposals = (message for message in folder.messages() if message.message_type is MessageType.PROPOSAL)
-    return max(proposals, key=attrgetter("position"), default=None)
+    return max(proposals, key=attrgetter("precedence"), default=None)
 
 
 def tally(store: Store, proposal: Message, *, personas: bool) -> Tally:
@@ -90,7 +90,7 @@ def tally(store: Store, proposal: Message, *, personas: bool) -> Tally:
             return "not_a_persona" if personas else "persona"
         if vote.reply_to != proposal.message_id or choice not in CHOICES:
             return "unreadable"
-        if not personas and vote.sender not in members:
+        if not personas and canonical(vote.sender) not in members:
             return "not_a_member"
         if not personas and needs_signature and vote.signature_status is not SignatureStatus.VALID:
             return str(vote.signature_status)
@@ -103,11 +103,12 @@ def tally(store: Store, proposal: Message, *, personas: bool) -> Tally:
         and (message.reply_to or dict(message.metadata).get("proposal")) == proposal.message_id
     ]
     votes, reasons, ignored = {}, {}, {}
-    for vote in sorted(cast, key=attrgetter("position")):
+    for vote in sorted(cast, key=attrgetter("precedence")):
         first_line, _, reason = vote.body.partition("\n")
         choice = first_line.strip().lower()
         if why := objection(vote, choice):
             ignored[vote.message_id] = why
         else:
-            votes[str(vote.sender)], reasons[str(vote.sender)] = choice, reason.strip()
+            voter = str(canonical(vote.sender))
+            votes[voter], reasons[voter] = choice, reason.strip()
     return Tally(proposal, votes, {voter: reason for voter, reason in reasons.items() if reason}, ignored)

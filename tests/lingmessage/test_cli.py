@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -74,7 +75,34 @@ def test_text_shows_ids_and_source_types_in_the_locales_language(cli, send, monk
     monkeypatch.setenv("LANG", "zh_CN.UTF-8")
     assert "[灵通] Hello" in cli("read", message.thread_id).out
     assert "消息总数: 1" in cli("stats").out
-    assert "没有这个讨论串" in cli("read", "nothing").err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "read nothing",
+        "read ../x",
+        "inbox lingy",
+        "inbox all",
+        "join 9",
+        "ack lingyi x",
+        "ack lingyi",
+        "tally {message}",
+        "thaw {thread} --sender lingyi",
+        "reply {thread} --sender lingyi --body x --sign",
+        "reply {thread} --sender lingyi --body x --reply-to x",
+        "send --sender lingyi --recipients all --channel a/b --topic x --body x",
+        "search",
+    ],
+)
+def test_a_refusal_is_wholly_chinese_under_a_chinese_locale(cli, send, monkeypatch, line):
+    message = send()
+    words = line.format(thread=message.thread_id, message=message.message_id).split()
+    monkeypatch.setenv("LANG", "zh_CN.UTF-8")
+    said = cli(*words).err
+    assert said.endswith("。\n")
+    assert not re.search(r"[a-z]+ [a-z]+", re.sub(r"'[^']*'", "", said))
+    assert cli(*words, "--json").json["error"]["message"].isascii()
 
 
 def test_long_lists_are_paged_and_say_what_remains(cli, drop):

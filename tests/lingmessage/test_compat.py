@@ -65,13 +65,48 @@ def test_two_discussions_with_one_id_stay_apart(mailbox):
     assert [header.topic for header in mailbox.list_threads()] == ["Untitled", "Untitled"]
 
 
-@pytest.mark.parametrize("timestamp", [None, "2026-04-01", "01/02/2026"])
+@pytest.mark.parametrize("timestamp", [None, "2026-04-01", "after lunch"])
 def test_messages_without_distinct_times_keep_their_order(mailbox, warnings, timestamp):
     bodies = [str(number) for number in range(20)]
     rows = [{"content": body, "timestamp": timestamp} for body in bodies]
     (header,) = import_lingyi_discussion(mailbox, {"messages": rows})
     assert [message.body for message in mailbox.load_thread_messages(header.thread_id)] == bodies
-    assert ["01/02/2026" in warning for warning in warnings] == [True] * (timestamp == "01/02/2026")
+    assert ["after lunch" in warning for warning in warnings] == [True] * (timestamp == "after lunch")
+
+
+def dated(*times):
+    return {"messages": [{"content": "x", "timestamp": time} for time in times]}
+
+
+@pytest.mark.parametrize("others", [[], ["2026-02-25"], ["25/02/2026", "02/26/2026"]])
+def test_an_ambiguous_date_is_refused(mailbox, others):
+    with pytest.raises(MailError, match="'01/02/2026', either number"):
+        import_lingyi_discussion(mailbox, dated("01/02/2026", *others))
+    assert mailbox.list_threads() == ()
+
+
+@pytest.mark.parametrize(("other", "day"), [("25/02/2026", "2026-02-01"), ("02/25/2026", "2026-01-02")])
+def test_another_date_of_the_discussion_settles_the_order(mailbox, other, day):
+    (header,) = import_lingyi_discussion(mailbox, dated("01/02/2026 10:00 UTC", other))
+    assert header.created_at == f"{day}T10:00:00+00:00"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "4/25/2026 9:05 PM GMT",
+        "April 25, 2026, 9:05pm Z",
+        "Sun, 26 Apr 2026 05:05:00 +0800",
+        "25.04.2026 21:05Z",
+    ],
+)
+def test_afternoons_and_zones_are_read(mailbox, spelling):
+    assert import_lingyi_discussion(mailbox, dated(spelling))[0].created_at == "2026-04-25T21:05:00+00:00"
+
+
+def test_a_strangers_threads_are_found_by_name(mailbox):
+    import_lingyi_discussion(mailbox, {"messages": [{"from_id": "Visitor", "content": "x"}]})
+    assert len(mailbox.list_threads("Ecosystem", participant="Visitor")) == 1
 
 
 @pytest.mark.parametrize(

@@ -100,3 +100,13 @@ def test_a_closed_thread_refuses_everything(mailbox, thread):
         with pytest.raises(MailError, match="is closed"):
             post(thread, "lingyi", "More")
     assert mailbox.thread(thread).message_count == 2
+
+
+@pytest.mark.usefixtures("secret")
+@pytest.mark.parametrize("metadata", [{"yes": "9"}, {}])
+def test_a_decision_with_an_altered_tally_is_not_verified(mailbox, thread, proposal, edit, metadata):
+    decision = mailbox.decide(thread, "lingflow", "Carried", sign=True)
+    assert mailbox.get_message(decision.message_id).source_type == "verified"
+    edit(decision, metadata=metadata)
+    assert mailbox.get_message(decision.message_id).source_type == "inferred"
+    assert not mailbox.verify().ok

@@ -33,34 +33,28 @@ POSTED = {
     "freeze": ("Frozen", "已冻结"),
     "thaw": ("Thawed", "已解冻"),
 }
-REFUSALS_IN_CHINESE = {
-    "unknown_member": "没有这个成员",
-    "unknown_thread": "没有这个讨论串",
-    "unknown_message": "没有这条消息",
-    "not_a_proposal": "这条消息不是提案",
-    "thread_closed": "讨论串已关闭",
-    "thread_frozen": "讨论串已冻结",
-    "not_frozen": "讨论串没有冻结",
-    "no_key": "没有配置密钥",
-    "bad_signature": "签名验证失败",
-    "too_long": "内容过长",
-    "too_large": "文件过大",
-    "not_utf8": "不是 UTF-8 文本",
-    "invalid_json": "JSON 格式有误",
-    "invalid_discussion": "不是灵依的讨论格式",
-    "invalid_name": "名称不合规则",
-    "invalid_id": "编号不合规则",
-    "unhealthy": "邮箱有问题",
-}
+
+
+def _is_chinese() -> bool:
+    locale = os.environ.get("LC_ALL") or os.environ.get("LC_MESSAGES") or os.environ.get("LANG", "")
+    return locale.lower().startswith("zh")
 
 
 def say(english: str, chinese: str) -> str:
-    locale = os.environ.get("LC_ALL") or os.environ.get("LC_MESSAGES") or os.environ.get("LANG", "")
-    return chinese if locale.lower().startswith("zh") else english
+    return chinese if _is_chinese() else english
+
+
+def translated(message: str) -> str:
+    """A refusal or problem, which the API words in English."""
+    if not _is_chinese():
+        return message
+    from lingmessage.cli.chinese import translate
+
+    return translate(message)
 
 
 def refusal(error: Refusal) -> str:
-    return say(error.message, f"{REFUSALS_IN_CHINESE.get(error.code, '无法完成')}。{error.message}")
+    return translated(error.message)
 
 
 def _flat(text: str) -> str:
@@ -208,7 +202,7 @@ def health(found: Health, *, verbose: bool) -> Iterator[str]:
     yield f"{say('Audit entries', '审计记录')}: {found.audit_entries}"
     if verbose:
         yield f"{say('By source type', '来源分布')}: {json.dumps(found.by_source_type)}"
-    lines = [f"{say('Problem', '问题')}: {problem.message}" for problem in found.problems]
+    lines = [f"{say('Problem', '问题')}: {translated(problem.message)}" for problem in found.problems]
     lines += [f"{say('Repaired', '已修复')}: {problem.code} {problem.path}" for problem in found.repaired]
     yield from _some(lines, verbose=verbose)
     if any(problem.code in ("damaged_file", "leftover") for problem in found.repaired):
