@@ -1,5 +1,6 @@
 """Taking a turn and ending it. Everything here runs inside one write transaction."""
 
+import time
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -30,6 +31,8 @@ class Claim(NamedTuple):
     client_system: str
     history: list[Exchange]
     connections: list[tuple[str, str, str | None]]
+    taken_at: float
+    """By `time.monotonic`."""
 
     @property
     def fence(self) -> Fence:
@@ -43,7 +46,7 @@ class Claim(NamedTuple):
 def load_claim(connection: Connection, conversation: Any, row: Any, recorded: dict[int, Step]) -> Claim:
     system, history = load_context(connection, conversation, row.number)
     endpoints = once_a_batch(connection, revisions.connections_of, conversation.revision_id)
-    return Claim(conversation, row, recorded, system, history, endpoints)
+    return Claim(conversation, row, recorded, system, history, endpoints, time.monotonic())
 
 
 def load_context(connection: Connection, conversation: Any, number: int) -> tuple[str, list[Exchange]]:

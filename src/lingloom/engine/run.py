@@ -25,6 +25,9 @@ from lingloom.store.turns import Ending
 from lingloom.templates.base import Outcome, Program, Question
 from lingloom.text import estimate_tokens
 
+SURE_OF_TURN_SECONDS = 3
+"""After a longer pause the process may have been frozen, and a successor may have made the next call."""
+
 
 class Fenced(Exception):
     """The turn was stopped or taken over."""
@@ -57,6 +60,7 @@ class TurnRun(Context):
         self._gateway = gateway
         self._live = live
         self._budget = Budget(self.team, claim.recorded.values())
+        self._held_at = claim.taken_at
         self._next_position = max(claim.recorded, default=-1) + 1
 
     async def finish(self, program: Program) -> Ending:
@@ -112,6 +116,8 @@ class TurnRun(Context):
         await self._flush()
         await self._gateway.prepare(endpoint, agent)
         async with self._gateway.slot(endpoint, self._announce_wait):
+            if time.monotonic() - self._held_at > SURE_OF_TURN_SECONDS:
+                await self._confirm_fence()
             if self._claim.row.reserved_tokens:
                 await self._check_cap()
             with self._budget as seconds_left:
@@ -208,11 +214,16 @@ class TurnRun(Context):
 
     async def _flush(self) -> None:
         while self.unwritten:
-            entry = self.unwritten.pop(0)
+            entry, self._held_at = self.unwritten.pop(0), time.monotonic()
             if not await self._database.write_together(steps.record_all, self._claim.fence, entry):
                 self.wasted.append(entry.step)
                 raise Fenced
             self._live.publish(Event("step_end", "", entry.step.key, entry.step))
+
+    async def _confirm_fence(self) -> None:
+        self._held_at = time.monotonic()
+        if not await self._database.write(steps.holds, self._claim.fence):
+            raise Fenced
 
     def _announce_wait(self) -> None:
         self._live.publish(Event("queued", "The model is busy with other requests."))

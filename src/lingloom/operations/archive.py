@@ -5,7 +5,6 @@ for each row. The last line counts the rows.
 """
 
 import gzip
-import io
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -67,7 +66,7 @@ class ArchiveWriter:
 class ArchiveReader:
     def __init__(self, source: IO[bytes]) -> None:
         self.rows: dict[str, int] = {}
-        self._file = io.BufferedReader(gzip.GzipFile(fileobj=source, mode="rb"), _BATCH_BYTES)
+        self._file = gzip.GzipFile(fileobj=source, mode="rb")
         self._bytes_read = 0
         self.header = self._header()
         self._line = self._next()

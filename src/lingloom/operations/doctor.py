@@ -65,7 +65,7 @@ def _examine_here(settings: Settings) -> tuple[list[Check], list[_Service]]:
 
     def check_secrets() -> Verdict:
         verdict = _secrets(settings, proofs)
-        if proofs:
+        if proofs and verdict[0] != "failed":
             with opened(settings) as database, database.transaction(writes=False) as connection:
                 services.extend(_services(connection, Vault.of(settings)))
         return verdict

@@ -134,9 +134,9 @@ def attach(connection: Connection, conversation: str, brought: Brought) -> None:
     if brought.system:
         _add_text(connection, brought.system)
     for digest, parent, exchange in reversed(brought.links):
-        if not _ADD_LINK.run(connection, digest=digest, parent=parent, exchange=exchange.digest).rowcount:
-            break  # so all before it are stored too
         _add_text(connection, exchange)
+        if not _ADD_LINK.run(connection, digest=digest, parent=parent, exchange=exchange.digest).rowcount:
+            break  # it is stored, and so are all before it
 
 
 def note_answer(connection: Connection, user: str, row: Any, answer: str) -> None:

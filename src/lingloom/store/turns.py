@@ -130,6 +130,12 @@ def lock(connection: Connection, conversation_id: int, number: int) -> Any:
     return _LOCK.first(connection, conversation_id=conversation_id, number=number)
 
 
+def place_of(connection: Connection, turn_id: int) -> Any:
+    """The `name` of a turn's conversation and its `number` there, or None."""
+    statement = select(conversations.c.name, turns.c.number).join(turns).where(turns.c.id == turn_id)
+    return connection.execute(statement).first()
+
+
 def open_in(connection: Connection, conversation_id: int) -> list[Any]:
     """The turns that have not ended, in order."""
     return list(_OPEN.rows(connection, conversation_id=conversation_id))

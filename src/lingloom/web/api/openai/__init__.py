@@ -10,7 +10,7 @@ from lingbase.errors import Refusal
 from lingloom.catalog.teams import TeamInfo
 from lingloom.errors import NotFound
 from lingloom.settings import Settings
-from lingloom.store.conversations import place_of_turn
+from lingloom.store import turns
 from lingloom.web.api.openai.completions import create_completion
 from lingloom.web.api.openai.wire import ID_PREFIX, Endpoint, json_response
 from lingloom.web.auth import key_caller, open_loom
@@ -47,7 +47,7 @@ async def _get_model(request: Request) -> Response:
 async def _get_turn(request: Request) -> Response:
     caller, loom, given = await key_caller(request), await open_loom(request), request.path_params["turn"]
     digits = re.fullmatch(rf"(?:{ID_PREFIX})?([0-9]{{1,18}})", given)
-    if digits and (place := await loom.database.read(place_of_turn, int(digits[1]))):
+    if digits and (place := await loom.database.read(turns.place_of, int(digits[1]))):
         with suppress(NotFound):  # its own message would name another user's conversation
             turn = await loom.turn(place.name, place.number, caller=caller)
             return json_response({"id": f"{ID_PREFIX}{turn.id}", "object": "turn", **turn.to_json()})

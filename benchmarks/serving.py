@@ -1,0 +1,67 @@
+"""A real `lingloom serve` on a stand-in model, and a lean client for /v1. Processes are read from /proc."""
+
+import json
+import os
+import re
+import tempfile
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import aiohttp
+
+from lingloom import Loom
+from tests.support.openai_service import OpenAIService
+from tests.support.server import Server
+from tests.support.teams import team_file
+
+
+class Served(NamedTuple):
+    loom: Loom
+    server: Server
+    model: OpenAIService
+    http: aiohttp.ClientSession
+    """Carries the admin's key."""
+
+    def post(self, body, url=None, **headers):
+        return self.http.post(
+            f"{url or f'{self.server.url}/v1'}/chat/completions", json=body, headers=headers
+        )
+
+    async def stream(self, body, url=None):
+        """Return the seconds to the first text, and all the text."""
+        started, first, pieces = time.perf_counter(), None, []
+        async with self.post({**body, "stream": True}, url) as response:
+            response.raise_for_status()
+            async for line in response.content:
+                choices = json.loads(line[6:])["choices"] if line.startswith(b"data: {") else []
+                if choices and (text := choices[0]["delta"].get("content")):
+                    first = first or time.perf_counter() - started
+                    pieces.append(text)
+        return first, "".join(pieces)
+
+
+@asynccontextmanager
+async def served(script, **variables):
+    """The teams of the tests, on a connection that takes any number of calls at once."""
+    with tempfile.TemporaryDirectory() as folder, OpenAIService(script, record=False) as model:
+        own = {name: value for name, value in os.environ.items() if not name.startswith("LINGLOOM_")}
+        with patch.dict(os.environ, own | {"LINGLOOM_HOME": folder} | variables, clear=True):
+            (teams := Path(folder, "teams.toml")).write_text(team_file(model.url))
+            async with Loom() as loom:
+                await loom.catalog.apply(teams)
+                spec = (await loom.catalog.connection("main")).spec
+                await loom.catalog.save_connection("main", spec.model_copy(update={"max_concurrent": 1000}))
+                headers = {"Authorization": f"Bearer {(await loom.accounts.create_key('admin')).secret}"}
+                async with aiohttp.ClientSession(
+                    connector=aiohttp.TCPConnector(limit=0), headers=headers
+                ) as http:
+                    with Server() as server:
+                        yield Served(loom, server, model, http)
+
+
+def process_status(server, field):
+    """Memory comes in KB."""
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
