@@ -20,6 +20,8 @@ COMMANDS = {
     "discuss": "discuss",
     "continue": "discuss",
     "plan": "discuss",
+    "mcp": "mcp",
+    "mail-hook": "mcp",
     "serve": "serve",
     "user": "accounts",
     "key": "accounts",

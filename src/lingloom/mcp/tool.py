@@ -1,0 +1,113 @@
+"""A function as a tool: its docstring describes it, and its signature is all that it accepts."""
+
+import inspect
+from collections.abc import Callable
+from enum import Enum
+from functools import partial
+from typing import Annotated, Any, get_args
+
+from anyio import to_thread
+from mcp import types
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, create_model
+
+from lingbase.errors import Refusal
+from lingbase.names import suggest
+from lingloom.mcp.access import Access, Call
+from lingloom.mcp.results import Result
+
+Function = Callable[..., Any]
+
+
+class Mark(Enum):
+    """On a parameter: how the server was started decides whether an agent may give it."""
+
+    MEMBER = "--as"
+    WORKDIR = "--workdir"
+    COMMAND = "--allow-commands"
+
+
+def about(text: str, **limits: Any) -> Any:
+    return Field(description=text, **limits)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Texts = Annotated[list[str], BeforeValidator(_listed)]
+Member = Annotated[str, about("Your name in the mailbox"), Mark.MEMBER]
+Offset = Annotated[int, about("The next_offset of the page before", ge=0)]
+Start = Annotated[int, about("The next_start of the part before", ge=0)]
+Limit = Annotated[int, Field(ge=1, le=200)]
+Wait = Annotated[float, about("Seconds to wait", ge=0, le=3600)]
+
+
+class Tool:
+    def __init__(self, function: Function, access: Access, *, only_reads: bool) -> None:
+        self.name = function.__name__.rstrip("_")
+        self._function = function
+        self._fixed: dict[str, str] = {}
+        self._withheld: dict[str, Mark] = {}
+        settled = {Mark.MEMBER: access.member, Mark.WORKDIR: access.workdir}
+        fields: dict[str, Any] = {}
+        for name, parameter in list(inspect.signature(function).parameters.items())[1:]:
+            mark = next((x for x in get_args(parameter.annotation) if isinstance(x, Mark)), None)
+            if mark and (value := settled.get(mark)):
+                self._fixed[name], self._withheld[name] = value, mark
+            elif mark is Mark.COMMAND and not access.allows_commands:
+                self._withheld[name] = mark
+            else:
+                is_required = parameter.default is parameter.empty
+                fields[name] = (parameter.annotation, ... if is_required else parameter.default)
+        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+        self._arguments = create_model(self.name, __config__=config, **fields)
+        self.definition = types.Tool(
+            name=self.name,
+            description=" ".join((function.__doc__ or "").split()),
+            inputSchema=_plain(self._arguments.model_json_schema()),
+            annotations=types.ToolAnnotations(readOnlyHint=only_reads, destructiveHint=False),
+        )
+
+    async def run(self, call: Call, given: dict[str, Any]) -> Result:
+        arguments = self._parse(given) | self._fixed
+        bound = partial(self._function, call, **arguments)
+        # In a thread, so that a wait or a check holds up no other call.
+        running = (
+            bound()
+            if inspect.iscoroutinefunction(bound)
+            else to_thread.run_sync(bound, abandon_on_cancel=True)
+        )
+        return dict(await running)
+
+    def _parse(self, given: dict[str, Any]) -> dict[str, Any]:
+        given = {name: x for name, x in given.items() if x is not None and x != self._fixed.get(name)}
+        for name, mark in self._withheld.items():
+            if name in given and mark is Mark.COMMAND:
+                message = f"{name} needs a server that was started with {mark.value}. Leave it out."
+                raise Refusal("commands_not_allowed", message)
+            if name in given:
+                message = f"This server's {mark.value} fixes {name} as {self._fixed[name]!r}. Leave it out."
+                raise Refusal("fixed_argument", message)
+        try:
+            return dict(self._arguments.model_validate(given))
+        except ValidationError as error:
+            faults = " ".join(map(self._describe, error.errors()[:10]))
+            takes = ", ".join(self._arguments.model_fields) or "nothing"
+            raise Refusal("invalid_arguments", f"{faults} {self.name} takes: {takes}.") from None
+
+    def _describe(self, fault: Any) -> str:
+        name = ".".join(map(str, fault["loc"]))[:100]
+        if fault["type"] == "extra_forbidden":
+            return f"There is no argument {name!r}.{suggest(name, self._arguments.model_fields)}"
+        return f"{name}: {fault['msg']}."
+
+
+def _plain(schema: dict[str, Any]) -> dict[str, Any]:
+    """An agent pays for every word of a schema, and some clients take no `anyOf`."""
+    for field in schema["properties"].values():
+        field |= field.pop("anyOf", [{}])[0]
+        field.pop("title")
+        if not field.get("default"):
+            field.pop("default", None)
+    del schema["title"]
+    return schema
