@@ -11,11 +11,14 @@ from lingloom.specs import AgentSpec, ConnectionSpec, TeamSpec
 from lingloom.store import revisions
 from lingloom.store.schema.catalog import agents, connections, teams
 from lingloom.store.sql import save as save_row
+from lingloom.text import storable
 
 
 def listed(connection: Connection, names: Collection[str] | None = None) -> dict[str, AgentSpec]:
     statement = select(agents).order_by(agents.c.name)
-    rows = connection.execute(statement if names is None else statement.where(agents.c.name.in_(names)))
+    if names is not None:
+        statement = statement.where(agents.c.name.in_([*map(storable, names)]))
+    rows = connection.execute(statement)
     return {row.name: AgentSpec.from_text(row.spec) for row in rows}
 
 
@@ -30,12 +33,20 @@ def kind_mismatch(agent: AgentSpec, service: ConnectionSpec) -> str | None:
     return f"Connection {agent.connection!r} is of kind {service.kind}, so the agent needs {needed}."
 
 
-def save(edit: Edit, name: str, spec: AgentSpec, is_new: bool | None) -> None:
+def save(
+    edit: Edit, name: str, spec: AgentSpec, is_new: bool | None, local_models: Collection[str] | None = None
+) -> None:
+    """Given `local_models`, an agent can be put on no other local model, since any other may be a path."""
     row = edit.previous(agents, name, is_new)
     service = ConnectionSpec.from_text(existing(edit.sql, connections, spec.connection).spec)
     if mismatch := kind_mismatch(spec, service):
         raise Invalid(f"Agent {name!r}", [Issue("connection", "agent_type_invalid", mismatch)])
-    if row is None or AgentSpec.from_text(row.spec) != spec:
+    old = AgentSpec.from_text(row.spec) if row else None
+    is_kept = old is not None and (old.connection, old.model) == (spec.connection, spec.model)
+    if service.kind == "local" and local_models is not None and not (is_kept or spec.model in local_models):
+        message = "Choose an installed model. Another is added on the server, with `lingloom apply`."
+        raise Invalid(f"Agent {name!r}", [Issue("model", "model_not_installed", message)])
+    if old != spec:
         values = {"connection": spec.connection, "spec": spec.to_text(), "updated_ms": now_ms()}
         edit_action = "agent.update" if row else "agent.create"
         save_row(edit.sql, agents, {"name": name}, **values)

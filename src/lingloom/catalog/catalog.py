@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection
 
 from lingloom.catalog import agents, connections, publishing, starters, teamfile, teams, transfer
+from lingloom.catalog.changes import Change
 from lingloom.catalog.connections import ConnectionInfo
 from lingloom.catalog.edit import Edit
 from lingloom.catalog.publishing import RevisionInfo
@@ -50,6 +51,10 @@ class Catalog:
         if await self._database.read(starters.followed) != service.fingerprint:
             await self._edit(starters.follow, service)
 
+    async def own_counts(self) -> dict[str, int]:
+        """What admins have made, as against the starters."""
+        return await self._database.read(starters.count_own)
+
     async def connections(self) -> list[ConnectionInfo]:
         return await self._database.read(connections.listed, self._vault)
 
@@ -77,8 +82,15 @@ class Catalog:
     async def agent(self, name: str) -> AgentSpec:
         return await self._database.read(agents.get, name)
 
-    async def save_agent(self, name: str, spec: AgentSpec, *, is_new: bool | None = None) -> None:
-        await self._edit(agents.save, name, spec, is_new)
+    async def save_agent(
+        self, name: str, spec: AgentSpec, *, is_new: bool | None = None, may_name_files: bool = True
+    ) -> None:
+        """Without `may_name_files`, a local model must be one that is installed. The network needs that."""
+        local_models: list[str] | None = None
+        if not may_name_files:
+            is_local = (await self.connection(spec.connection)).spec.kind == "local"
+            local_models = await self.models(spec.connection) if is_local else []
+        await self._edit(agents.save, name, spec, is_new, local_models)
 
     async def delete_agent(self, name: str) -> None:
         await self._edit(agents.delete, name)
@@ -126,6 +138,14 @@ class Catalog:
     async def pin(self, name: str, blueprint: Blueprint) -> int:
         """Store an unpublished revision, and return the `revision_id` for `Loom.submit`."""
         return await self._edit(publishing.pin, name, blueprint)
+
+    async def pin_trial(self, name: str, draft: TeamSpec) -> int:
+        """`freeze` and `pin` for an admin who tries a team's draft."""
+        return await self._edit(publishing.pin_trial, name, draft)
+
+    async def changes(self, team: str, old: int | None, new: int | None) -> list[Change]:
+        """From one revision (None: from nothing) to another (None: to what publishing now would make)."""
+        return await self._database.read(publishing.compare, team, old, new)
 
     async def revisions(self, team: str) -> list[RevisionInfo]:
         return await self._database.read(publishing.history, team)

@@ -13,6 +13,7 @@ from lingloom.providers.base import Endpoint
 from lingloom.records import now_ms
 from lingloom.specs import ConnectionSpec
 from lingloom.store.schema.catalog import agents, connections, revision_connections, revisions
+from lingloom.store.schema.log import conversations
 from lingloom.store.sql import save as save_row
 from lingloom.store.vault import Vault, mask
 
@@ -77,6 +78,7 @@ def save(
 
 def delete(edit: Edit, name: str) -> None:
     existing(edit.sql, connections, name)
+    _drop_spent_trials(edit.sql, name)
     if user := _first_user(edit.sql, name):
         raise Conflict("connection_in_use", f"Connection {name!r} is used by {user}. Disable it instead.")
     edit.sql.execute(connections.delete().filter_by(name=name))
@@ -92,6 +94,13 @@ def _checked(token: str | None, name: str, spec: ConnectionSpec) -> str | None:
     if not token and spec.kind == "coze":
         raise Refusal("token_required", f"The Coze connection {name!r} needs a token. Give one.")
     return token or None
+
+
+def _drop_spent_trials(connection: Connection, name: str) -> None:
+    """Nobody can see an unpublished revision whose conversations are gone, so it must block nothing."""
+    on_it = revisions.c.id.in_(select(revision_connections.c.revision_id).filter_by(connection=name))
+    is_used = select(conversations.c.id).where(conversations.c.revision_id == revisions.c.id).exists()
+    connection.execute(revisions.delete().where(revisions.c.version.is_(None), on_it, ~is_used))
 
 
 def _first_user(connection: Connection, name: str) -> str | None:

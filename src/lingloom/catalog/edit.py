@@ -9,6 +9,7 @@ from lingloom.errors import Conflict, NotFound
 from lingloom.store import audit
 from lingloom.store.sql import find
 from lingloom.store.vault import Vault
+from lingloom.text import storable
 
 
 class Edit(NamedTuple):
@@ -32,7 +33,7 @@ class Edit(NamedTuple):
 
 
 def existing(connection: Connection, table: Table, name: str) -> Row[Any]:
-    if row := find(connection, table, name=name):
+    if row := find(connection, table, name=storable(name)):
         return row
     raise NotFound(_kind(table), name, connection.scalars(select(table.c.name)).all())
 

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from lingbase.names import suggest
-from lingloom.catalog import agents, teams
+from lingloom.catalog import agents, changes, teams
 from lingloom.catalog.edit import Edit, existing
 from lingloom.errors import Conflict, Invalid, NotFound
 from lingloom.records import Issue, to_datetime
@@ -41,7 +41,7 @@ def validate(connection: Connection, draft: TeamSpec) -> list[Issue]:
 def freeze(connection: Connection, name: str, draft: TeamSpec) -> Blueprint:
     if issues := validate(connection, draft):
         raise Invalid(f"Team {name!r}", issues)
-    return Blueprint(team=with_edges(draft), agents=agents.listed(connection, {n.agent for n in draft.nodes}))
+    return _joined(connection, draft)
 
 
 def publish(edit: Edit, name: str, expected_version: int | None) -> RevisionInfo:
@@ -78,6 +78,20 @@ def pin(edit: Edit, name: str, blueprint: Blueprint) -> int:
     return same.id if same else revisions.add(edit.sql, name, None, blueprint, edit.actor)
 
 
+def pin_trial(edit: Edit, name: str, draft: TeamSpec) -> int:
+    existing(edit.sql, tables.teams, name)
+    edit.audit("team.try", name)
+    return pin(edit, name, freeze(edit.sql, name, draft))
+
+
+def compare(connection: Connection, name: str, old: int | None, new: int | None) -> list[changes.Change]:
+    draft = teams.get(connection, name).draft
+    return changes.between(
+        None if old is None else get(connection, name, old).blueprint,
+        _joined(connection, draft) if new is None else get(connection, name, new).blueprint,
+    )
+
+
 def history(connection: Connection, name: str) -> list[RevisionInfo]:
     """Newest first."""
     existing(connection, tables.teams, name)
@@ -108,7 +122,12 @@ def delete(edit: Edit, name: str, version: int) -> None:
     edit.audit("team.revision.delete", name, revision=version)
 
 
+def _joined(connection: Connection, draft: TeamSpec) -> Blueprint:
+    return Blueprint(team=with_edges(draft), agents=agents.listed(connection, {n.agent for n in draft.nodes}))
+
+
 def _row(connection: Connection, name: str, version: int) -> Any:
+    existing(connection, tables.teams, name)
     if 0 < version < 2**31 and (row := find(connection, tables.revisions, team=name, version=version)):
         return row
     raise NotFound("revision", f"{name} {version}")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from lingbase.errors import Refusal
 from lingloom.catalog import agents, connections, publishing, teams
@@ -16,6 +16,7 @@ from lingloom.catalog.edit import Edit
 from lingloom.providers import TRIAL_MODEL
 from lingloom.settings import Settings
 from lingloom.specs import AgentSpec, Blueprint, ConnectionSpec, TeamSpec
+from lingloom.store.schema import catalog as tables
 from lingloom.store.schema.base import facts
 from lingloom.store.sql import find, save
 
@@ -83,6 +84,18 @@ def is_untouched(team: teams.TeamInfo) -> bool:
     """Whether this is still a starter, so that a team which takes its name does not inherit its audience."""
     original = definitions()["teams"].get(team.name)
     return original is not None and team.groups == () and team.draft.nodes == TeamSpec(**original).nodes
+
+
+def count_own(connection: Connection) -> dict[str, int]:
+    """How many connections, agents, teams and published teams there are besides the starters."""
+    own_teams = [team for team in teams.listed(connection) if not is_untouched(team)]
+    services = connection.scalars(select(tables.connections.c.name))
+    return {
+        "connections": sum(not name.startswith(_PREFIX) for name in services),
+        "agents": len(agents.listed(connection).keys() - definitions()["agents"].keys()),
+        "teams": len(own_teams),
+        "published": sum(team.published is not None for team in own_teams),
+    }
 
 
 def followed(connection: Connection) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -89,18 +89,21 @@ def _entries(
 
 
 def issues_of(error: ValidationError, kind: type[Spec], *prefix: str) -> Iterator[Issue]:
-    for detail in error.errors():
-        location = [str(part) for part in detail["loc"] if part != "[key]"]
-        path = ".".join([*prefix, *location])
-        if detail["type"] == "extra_forbidden":
-            holder = _NESTED.get(location[0], kind) if len(location) > 1 else kind
-            yield Issue(path, "unknown_key", f"Unknown key.{_advice(location[-1], holder)}")
-        elif detail["type"] == "missing":
-            yield Issue(path, "missing_key", "This key is required.")
-        else:
-            rule = detail["msg"].removeprefix("Value error, ").replace("Input should", "Must")
-            rule = rule.replace("Tuple", "List").replace("a valid tuple", "a list")
-            yield Issue(path, "invalid_value", f"{rule[0].upper()}{rule[1:]}.")
+    return (issue_of(detail, kind, *prefix) for detail in error.errors())
+
+
+def issue_of(detail: Mapping[str, Any], kind: type[Spec], *prefix: str) -> Issue:
+    """Word one of pydantic's errors."""
+    location = [str(part) for part in detail["loc"] if part != "[key]"]
+    path = ".".join([*prefix, *location])
+    if detail["type"] == "extra_forbidden":
+        holder = _NESTED.get(location[0], kind) if len(location) > 1 else kind
+        return Issue(path, "unknown_key", f"Unknown key.{_advice(location[-1], holder)}")
+    if detail["type"] == "missing":
+        return Issue(path, "missing_key", "This key is required.")
+    rule = detail["msg"].removeprefix("Value error, ").replace("Input should", "Must")
+    rule = rule.replace("Tuple", "List").replace("a valid tuple", "a list")
+    return Issue(path, "invalid_value", f"{rule[0].upper()}{rule[1:]}.")
 
 
 def _advice(key: str, kind: type[Spec]) -> str:

@@ -1,7 +1,7 @@
 """Teams: their drafts, and who may use them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 from lingloom.catalog.edit import Edit, existing
 from lingloom.errors import Conflict
 from lingloom.records import now_ms, to_datetime
-from lingloom.specs import Blueprint, TeamSpec
+from lingloom.specs import AgentSpec, Blueprint, TeamSpec
 from lingloom.store.schema.catalog import revisions, teams
 from lingloom.store.schema.log import conversations
 from lingloom.store.sql import to_json
@@ -42,6 +42,11 @@ class TeamInfo:
     @property
     def has_unpublished_draft(self) -> bool:
         return self.published is None or with_edges(self.draft) != self.published.team
+
+    def has_changes(self, agents: Mapping[str, AgentSpec]) -> bool:
+        """Whether publishing would make a revision, given the agents as they stand now."""
+        frozen = self.published.agents if self.published else {}
+        return self.has_unpublished_draft or any(agents.get(name) != agent for name, agent in frozen.items())
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -1,0 +1,21 @@
+"""The admin API, under /api/admin. A new resource is one module with a `router`, and one line here."""
+
+from fastapi import FastAPI
+
+from lingloom.web.api.admin import agents, connections, conversations, overview, reference, teams, users
+
+ROUTERS = (
+    overview.router,
+    connections.router,
+    agents.router,
+    teams.router,
+    conversations.router,
+    users.router,
+    reference.router,
+)
+
+
+def install(app: FastAPI) -> None:
+    for router in ROUTERS:
+        app.include_router(router)
+    app.state.admin_routers = ROUTERS

@@ -1,0 +1,131 @@
+"""Everyone's conversations. An id may hold slashes."""
+
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from typing import Annotated
+
+from fastapi import Depends, Query
+from fastapi.responses import StreamingResponse
+
+from lingloom.engine.live import LiveTurn
+from lingloom.errors import Unavailable
+from lingloom.operations.spreadsheet import MEDIA_TYPE
+from lingloom.records import Event, Page, Status, StepKey
+from lingloom.store.conversations import ConversationFilter
+from lingloom.store.sql import to_json
+from lingloom.web.api.admin import exports
+from lingloom.web.api.admin.common import Json, Paged, Search, admin_router, attachment
+from lingloom.web.api.admin.oversight import Listed, Oversight
+from lingloom.web.auth import Admin, OpenLoom
+
+router = admin_router("conversations")
+
+
+async def _oversight(loom: OpenLoom, caller: Admin) -> Oversight:
+    return Oversight(loom, caller.user)
+
+
+async def _wanted(
+    q: Search = "",
+    id: str | None = None,
+    user: str | None = None,
+    team: str | None = None,
+    status: Annotated[Status | None, Query(description="Of the last turn")] = None,
+) -> ConversationFilter:
+    return ConversationFilter(search=q, id=id, user=user, team=team, status=status and status.value)
+
+
+Overseer = Annotated[Oversight, Depends(_oversight)]
+Wanted = Annotated[ConversationFilter, Depends(_wanted)]
+
+
+@router.get("/conversations")
+async def list_conversations(oversight: Overseer, wanted: Wanted, paging: Paged) -> Page[Listed]:
+    """Most recently used first. `q` is part of the title, the id or the user's name."""
+    return await oversight.search(wanted, paging.limit, paging.offset)
+
+
+@router.get("/conversations.json", response_class=StreamingResponse)
+async def export_conversations_as_json(oversight: Overseer, wanted: Wanted) -> StreamingResponse:
+    """Every turn of the matching conversations, with its steps."""
+    pieces = exports.as_json(await oversight.export(wanted))
+    return StreamingResponse(pieces, headers=attachment("conversations.json"), media_type="application/json")
+
+
+@router.get("/conversations.csv", response_class=StreamingResponse)
+async def export_conversations_as_csv(oversight: Overseer, wanted: Wanted) -> StreamingResponse:
+    """A row for each turn of the matching conversations."""
+    pieces = exports.as_csv(await oversight.export(wanted))
+    return StreamingResponse(pieces, headers=attachment("conversations.csv"), media_type=MEDIA_TYPE)
+
+
+@router.get("/conversations/{id:path}/turns/{turn}/prompt")
+async def get_what_a_step_was_sent(
+    loom: OpenLoom,
+    oversight: Overseer,
+    id: str,
+    turn: int,
+    node: str,
+    round: int = 1,
+    attempt: Annotated[int, Query(alias="try")] = 0,
+) -> Json:
+    """The chat messages of one model call. They are none for a step that called no model."""
+    prompt = (await loom.prompts(id, turn)).get(StepKey(round, node, attempt))
+    await oversight.note("view", id, turn=turn)
+    return {"messages": prompt.as_chat() if prompt else []}
+
+
+@router.get("/conversations/{id:path}/turns/{turn}/events", response_class=StreamingResponse)
+async def follow_turn(loom: OpenLoom, oversight: Overseer, id: str, turn: int) -> StreamingResponse:
+    """Server-sent events, from the turn's start to its end. Leaving does not stop the turn."""
+    live = await loom.follow(id, turn)
+    await oversight.note("view", id, turn=turn)
+    return StreamingResponse(
+        _frames(live), headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream"
+    )
+
+
+@router.post("/conversations/{id:path}/resume", status_code=202)
+async def resume_conversation(loom: OpenLoom, oversight: Overseer, id: str) -> Json:
+    """Retry a failed or stopped last turn from its last step, and return without waiting."""
+    await oversight.note("resume", id)
+    return {"turns": [live.turn.to_json() for live in await loom.restart(id)]}
+
+
+@router.post("/conversations/{id:path}/stop")
+async def stop_conversation(loom: OpenLoom, oversight: Overseer, id: str) -> Json:
+    await oversight.note("stop", id)
+    return {"turns": [turn.to_json() for turn in await loom.stop(id)]}
+
+
+@router.get("/conversations/{id:path}")
+async def get_conversation(
+    loom: OpenLoom,
+    oversight: Overseer,
+    id: str,
+    last: Annotated[int, Query(ge=1, le=200)] = 50,
+    before: Annotated[int | None, Query(ge=1, description="A turn's number")] = None,
+) -> Json:
+    """The conversation, and its `last` turns (of those `before` one) with their steps."""
+    found = await oversight.note("view", id)
+    turns = [turn.to_json() for turn in await loom.show(id, last=last, before=before)]
+    return asdict(found) | {"turn_count": found.turns, "turns": turns}
+
+
+@router.delete("/conversations/{id:path}", status_code=204)
+async def delete_conversation(oversight: Overseer, id: str) -> None:
+    await oversight.delete(id)
+
+
+async def _frames(live: LiveTurn) -> AsyncIterator[str]:
+    try:
+        async for event in live.events():
+            yield f"data: {to_json(_event_json(event))}\n\n"
+    except Unavailable:  # this server is leaving, and the client will join the turn on another
+        return
+
+
+def _event_json(event: Event) -> Json:
+    key = {"round": event.key.round, "node": event.key.node, "try": event.key.attempt} if event.key else {}
+    step, turn = event.step and event.step.to_json(), event.turn and event.turn.to_json()
+    return {"kind": event.kind, "text": event.text, **key, "step": step, "turn": turn}

@@ -1,0 +1,47 @@
+"""Conversations as files, written piece by piece."""
+
+import json
+from collections.abc import AsyncIterator, Iterator
+from itertools import zip_longest
+
+from lingloom.operations.spreadsheet import to_csv
+from lingloom.records import Conversation, Turn
+from lingloom.web.api.admin.oversight import Exported
+
+# Excel's limit for a cell is 32,767 UTF-16 units, and a character may take two.
+CELL_CHARS = 16_000
+HEADER = (
+    *("conversation", "turn", "part", "user", "team", "revision", "created_at", "status"),
+    *("input", "text", "error", "input_tokens", "output_tokens", "cost"),
+)
+
+
+async def as_json(batches: AsyncIterator[Exported]) -> AsyncIterator[str]:
+    yield '{"turns": ['
+    separator = "\n"
+    async for batch in batches:
+        records = ({"user": c.user, "title": c.title, "source": c.source, **t.to_json()} for c, t in batch)
+        yield separator + ",\n".join(json.dumps(record, ensure_ascii=False) for record in records)
+        separator = ",\n"
+    yield "\n]}\n"
+
+
+async def as_csv(batches: AsyncIterator[Exported]) -> AsyncIterator[bytes]:
+    head = to_csv(HEADER, ())
+    yield head
+    async for batch in batches:
+        yield to_csv(HEADER, (row for pair in batch for row in _rows(*pair))).removeprefix(head)
+
+
+def _rows(conversation: Conversation, turn: Turn) -> Iterator[tuple[object, ...]]:
+    """One row a turn. A text too long for a cell goes on in further parts, which repeat no sums."""
+    about = (conversation.user, turn.team, turn.revision, f"{turn.created_at:%Y-%m-%d %H:%M:%S}")
+    cost = round(sum(step.cost for step in turn.steps), 9)
+    rest: tuple[object, ...] = (turn.error.message if turn.error else "", *turn.usage, cost)
+    for part, texts in enumerate(zip_longest(_cells(turn.input), _cells(turn.text), fillvalue=""), 1):
+        yield (conversation.id, turn.turn, part, *about, turn.status.value, *texts, *rest)
+        rest = ("",) * len(rest)
+
+
+def _cells(text: str) -> list[str]:
+    return [text[start : start + CELL_CHARS] for start in range(0, len(text), CELL_CHARS)]

@@ -1,0 +1,85 @@
+"""An admin's reach into everyone's conversations. Reading one, or changing it, leaves an audit row."""
+
+from collections.abc import AsyncIterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from lingloom.engine import commands
+from lingloom.loom import Loom
+from lingloom.records import OPERATOR, Conversation, Page, Turn
+from lingloom.store import audit, conversations, turns
+from lingloom.store.conversations import ConversationFilter
+
+TURNS_A_READ = 200
+
+Exported = list[tuple[Conversation, Turn]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Listed(Conversation):
+    status: str | None
+    """Of its last turn."""
+
+
+class Oversight:
+    def __init__(self, loom: Loom, actor: str) -> None:
+        self._loom = loom
+        self._actor = actor
+
+    async def search(self, wanted: ConversationFilter, limit: int, offset: int) -> Page[Listed]:
+        def read(connection: Connection) -> Page[Listed]:
+            page = conversations.search(connection, wanted, limit, offset)
+            statuses = conversations.last_statuses(connection, [each.id for each in page.items])
+            return Page([Listed(**asdict(c), status=statuses.get(c.id)) for c in page.items], page.total)
+
+        return await self._loom.database.read(read)
+
+    async def note(self, action: str, name: str, **detail: Any) -> Conversation:
+        """Call this before what it records, so that nothing is done without its row."""
+        return await self._loom.database.write(self._record, action, name, detail)
+
+    async def delete(self, name: str) -> None:
+        def write(connection: Connection) -> None:
+            self._record(connection, "delete", name, {})
+            commands.delete(connection, name, OPERATOR)
+
+        await self._loom.database.write(write)
+
+    async def export(self, wanted: ConversationFilter) -> AsyncIterator[Exported]:
+        """Every turn of the matching conversations, a batch at a time, so that memory stays flat."""
+        filters = {name: value for name, value in asdict(wanted).items() if isinstance(value, str) and value}
+        subject = (await self._loom.conversation(wanted.id)).id if wanted.id else "*"
+        await self._loom.accounts.acting_as(self._actor).record("conversation.export", subject, **filters)
+
+        async def batches() -> AsyncIterator[Exported]:
+            place = (0, 0)
+            while True:
+                batch, place = await self._loom.database.read(_turns_after, wanted, place)
+                if not batch:
+                    return
+                yield batch
+
+        return batches()
+
+    def _record(self, connection: Connection, action: str, name: str, detail: dict[str, Any]) -> Conversation:
+        found = conversations.describe(commands.visible(connection, name, OPERATOR))
+        audit.record(connection, self._actor, f"conversation.{action}", found.id, user=found.user, **detail)
+        return found
+
+
+def _turns_after(
+    connection: Connection, wanted: ConversationFilter, place: tuple[int, int]
+) -> tuple[Exported, tuple[int, int]]:
+    """A place is the row id of a conversation, and how many of its turns have been read."""
+    batch: Exported = []
+    for row in conversations.starting_at(connection, wanted, place[0], TURNS_A_READ):
+        done = place[1] if row.id == place[0] else 0
+        last = min(row.turn_count, done + TURNS_A_READ - len(batch))
+        described = conversations.describe(row)
+        batch += ((described, turn) for turn in turns.load(connection, row, done + 1, last))
+        place = (row.id, last)
+        if len(batch) == TURNS_A_READ:
+            break
+    return batch, place

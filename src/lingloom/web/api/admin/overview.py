@@ -1,0 +1,86 @@
+"""The installation as a whole: who is asking, the templates' rules, usage and health."""
+
+from typing import Annotated, Literal
+
+from fastapi import Depends, Query, Request, Response
+
+from lingloom.operations.spreadsheet import MEDIA_TYPE
+from lingloom.operations.usage import UsageReport, total_of, usage_report, usage_series
+from lingloom.specs import COZE_URL, MAX_EDGES, MAX_NODES, MAX_ROUNDS
+from lingloom.templates import TEMPLATES
+from lingloom.templates.topic_auction import WEIGHTS
+from lingloom.web.api.admin import machine
+from lingloom.web.api.admin.common import Json, admin_router, attachment
+from lingloom.web.auth import Admin, OpenLoom, csrf_token
+
+router = admin_router("overview")
+
+Day = Annotated[str | None, Query(description="A day in UTC, which counts: 2027-01-31, today or 7d")]
+_TEMPLATE_RULES = ("summary", "roles", "edges", "requires_edges", "workflow_roles")
+
+
+async def _report(
+    loom: OpenLoom, by: Literal["user", "key", "team", "day"] = "user", since: Day = None, until: Day = None
+) -> UsageReport:
+    return await usage_report(loom, by, since, until)
+
+
+Report = Annotated[UsageReport, Depends(_report)]
+
+
+@router.get("/bootstrap")
+async def get_session(request: Request, loom: OpenLoom, caller: Admin) -> Json:
+    """The admin who asks, the token that a cookie's writes need, and how much there is of everything."""
+    teams = await loom.catalog.teams()
+    return {
+        "user": (await loom.accounts.user(caller.user)).to_json(),
+        "csrf_token": csrf_token(request),
+        "counts": {
+            "connections": len(await loom.catalog.connections()),
+            "agents": len(await loom.catalog.agents()),
+            "teams": len(teams),
+            "users": (await loom.accounts.users(limit=0)).total,
+            "conversations": (await loom.conversations(limit=0)).total,
+        },
+    }
+
+
+@router.get("/meta")
+async def get_template_rules() -> Json:
+    return {
+        "templates": {
+            name: {rule: getattr(template, rule) for rule in _TEMPLATE_RULES}
+            for name, template in TEMPLATES.items()
+        },
+        "bid_weights": WEIGHTS,
+        "limits": {"nodes": MAX_NODES, "edges": MAX_EDGES, "rounds": MAX_ROUNDS},
+        "coze_url": COZE_URL,
+    }
+
+
+@router.get("/dashboard")
+async def get_activity(
+    loom: OpenLoom, step: Literal["hour", "day"] = "day", count: Annotated[int, Query(ge=1, le=1000)] = 30
+) -> Json:
+    """Totals for each of the last hours or days (UTC), and how far the admin is with the first set-up."""
+    series = await usage_series(loom, step, count)
+    return {
+        "series": [point.to_json() for point in series],
+        "total": total_of(series).to_json(),
+        "made": await loom.catalog.own_counts(),
+    }
+
+
+@router.get("/usage")
+async def report_usage(report: Report) -> Json:
+    return report.to_json()
+
+
+@router.get("/usage.csv", response_class=Response)
+async def report_usage_as_csv(report: Report) -> Response:
+    return Response(report.to_csv(), headers=attachment(f"usage-by-{report.by}.csv"), media_type=MEDIA_TYPE)
+
+
+@router.get("/system")
+async def get_system(loom: OpenLoom) -> Json:
+    return await machine.describe(loom)

@@ -1,0 +1,140 @@
+"""Users, their groups and keys, and the audit trail."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Request
+from pydantic import BaseModel, Field
+
+from lingbase.files import decode_text
+from lingloom.accounts.keys import Key
+from lingloom.accounts.users import Credentials, User
+from lingloom.operations.spreadsheet import to_csv
+from lingloom.records import Page
+from lingloom.specs import Spec
+from lingloom.web.api.admin.common import AdminAccounts, CatalogPaged, Json, Paged, admin_router
+
+router = admin_router("users")
+
+Cap = Annotated[int | None, Field(strict=True, description="Tokens a day (UTC). Null is no cap")]
+_CSV_BODY = {"requestBody": {"required": True, "content": {"text/csv": {"schema": {"type": "string"}}}}}
+
+
+class UserChange(Spec):
+    password: str | None = None
+    display_name: str = ""
+    role: Literal["admin", "user"] = "user"
+    group: str | None = None
+    active: bool = True
+    daily_tokens: Cap = None
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+
+class NewUser(UserChange):
+    name: str
+
+
+class GroupChange(Spec):
+    active: bool
+
+
+class Group(BaseModel):
+    name: str
+    active: bool
+    users: int
+
+
+class KeyChange(Spec):
+    daily_tokens: Cap = None
+
+
+class NewKey(KeyChange):
+    user: str
+    label: str = ""
+
+
+@router.get("/users")
+async def list_users(accounts: AdminAccounts, paging: Paged, group: str | None = None) -> Page[User]:
+    return await accounts.users(paging.q, group=group, limit=paging.limit, offset=paging.offset)
+
+
+@router.post("/users", status_code=201)
+async def create_user(accounts: AdminAccounts, body: NewUser) -> Json:
+    """Without a password, one is generated, and shown only in this reply."""
+    return _with_password(await accounts.add_user(**body.given()))
+
+
+@router.post("/users/import", openapi_extra=_CSV_BODY)
+async def import_roster(accounts: AdminAccounts, request: Request) -> Json:
+    """Add or update everyone in a UTF-8 CSV roster, or nobody. `handout` is the new passwords, as CSV."""
+    imported = await accounts.import_roster(decode_text(await request.body(), "The roster"))
+    rows = ((user.name, user.display_name, user.group or "", password) for user, password in imported.created)
+    return imported.to_json() | {
+        "handout": to_csv(("name", "display name", "group", "password"), rows).decode()
+    }
+
+
+@router.get("/users/{name}")
+async def get_user(accounts: AdminAccounts, name: str) -> User:
+    return await accounts.user(name)
+
+
+@router.put("/users/{name}")
+async def update_user(accounts: AdminAccounts, name: str, body: UserChange) -> User:
+    """Fields that are left out stay as they are."""
+    return await accounts.update_user(name, **body.given())
+
+
+@router.delete("/users/{name}", status_code=204)
+async def delete_user(accounts: AdminAccounts, name: str) -> None:
+    await accounts.delete_user(name)
+
+
+@router.post("/users/{name}/reset-password")
+async def reset_password(accounts: AdminAccounts, name: str) -> Json:
+    """Generate a password, and end the user's sessions."""
+    return _with_password(await accounts.reset_password(name))
+
+
+@router.get("/groups")
+async def list_groups(accounts: AdminAccounts, paging: CatalogPaged) -> Page[Group]:
+    return paging.page((Group(**group._asdict()) for group in await accounts.groups()), lambda g: [g.name])
+
+
+@router.put("/groups/{name:path}")
+async def update_group(accounts: AdminAccounts, name: str, body: GroupChange) -> Group:
+    return Group(**(await accounts.set_group_active(name, body.active))._asdict())
+
+
+@router.get("/keys")
+async def list_keys(accounts: AdminAccounts, paging: Paged, user: str | None = None) -> Page[Key]:
+    return await accounts.keys(user, search=paging.q, limit=paging.limit, offset=paging.offset)
+
+
+@router.post("/keys", status_code=201)
+async def create_key(accounts: AdminAccounts, body: NewKey) -> Json:
+    """`key` is shown only in this reply."""
+    key, secret = await accounts.create_key(body.user, label=body.label, daily_tokens=body.daily_tokens)
+    return key.to_json() | {"key": secret}
+
+
+@router.put("/keys/{id}")
+async def set_key_cap(accounts: AdminAccounts, id: int, body: KeyChange) -> Key:
+    return await accounts.set_key_cap(id, body.daily_tokens)
+
+
+@router.delete("/keys/{id}", status_code=204)
+async def revoke_key(accounts: AdminAccounts, id: int) -> None:
+    await accounts.revoke_key(id)
+
+
+@router.get("/audit")
+async def list_audit_entries(accounts: AdminAccounts, paging: Paged) -> Page[Json]:
+    """Newest first. `q` is part of the actor, the action or the subject."""
+    page = await accounts.audit(paging.q, limit=paging.limit, offset=paging.offset)
+    return Page([entry.to_json() for entry in page.items], page.total)
+
+
+def _with_password(credentials: Credentials) -> Json:
+    return credentials.user.to_json() | {"password": credentials.password}

@@ -1,0 +1,73 @@
+"""The console at /admin: one page for admins, which its scripts fill from the admin API, and a sign-in page."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from jinja2 import Environment, FileSystemLoader
+
+from lingloom.errors import Forbidden, Unauthenticated
+from lingloom.web import auth
+from lingloom.web.errors import status_of
+from lingloom.web.security import CONTENT_POLICY
+
+CHINESE = "zh-CN"
+
+_FOLDER = Path(__file__).parent
+_TEMPLATES = Environment(loader=FileSystemLoader(_FOLDER / "templates"), autoescape=True, auto_reload=False)
+# The chat needs inline styles, and the console does not.
+_POLICY = {"Content-Security-Policy": CONTENT_POLICY.replace(" 'unsafe-inline'", "")}
+
+router = APIRouter(prefix="/admin", include_in_schema=False)
+
+
+def install(app: FastAPI) -> None:
+    app.mount("/admin/static", _Assets(directory=_FOLDER / "static"))
+    app.include_router(router)
+
+
+@router.get("/strings.json")
+async def strings() -> Response:
+    return JSONResponse(chinese())
+
+
+@router.get("")
+@router.get("/{page:path}")
+async def console(request: Request) -> Response:
+    try:
+        await auth.admin(request)
+    except (Unauthenticated, Forbidden) as refusal:
+        return _page(request, "sign-in.html", status_of(refusal), is_barred=isinstance(refusal, Forbidden))
+    return _page(request, "console.html", 200, csrf_token=auth.csrf_token(request))
+
+
+@cache
+def chinese() -> dict[str, str]:
+    """The Chinese for each English text, from all pages' files."""
+    files = sorted((_FOLDER / "strings").glob("*.json"))
+    return {text: zh for file in files for text, zh in json.loads(file.read_bytes()).items()}
+
+
+def _page(request: Request, template: str, status: int, **values: Any) -> Response:
+    preferred = request.cookies.get("lingloom_language") or request.headers.get("accept-language", "")
+    language = CHINESE if preferred.lower().startswith("zh") else "en"
+    translations = chinese() if language == CHINESE else {}
+    html = _TEMPLATES.get_template(template).render(
+        language=language,
+        theme=request.cookies.get("lingloom_theme"),
+        t=lambda text: translations.get(text, text),
+        **values,
+    )
+    return HTMLResponse(html, status, _POLICY)
+
+
+class _Assets(StaticFiles):
+    def file_response(self, *args: Any, **options: Any) -> Response:
+        """Browsers keep the files but ask each time, so that no upgrade mixes old modules with new."""
+        response = super().file_response(*args, **options)
+        response.headers["Cache-Control"] = "no-cache"
+        return response

@@ -1,0 +1,20 @@
+// Code holds the English text, and each file in strings/ holds one page's Chinese for it.
+
+export const language = document.documentElement.lang;
+
+const translations = language === "en" ? {} : await (await fetch("/admin/strings.json")).json();
+
+/** Translate a text, and put `values` in place of the names in braces. */
+export function t(text, values = {}) {
+  const translated = Object.hasOwn(translations, text) ? translations[text] : text;
+  return translated.replace(/\{(\w+)\}/g, (whole, name) => values[name] ?? whole);
+}
+
+/** A word of the API, such as a status or a role. English shows it as it is. */
+export const term = (word) => translations[`term:${word}`] ?? word.replaceAll("_", " ");
+
+/** The server words its refusals in English. Another language leads with its own sentence for the code. */
+export function explain({ code, message }) {
+  const sentence = translations[`code:${code}`];
+  return sentence ? `${sentence}\n${message}` : message;
+}

@@ -1,0 +1,87 @@
+// The frame around every page: the menu, and the page that the address names.
+
+import { api, request } from "./lib/api.js";
+import { fill, h } from "./lib/dom.js";
+import { t } from "./lib/i18n.js";
+import { otherLanguage, switchLanguage, switchTheme } from "./lib/preferences.js";
+import { ROOT, refresh, start } from "./lib/router.js";
+import { PAGES } from "./pages.js";
+import { dialog } from "./ui/dialog.js";
+import { icon } from "./ui/icons.js";
+import { button, emptyState, iconButton, linkButton } from "./ui/parts.js";
+
+const main = document.querySelector("main");
+const sidebar = document.querySelector(".sidebar");
+const entries = PAGES.filter(({ title }) => title);
+const menu = h("nav.menu", { "aria-label": t("Menu") });
+
+function drawMenu(current) {
+  const entry = ({ path, title, symbol, section }, index) => [
+    section !== entries[index - 1]?.section && h("h2", section),
+    h("a", { href: `${ROOT}/${path}`, "aria-current": path === current && "page" }, icon(symbol), title),
+  ];
+  fill(menu, entries.map(entry));
+}
+
+function accountBox({ name, display_name }) {
+  const signOut = async () => {
+    await request("POST", "/logout");
+    location.assign(ROOT);
+  };
+  return h(
+    "div.account",
+    h("a.to-chat", { href: "/", target: "_blank" }, icon("external"), t("Open the chat")),
+    h("div.row", h("span.avatar", [...(display_name || name)][0]), h("strong", display_name || name)),
+    h(
+      "div.row.tight",
+      button(otherLanguage, switchLanguage, { kind: "quiet small apart", symbol: "globe" }),
+      iconButton("theme", t("Switch between light and dark"), switchTheme),
+      linkButton(null, "/account", { kind: "quiet square", symbol: "lock", title: t("Change password") }),
+      iconButton("signout", t("Sign out"), signOut),
+    ),
+  );
+}
+
+/** The values of a pattern's `:parts`, or null if the path is another. */
+function match(pattern, parts) {
+  const wanted = pattern.split("/").filter(Boolean);
+  const fits = wanted.length === parts.length && wanted.every((part, i) => part[0] === ":" || part === parts[i]);
+  return fits ? Object.fromEntries(wanted.map((part, i) => [part.slice(1), decodeURIComponent(parts[i])])) : null;
+}
+
+async function build(parts, signal) {
+  const found = PAGES.find(({ path }) => match(path, parts));
+  if (!found) throw new Error(t("There is no page at this address."));
+  const { default: render } = await import(`./pages/${found.module}.js`);
+  return render({ params: match(found.path, parts), signal });
+}
+
+function failure(error) {
+  const action = button(t("Try again"), refresh);
+  return h("div.page", emptyState({ symbol: "alert", title: t("This page cannot be shown"), text: error.message, action }));
+}
+
+async function showPage(path, signal) {
+  const parts = path.split("/").filter(Boolean);
+  drawMenu(parts[0] ?? "");
+  sidebar.classList.remove("open");
+  main.ariaBusy = "true";
+  const content = await build(parts, signal).catch(failure);
+  if (signal.aborted) return;
+  fill(main, content).ariaBusy = null;
+  document.title = `${main.querySelector("h1, h2").textContent} · Lingloom`;
+  main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+// Asking first, where a reload would do, leaves the chance to copy unsaved work.
+addEventListener(
+  "signedout",
+  () => dialog({ title: t("You are signed out"), size: "narrow", submitLabel: t("Sign in"), submit: () => location.reload() }, h("p", t("Sign in again to go on."))),
+  { once: true },
+);
+
+const toggle = iconButton("menu", t("Menu"), () => sidebar.classList.toggle("open"));
+sidebar.append(h("div.menu-toggle", toggle), menu);
+start(showPage);
+sidebar.append(accountBox((await api.get("/bootstrap")).user));

@@ -1,0 +1,23 @@
+// Every page. To add one, write `pages/MODULE.js` and `strings/MODULE.json`, and add a line here.
+//
+// A module's default export takes `{params, signal}` and resolves to the page's element. `params` holds the
+// path's `:parts`, and `signal` is aborted when the page is left. A line with a title is in the menu.
+
+import { t } from "./lib/i18n.js";
+
+export const PAGES = [
+  { path: "", module: "dashboard", title: t("Dashboard"), symbol: "dashboard" },
+  { path: "connections", module: "connections", title: t("Connections"), symbol: "plug", section: t("Build") },
+  { path: "agents", module: "agents", title: t("Agents"), symbol: "agent", section: t("Build") },
+  { path: "teams", module: "teams", title: t("Teams"), symbol: "team", section: t("Build") },
+  { path: "teams/:name", module: "editor" },
+  { path: "teams/:name/revisions", module: "revisions" },
+  { path: "conversations", module: "conversations", title: t("Conversations"), symbol: "chat", section: t("Observe") },
+  { path: "conversations/:id", module: "conversation" },
+  { path: "usage", module: "usage", title: t("Usage"), symbol: "chart", section: t("Observe") },
+  { path: "users", module: "users", title: t("Users"), symbol: "users", section: t("Manage") },
+  { path: "keys", module: "keys", title: t("Keys"), symbol: "key", section: t("Manage") },
+  { path: "audit", module: "audit", title: t("Audit"), symbol: "audit", section: t("Manage") },
+  { path: "system", module: "system", title: t("System"), symbol: "server", section: t("Manage") },
+  { path: "system/api", module: "reference" },
+];

@@ -1,0 +1,115 @@
+// Agents: a connection, a model and instructions.
+
+import { api, at } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { t } from "../lib/i18n.js";
+import { confirmDeletion, dialog } from "../ui/dialog.js";
+import { advanced, areaField, checkField, fieldRow, jsonField, nameField, numberField, selectField, showField, textField } from "../ui/fields.js";
+import { list } from "../ui/list.js";
+import { button, enabledBadge, iconButton, linkButton, notice, page, textButton, titled } from "../ui/parts.js";
+import { toast } from "../ui/toast.js";
+
+export default async function agents() {
+  const { items: connections } = await api.get("/connections");
+  const edit = async (agent) => (await editor(agent, connections)) && rows.reload();
+  const remove = async ({ name }) => {
+    const text = t("Earlier revisions keep their copy of it.");
+    if (await confirmDeletion(name, text, () => api.delete(at`/agents/${name}`))) await rows.reload();
+  };
+  const add = () =>
+    connections.length
+      ? button(t("Add agent"), () => edit(), { kind: "primary", symbol: "plus" })
+      : linkButton(t("Add a connection"), "/admin/connections", { kind: "primary" });
+  const rows = await list({
+    path: "/agents",
+    searchLabel: t("Search agents"),
+    empty: { symbol: "agent", title: t("No agents yet"), text: t("Give a model its instructions, then put it in a team."), action: add() },
+    columns: [
+      { title: t("Name"), kind: "main", cell: (a) => titled(textButton(a.name, () => edit(a)), a.description) },
+      { title: t("Model"), cell: (a) => h("div.titled.short", h("span", targetOf(a)), h("small", a.connection)) },
+      { title: t("Status"), cell: (a) => enabledBadge(a.enabled) },
+      {
+        kind: "actions",
+        cell: (a) => [
+          button(t("Publish as chat"), () => publish(a), { kind: "small" }),
+          iconButton("edit", t("Edit"), () => edit(a)),
+          iconButton("trash", t("Delete"), () => remove(a)),
+        ],
+      },
+    ],
+  });
+  return page({ title: t("Agents"), lead: t("Put them in teams, or publish one as a chat by itself."), actions: add() }, rows);
+}
+
+function targetOf({ model, bot_id, workflow_id }) {
+  return model ?? (bot_id ? t("Bot {id}", { id: bot_id }) : t("Workflow {id}", { id: workflow_id }));
+}
+
+async function publish({ name }) {
+  const { version } = await api.post(at`/agents/${name}/publish`);
+  toast(t("{name} is in the chat, as revision {version}.", { name, version }));
+}
+
+function editor(old, connections) {
+  // The connection that an admin added is a likelier choice than the starters' own.
+  const usual = connections.findLast(({ name }) => !name.startsWith("starter-")) ?? connections[0];
+  const { enabled = true, connection = usual.name, ...was } = old ?? {};
+  const modelOnly = [
+    fieldRow(
+      numberField("temperature", t("Temperature"), { value: was.temperature, min: 0, max: 2, step: "any" }),
+      numberField("max_output_tokens", t("Longest reply, in tokens"), { value: was.max_output_tokens, min: 1 }),
+    ),
+  ];
+
+  async function submit({ target, remote_id, ...values }) {
+    const body = { ...values, ...(target && { [target]: remote_id.trim() }) };
+    const saved = await (old ? api.put(at`/agents/${old.name}`, body) : api.post("/agents", body));
+    toast(t("Saved {name}", saved));
+  }
+
+  const price = (field, label) => numberField(`prices.${field}`, label, { value: was.prices?.[field], min: 0, step: "any", hint: t("For a million tokens") });
+  return dialog(
+    { title: old ? t("Edit agent") : t("Add agent"), submit },
+    old && notice("accent", t("A change reaches a team when that team is next published.")),
+    nameField(was.name),
+    targetFields({ ...was, connection }, connections, modelOnly),
+    textField("description", t("Description"), { value: was.description, maxlength: 2000, hint: t("What it is good at. Supervisors read this to choose.") }),
+    areaField("instructions", t("Instructions"), { value: was.instructions, rows: 4 }),
+    fieldRow(price("input", t("Input price")), price("output", t("Output price"))),
+    advanced(
+      modelOnly,
+      numberField("context_tokens", t("Earlier conversation shown, in tokens"), { value: was.context_tokens, min: 0, placeholder: 32000 }),
+      jsonField("extra_body", t("Extra request fields"), { value: was.extra_body, placeholder: '{"top_p": 0.9}' }),
+    ),
+    checkField("enabled", t("Enabled"), { value: enabled }),
+  );
+}
+
+/** The connection, and the model, bot or workflow that its kind calls for. */
+function targetFields(was, connections, modelOnly) {
+  const models = h("datalist", { id: "models" });
+  const model = textField("model", t("Model"), { value: was.model, required: true, list: "models", spellcheck: "false" });
+  const targets = [["bot_id", t("Bot")], ["workflow_id", t("Workflow")]];
+  const coze = fieldRow(
+    selectField("target", t("Kind"), targets, { value: was.workflow_id ? "workflow_id" : "bot_id" }),
+    textField("remote_id", t("Id in Coze"), { value: was.bot_id ?? was.workflow_id, required: true }),
+  );
+  let chosen;
+
+  async function choose(name) {
+    chosen = name;
+    const isCoze = connections.find((each) => each.name === name).kind === "coze";
+    for (const field of [model, ...modelOnly]) showField(field, !isCoze);
+    showField(coze, isCoze);
+    fill(models);
+    if (isCoze) return;
+    // Only suggestions: a service that lists nothing may still run the model.
+    const listed = await api.post(at`/connections/${name}/test`).catch(() => ({ models: [] }));
+    if (chosen === name) fill(models, listed.models.map((value) => h("option", { value })));
+  }
+
+  choose(was.connection);
+  const names = connections.map(({ name }) => [name, name]);
+  const onchange = ({ target }) => choose(target.value);
+  return [fieldRow(selectField("connection", t("Connection"), names, { value: was.connection, onchange }), model), coze, models];
+}

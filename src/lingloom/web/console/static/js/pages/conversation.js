@@ -1,0 +1,52 @@
+// One conversation. Its latest turns load first.
+
+import { api, at } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { t, term } from "../lib/i18n.js";
+import { go } from "../lib/router.js";
+import { isActive, turnView } from "../turns/turn.js";
+import { button, iconButton, page } from "../ui/parts.js";
+import { exportButtons, remove, revisionOf } from "./conversations.js";
+
+const TURNS_A_PAGE = 20;
+
+export default async function conversation({ params: { id }, signal }) {
+  const path = at`/conversations/${id}`;
+  const found = await api.get(path, { last: TURNS_A_PAGE });
+  let earliest = found.turns[0]?.turn ?? 1;
+
+  function view(turn, isJoined = false) {
+    const resume = async () => {
+      const { turns } = await api.post(`${path}/resume`);
+      element.replaceWith(view(turns.find((each) => each.turn === turn.turn) ?? turn, true));
+    };
+    const actions = (latest) => {
+      if (isActive(latest)) return button(t("Stop"), () => api.post(`${path}/stop`), { kind: "small", symbol: "stop" });
+      const canResume = latest.turn === found.turn_count && ["failed", "stopped"].includes(latest.status);
+      return canResume && button(t("Resume"), resume, { kind: "small primary", symbol: "play" });
+    };
+    const element = turnView(turn, { signal, actions, isJoined });
+    element.classList.add("card");
+    return element;
+  }
+
+  async function showEarlier() {
+    const { turns } = await api.get(path, { last: TURNS_A_PAGE, before: earliest });
+    earlier.after(...turns.map((turn) => view(turn)));
+    earliest = turns[0].turn;
+    earlier.hidden = earliest === 1;
+  }
+
+  const earlier = button(t("Show earlier turns"), showEarlier, { hidden: earliest === 1 });
+  const erase = async () => (await remove(found)) && go("/conversations");
+  return page(
+    {
+      title: found.title || id,
+      lead: [found.user, found.team, revisionOf(found), term(found.source), id].join(" · "),
+      back: { path: "/conversations", title: t("Conversations") },
+      actions: [exportButtons(() => ({ id })), iconButton("trash", t("Delete"), erase)],
+    },
+    earlier,
+    found.turns.map((turn) => view(turn)),
+  );
+}

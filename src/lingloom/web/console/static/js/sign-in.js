@@ -1,0 +1,20 @@
+// The page that everyone but an admin gets. After signing in, the same address shows the console.
+
+import { request } from "./lib/api.js";
+import { otherLanguage, switchLanguage } from "./lib/preferences.js";
+import { clearProblems, showRefusal } from "./ui/fields.js";
+import { button, whileBusy } from "./ui/parts.js";
+
+const form = document.querySelector("form");
+
+async function signIn() {
+  clearProblems(form);
+  await request("POST", "/login", new URLSearchParams(new FormData(form)));
+  location.reload();
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  whileBusy(form.querySelector("button"), signIn, (error) => showRefusal(form, error));
+});
+document.querySelector("footer").append(button(otherLanguage, switchLanguage, { kind: "quiet", symbol: "globe" }));
