@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
 from lingbase import __version__
@@ -17,7 +17,7 @@ from lingloom.records import ADMIN
 from lingloom.settings import Settings
 from lingloom.web import console, errors, health, login
 from lingloom.web.api import admin, openai
-from lingloom.web.security import ORIGINS_VARIABLE, BodyTooLarge, Guard
+from lingloom.web.security import ORIGINS_VARIABLE, Guard
 
 DRAIN_SECONDS = 20
 """Leaves time to close connections within the 30 s that a process manager allows."""
@@ -40,7 +40,6 @@ def create_app(settings: Settings | None = None, *, loom: Loom | None = None, ch
     app.state.auth_secret = _auth_secret(settings)
     app.state.is_draining = False
     errors.install(app)
-    app.add_exception_handler(BodyTooLarge, _refuse_body)
     app.include_router(health.router)
     app.include_router(login.router)
     for part in (admin, openai, console):
@@ -93,10 +92,6 @@ def _auth_secret(settings: Settings) -> str:
             "CHAINLIT_AUTH_SECRET and LINGLOOM_MASTER_KEY are the same. Make each with: openssl rand -hex 32",
         )
     return secret
-
-
-async def _refuse_body(request: Request, error: Exception) -> Response:
-    return errors.refusal_response(BodyTooLarge().refusal)
 
 
 async def _unknown_path(scope: Scope, receive: Receive, send: Send) -> None:

@@ -2,8 +2,10 @@
 
 from fastapi import FastAPI, Request
 from fastapi.responses import Response
+from starlette.exceptions import HTTPException
 
 from lingbase.errors import Refusal
+from lingbase.limits import too_large
 from lingloom.errors import (
     Conflict,
     Forbidden,
@@ -30,6 +32,14 @@ _BY_CODE = {"too_large": 413, "too_long": 413, "wrong_master_key": 503}
 _UNAVAILABLE_SECONDS = 2
 
 
+class BodyTooLarge(HTTPException):
+    """FastAPI lets only this class through while it reads a body."""
+
+    def __init__(self) -> None:
+        super().__init__(413)
+        self.refusal = too_large("The request body")
+
+
 def status_of(error: Refusal) -> int:
     by_class = (status for kind, status in _BY_CLASS.items() if isinstance(error, kind))
     return _BY_CODE.get(error.code) or next(by_class, 422)
@@ -54,3 +64,7 @@ def install(app: FastAPI) -> None:
     async def refuse(request: Request, error: Refusal) -> Response:
         # Outside the API, `detail` is what Chainlit's pages show to people.
         return refusal_response(error, None if request.url.path.startswith("/api/") else error.message)
+
+    @app.exception_handler(BodyTooLarge)
+    async def refuse_body(request: Request, error: BodyTooLarge) -> Response:
+        return await refuse(request, error.refusal)

@@ -3,14 +3,13 @@
 from collections.abc import Collection
 
 from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lingbase.limits import MAX_RECORD_BYTES, too_large
+from lingbase.limits import MAX_RECORD_BYTES
 from lingloom.errors import Forbidden
 from lingloom.web.auth import SAFE_METHODS, is_https
-from lingloom.web.errors import refusal_response
+from lingloom.web.errors import BodyTooLarge, refusal_response
 
 ORIGINS_VARIABLE = "LINGLOOM_ORIGINS"
 
@@ -31,14 +30,6 @@ _HEADERS = {
 }
 _OVER_HTTPS = {"strict-transport-security": "max-age=15552000", "cross-origin-opener-policy": "same-origin"}
 _RAW = {False: Headers(_HEADERS).raw, True: Headers(_HEADERS | _OVER_HTTPS).raw}
-
-
-class BodyTooLarge(HTTPException):
-    """FastAPI lets only this class through while it reads a body."""
-
-    def __init__(self) -> None:
-        super().__init__(413)
-        self.refusal = too_large("The request body")
 
 
 class Guard:

@@ -80,10 +80,12 @@ async def test_a_repeated_message_is_one_turn(site, tab_of):
 async def test_a_message_outlives_a_tab_that_closes_at_once(site, user, tab_of):
     async with tab_of() as tab:
         await tab.send("Hello")
+        await tab.socket.eio.queue.join()
     await eventually(lambda: site.model.requests)
     listed = user.post("/project/threads", json={"pagination": {"first": 5}, "filter": {}}).json()
     assert [thread["name"] for thread in listed["data"]] == ["Hello"]
-    await tab.connect()  # it never learnt the conversation's id
+    tab.thread_id = ""  # it never learnt the conversation's id
+    await tab.connect()
     await tab.idle()
     await tab.close()
     assert tab.answers == ["writer read 5 characters"]
