@@ -20,3 +20,20 @@ def pytest_runtest_makereport(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
     return _fail_if_skipped(collector.config, (yield))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """This test process's server. A test that stops it must start it again."""
+    from tests.support.postgres import Postgres, programs
+
+    if programs() is None:
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    with postgres.database() as url:
+        yield url

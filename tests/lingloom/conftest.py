@@ -5,7 +5,7 @@ import pytest
 
 from lingloom import Loom
 from tests.support.openai_service import OpenAIService
-from tests.support.postgres import SECRETS, Postgres, programs
+from tests.support.postgres import SECRETS
 from tests.support.teams import cooperative, team_file
 
 # Tests under these paths get `home` once on each database, and all others on SQLite alone.
@@ -29,21 +29,6 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def database_kind():
     return "sqlite"
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    """This test process's server. A test that stops it must start it again."""
-    if programs() is None:
-        pytest.skip("PostgreSQL is not installed")
-    with Postgres() as server:
-        yield server
-
-
-@pytest.fixture
-def postgres_url(postgres):
-    with postgres.database() as url:
-        yield url
 
 
 @pytest.fixture

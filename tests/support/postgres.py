@@ -100,10 +100,10 @@ class Postgres:
             session.execute(statement)
 
     @contextmanager
-    def database(self):
+    def database(self, options=""):
         """The URL of a new, empty database."""
         name = f"test_{next(self._numbers)}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         try:
             yield self.url(name)
         finally:

@@ -47,7 +47,7 @@ class Job(NamedTuple):
 
 
 def announces_jobs(payload: str) -> bool:
-    """Whether a notification on `CHANNEL` means new work. Picking and finishing send one too."""
+    """Whether a notification on `CHANNEL` means new work. Finishing a job sends one too."""
     return '"insert"' in payload
 
 

@@ -61,10 +61,21 @@ def alembic_config(connection: Connection) -> "Config":
     return config
 
 
+def _check_encoding(connection: Connection) -> None:
+    encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding not in ("UTF8", "SQL_ASCII"):  # the second stores any bytes as they come
+        raise Refusal(
+            "database_encoding",
+            f"The database's encoding is {encoding}, which cannot hold all text. "
+            "Make one with: createdb --encoding UTF8 --template template0 NAME",
+        )
+
+
 @contextmanager
 def _alone(database: Database) -> Iterator[Connection]:
     if database.path is None:
         with database.transaction() as connection:
+            _check_encoding(connection)
             take_turns(connection, "migrate")
             yield connection
         return

@@ -62,6 +62,7 @@ _INSERT_MANY = Prepared(
 _HAS_TURN = conversations.c.id == select(turns.c.conversation_id).where(HOLDS_FENCE[0]).scalar_subquery()
 _LOCK_CONVERSATION = Prepared(select(conversations.c.id).where(_HAS_TURN).with_for_update(key_share=True))
 _REMEMBER = Prepared(conversations.update().where(_HAS_TURN).values(binds(conversations, "memory")))
+_HOLDS = Prepared(select(turns.c.id).where(*HOLDS_FENCE))
 _SET_ACTING = Prepared(turns.update().where(*HOLDS_FENCE).values(binds(turns, "acting")))
 _SELECT = Prepared(
     select(steps)
@@ -87,7 +88,8 @@ def record_all(connection: Connection, items: Sequence[tuple[Fence, Entry]]) -> 
     if connection.dialect.name != "postgresql":
         return [record(connection, *item) for item in items]
     rows = [_values(fence, entry) for fence, entry in items if entry.is_plain]
-    inserted = set(_INSERT_MANY.run(connection, rows=to_json(rows))) if rows else set()
+    # Not escaped: a database made without a locale (SQL_ASCII) cannot read the escapes of other scripts.
+    inserted = set(_INSERT_MANY.run(connection, rows=json.dumps(rows, ensure_ascii=False))) if rows else set()
     return [
         (*fence, entry.position) in inserted if entry.is_plain else record(connection, fence, entry)
         for fence, entry in items
@@ -114,6 +116,10 @@ def _values(fence: Fence, entry: Entry) -> dict[str, Any]:
         "text": step.text,
         "reasoning": step.reasoning,
     }
+
+
+def holds(connection: Connection, fence: Fence) -> bool:
+    return _HOLDS.first(connection, turn_id=fence.turn_id, held_epoch=fence.epoch) is not None
 
 
 def set_acting(connection: Connection, fence: Fence, node: str | None) -> bool:

@@ -7,7 +7,8 @@ from contextlib import suppress
 import pytest
 from sqlalchemy import make_url, select
 
-from lingloom import Loom
+from lingbase.errors import Refusal
+from lingloom import Loom, Settings
 from lingloom.errors import Unavailable
 from lingloom.store.database import Database
 from lingloom.store.postgres import heartbeat, writing
@@ -194,3 +195,18 @@ async def test_an_owner_is_dead_without_its_session_and_comes_back_with_a_new_on
     await owner.close()
     assert await is_dead()
     await judge.close()
+
+
+async def test_a_database_without_a_locale_holds_any_text(home, postgres, teams_toml, service):
+    service.script = lambda request: "龙 🐉"
+    with postgres.database("ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0") as url:
+        async with Loom(settings=Settings.load(database_url=url)) as loom:
+            await loom.catalog.apply(teams_toml)
+            await loom.ask("solo", "你好", conversation="对话")
+            assert [(turn.input, turn.text) for turn in await loom.show("对话")] == [("你好", "龙 🐉")]
+
+
+async def test_a_database_that_cannot_hold_all_text_is_refused(home, postgres):
+    latin = postgres.database("ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+    with latin as url, pytest.raises(Refusal, match="LATIN1"):
+        await Loom(settings=Settings.load(database_url=url)).__aenter__()
