@@ -11,7 +11,7 @@ from pathlib import Path
 from lingbase.errors import Refusal
 from lingbase.locks import FileLock
 from lingmessage import indexer
-from lingmessage.store import Store
+from lingmessage.store import CACHE_FOLDER, Store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,9 +19,8 @@ if TYPE_CHECKING:
 
     Answer = TypeVar("Answer")
 
-CACHE_FOLDER = ".cache"
 # Another schema takes another name, so that two versions can share a mailbox.
-CACHE_FILE = "index-2.db"
+CACHE_FILE = "index-3.db"
 LOCK_SECONDS = 60
 SCHEMA = """
 BEGIN;
@@ -43,7 +42,8 @@ CREATE TABLE messages (
 CREATE INDEX messages_by_folder ON messages (thread_id, inode, file);
 CREATE INDEX messages_by_id ON messages (message_id);
 CREATE INDEX messages_by_time ON messages (timestamp, message_id);
-CREATE TABLE exported (stamp INTEGER);
+-- Drawn afresh whenever a thread's entry changes.
+CREATE TABLE revision (id INTEGER PRIMARY KEY, token INTEGER);
 
 -- How far each view (the search index, a member's inbox) has followed `messages` and `participants`.
 CREATE TABLE views (name TEXT PRIMARY KEY, message INTEGER, participant INTEGER, position INTEGER, tail BLOB);

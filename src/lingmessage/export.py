@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
 from itertools import islice
@@ -12,7 +12,7 @@ from itertools import islice
 from lingbase.errors import Refusal
 from lingbase.files import read_json, replace_file
 from lingbase.locks import FileLock
-from lingmessage.store import Store, encode_text, explain, stamp_at
+from lingmessage.store import CACHE_FOLDER, Store, encode_text, explain, stamp_at
 from lingmessage.types import ThreadHeader
 
 TYPE_CHECKING = False
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 INDEX_FILE = "index.json"
 BACKUP_FILE = "index.json.backup"
+# What was last exported. A row in the database would cost a list a second synced commit.
+RECEIPT_FILE = os.path.join(CACHE_FOLDER, "exported")
 REFRESHED_BY_WRITES = 50
 LOCK_SECONDS = 5
 # One thread a line. No other writer lays the file out so, which marks it as ours without parsing it.
@@ -40,9 +42,9 @@ def encode_entry(header: ThreadHeader) -> bytes:
     return encode_text(header.to_json())
 
 
-def _render(entries: Sequence[bytes], last_updated: str) -> bytes:
+def _render(entries: bytes, last_updated: str) -> bytes:
     tail = b'\n  ],\n  "last_updated": %s\n}' % json.dumps(last_updated).encode()
-    return b"".join((HEAD, BETWEEN.join(entries), tail))
+    return b"".join((HEAD, entries, tail))
 
 
 def _is_json(data: bytes) -> bool:
@@ -75,10 +77,16 @@ def shape_of(store: Store, name: str = INDEX_FILE, *, thorough: bool = False) ->
     return Shape.OURS if is_ours else Shape.FOREIGN
 
 
+def _receipt(store: Store, database: Connection) -> bytes:
+    (token,) = database.execute("SELECT ifnull(max(token), 0) FROM revision").fetchone()
+    return b"%d %d" % (token, stamp_at(store.path(INDEX_FILE)))
+
+
 def is_current(store: Store, database: Connection) -> bool:
     """Whether the index is the one last exported from the cache, and no thread has changed since."""
-    exported = database.execute("SELECT stamp FROM exported").fetchone()
-    return bool(exported) and exported[0] == stamp_at(store.path(INDEX_FILE))
+    with suppress(OSError), open(store.path(RECEIPT_FILE), "rb") as file:
+        return file.read() == _receipt(store, database)
+    return False
 
 
 class Exporter:
@@ -142,20 +150,20 @@ class Exporter:
         if entries.keys() != thread_ids:
             return False
         rows = sorted(entries.values())
-        self._write(_render([row[3] for row in rows], max(row[2] for row in rows)))
+        self._write(_render(BETWEEN.join(row[3] for row in rows), max(row[2] for row in rows)))
         return True
 
     def _export(self, *, sweep: bool) -> None:
         from lingmessage import cache, listing
 
         def export(database: Connection) -> None:
-            data = _render(*listing.index_entries(database))
+            data = _render(*listing.index_entries(database, BETWEEN))
             if shape_of(self.store) is Shape.DAMAGED:
                 self.store.set_aside(self.store.path(INDEX_FILE))
             if not self._holds(data):
                 self._write(data)
-            database.execute("DELETE FROM exported")
-            database.execute("INSERT INTO exported VALUES (?)", (stamp_at(self.store.path(INDEX_FILE)),))
+            with suppress(OSError):
+                replace_file(self.store.path(RECEIPT_FILE), _receipt(self.store, database), sync=False)
 
         cache.query(self.store, export, only=None if sweep else {})
 

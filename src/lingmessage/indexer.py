@@ -170,7 +170,7 @@ def _save_header(database: Connection, thread_id: str, header: ThreadHeader | No
     saved = database.execute("SELECT entry FROM threads WHERE thread_id = ?", (thread_id,)).fetchone()
     if entry == (saved[0] if saved else None):
         return
-    database.execute("DELETE FROM exported")
+    database.execute("REPLACE INTO revision VALUES (1, random())")
     if not header:
         _forget(database, thread_id, ("threads", "states", "participants"))
         return

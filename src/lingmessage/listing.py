@@ -47,9 +47,13 @@ def _last_updated(database: Connection) -> str:
     return database.execute("SELECT max(updated_at) FROM threads").fetchone()[0] or ""
 
 
-def index_entries(database: Connection) -> tuple[list[bytes], str]:
-    rows = database.execute("SELECT entry FROM threads ORDER BY created_at, thread_id")
-    return [entry for (entry,) in rows], _last_updated(database)
+def index_entries(database: Connection, separator: bytes) -> tuple[bytes, str]:
+    (entries,) = database.execute(
+        "SELECT CAST(group_concat(entry, ?) AS BLOB) "
+        "FROM (SELECT entry FROM threads ORDER BY created_at, thread_id)",
+        (separator,),
+    ).fetchone()
+    return entries or b"", _last_updated(database)
 
 
 def summary(database: Connection) -> dict[str, Any]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 KEY_VARIABLE = "LINGMESSAGE_SECRET_KEY"
 HEADER_FILE = "thread.json"
 SET_ASIDE = "set-aside"
+CACHE_FOLDER = ".cache"
 
 
 def message_file(message_id: str) -> str:

@@ -29,6 +29,16 @@ def test_a_large_index_waits_for_a_list(mailbox, thread, drop, refresh):
     assert len(index(mailbox)["threads"]) == 51
 
 
+def test_a_list_exports_a_large_index_in_order_and_only_after_a_change(mailbox, drop, monkeypatch):
+    for number in range(60):
+        drop(f"t{number}", "m", subject="话题", timestamp=f"2026-01-01T00:{59 - number:02}:00Z")
+    mailbox.list_threads()
+    mailbox.reply("t7", "lingyi", "all", "", "Hi")
+    assert [header.to_dict() for header in mailbox.list_threads()] == index(mailbox)["threads"]
+    monkeypatch.setattr("lingmessage.listing.index_entries", None)
+    assert len(mailbox.list_threads()) == 60
+
+
 def test_wrong_counts_in_an_older_index_are_put_right(mailbox, thread):
     older = index(mailbox)
     older["threads"][0]["message_count"] = 7
