@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from lingloom.text import storable
@@ -14,6 +15,8 @@ _MOST_KEYS = 8
 _MOST_BRACES = 32
 _FENCE_BEFORE = re.compile(r"```(?:json|lingxi-control)?\s*\Z", re.IGNORECASE)
 _FENCE_AFTER = re.compile(r"\s*```")
+_CODE_BLOCK = re.compile(r"(?!json\b|lingxi-control)\w", re.IGNORECASE)
+_OTHER_FIELD = r"""["']\w+["']\s*:\s*(?:"[^"]{0,2000}+"|'[^']{0,2000}+'|[\w.]+)\s*,\s*"""
 _decoder = json.JSONDecoder(strict=False)  # models write raw line breaks inside strings
 
 
@@ -37,9 +40,8 @@ def split_control(reply: str, keys: tuple[str, ...]) -> Control:
             break
         fields = fields or found[0]
         prose = _without(prose, found[1], found[2])
-    names = "|".join(keys)
-    if "{" in prose and (fragment := re.search(rf"""\{{\s*["']?(?:{names})["']?\s*(?::|\Z)""", prose)):
-        return Control(fields, _without(prose, fragment.start(), len(prose)), is_broken=fields is None)
+    if (start := _fragment_start(prose, keys)) is not None:
+        return Control(fields, _without(prose, start, len(prose)), is_broken=fields is None)
     return Control(fields, prose)
 
 
@@ -83,6 +85,17 @@ def _control_objects(text: str, keys: tuple[str, ...]) -> Iterator[tuple[dict[st
             found, end = _object_at(text, start)
             if found is not None and end > key_at and any(key in found for key in keys):
                 yield found, start, end
+
+
+def _fragment_start(text: str, keys: tuple[str, ...]) -> int | None:
+    """Where cut-off or malformed control begins. A code block in another language is part of the answer."""
+    pattern = rf"""\{{\s*(?:{_OTHER_FIELD}){{0,{_MOST_KEYS}}}["']?(?:{"|".join(keys)})["']?\s*(?::|\Z)"""
+    for fragment in islice(re.finditer(pattern, text), _MOST_BRACES):
+        start = fragment.start()
+        is_fenced = text.count("```", 0, start) % 2
+        if not (is_fenced and _CODE_BLOCK.match(text, text.rfind("```", 0, start) + 3)):
+            return start
+    return None
 
 
 def _without(text: str, start: int, end: int) -> str:

@@ -22,6 +22,9 @@ FRAGMENTS = ["{", "}", '"', '"next_agent"', ":", ",", "[", "```", "```json\n", "
         ('{"config": {"next_agent": "a"}}', None, '{"config": {"next_agent": "a"}}'),
         ('Hi.\n```json\n{"next_agent": "wri', None, "Hi."),
         ("Hi {'next_agent': 'a'}", None, "Hi"),
+        ('Hi {"reason": "code", "next_agent": "cod', None, "Hi"),
+        ("Hi {'reason': 'code', 'next_agent': 'a'}", None, "Hi"),
+        ("```js\ngo({next_agent: x});\n```\nBye.", None, "```js\ngo({next_agent: x});\n```\nBye."),
     ],
 )
 def test_control_is_taken_out_and_other_json_stays(reply, chosen, prose):
