@@ -53,7 +53,7 @@ async def instant_model(agent: str, history: Sequence[Sequence[str]], said: Sequ
 
 
 class _Deaf:
-    on_text = on_reasoning = on_retry = staticmethod(lambda *_: None)
+    on_text = on_reasoning = on_loss = on_retry = staticmethod(lambda *_: None)
 
 
 @asynccontextmanager

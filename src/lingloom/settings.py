@@ -22,7 +22,7 @@ _PLACEHOLDER_WORDS = ("change-me", "change_me", "changeme", "replace-", "replace
 _MAKE_SECRET = "Make one with: openssl rand -hex 32"
 _URL_PASSWORD = re.compile(r"[\w+]+://[^:/]*:([^@]*)@")
 
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]
 
 
 def _named(*variables: str) -> Any:
@@ -63,7 +63,7 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, home: str | Path | None = None, **overrides: Any) -> "Settings":
         folder = Path(home or os.environ.get("LINGLOOM_HOME") or user_data_path("lingloom", appauthor=False))
-        env_file = folder.expanduser() / ".env"
+        env_file = Path(os.path.expanduser(folder), ".env")
         try:
             return cls(home=folder, _env_file=env_file, **overrides)  # type: ignore[call-arg]
         except UnicodeDecodeError:
@@ -99,7 +99,6 @@ class Settings(BaseSettings):
         return self._secret(self.auth_secret, "CHAINLIT_AUTH_SECRET", "auth.secret")
 
     def _check_shared_secrets(self, master_key: str) -> None:
-        """Every command does this, so that a deployment with a bad secret stops at its first."""
         named = {"LINGLOOM_MASTER_KEY": master_key}
         if self.auth_secret:
             named["CHAINLIT_AUTH_SECRET"] = self.require_auth_secret()

@@ -1,7 +1,8 @@
 """A turn's limits on tokens and running time."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from lingloom.records import Step
 from lingloom.specs import TeamSpec
@@ -23,6 +24,7 @@ class Budget:
         self._max_seconds = team.max_seconds
         self._banked = 0.0
         self._calls = 0
+        self._even_share: int | None = None
         self._since = 0.0
         for step in recorded:
             self.tokens_left -= step.usage.total
@@ -48,4 +50,18 @@ class Budget:
         self._calls -= 1
 
     def output_limit(self, own_limit: int | None) -> int | None:
-        return self.tokens_left if self.tokens_left < (own_limit or SAFE_OUTPUT_TOKENS) else own_limit
+        return self.share if self.share < (own_limit or SAFE_OUTPUT_TOKENS) else own_limit
+
+    @property
+    def share(self) -> int:
+        """The tokens that one call may write."""
+        return max(1, min(self.tokens_left, self._even_share or self.tokens_left))
+
+    @contextmanager
+    def shared_by(self, calls: int) -> Iterator[None]:
+        """Split what is left between calls that run at once, since none sees what the others spend."""
+        self._even_share = max(1, self.tokens_left // max(1, calls))
+        try:
+            yield
+        finally:
+            self._even_share = None

@@ -5,7 +5,7 @@ import re
 from lingloom.engine.budget import SAFE_OUTPUT_TOKENS, BudgetSpent
 from lingloom.engine.live import LiveTurn
 from lingloom.providers.base import Reply
-from lingloom.records import Event, StepKey
+from lingloom.records import Event, StepKey, Usage
 from lingloom.templates.base import Question
 from lingloom.text import estimate_tokens
 
@@ -20,7 +20,11 @@ class StepListener:
         self._streams_answer = question.is_last and not live.answer_so_far()
         self._may_hold_control = question.read is not None
         self._allowance = max(tokens_left, SAFE_OUTPUT_TOKENS)
+        self.lost: list[Reply] = []
         self.on_retry()
+
+    def on_loss(self, usage: Usage | None) -> None:
+        self.lost.append(self.heard()._replace(usage=usage))
 
     def on_retry(self) -> None:
         self._text: list[str] = []

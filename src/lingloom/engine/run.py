@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Iterable, Mapping
+from typing import Any, TypeVar
 
-from lingbase.errors import Refusal
 from lingloom.engine import observer
 from lingloom.engine.budget import SAFE_OUTPUT_TOKENS, Budget, BudgetSpent
 from lingloom.engine.caps import is_far_over_cap
@@ -24,6 +23,8 @@ from lingloom.store.steps import Entry
 from lingloom.store.turns import Ending
 from lingloom.templates.base import Outcome, Program, Question
 from lingloom.text import estimate_tokens
+
+T = TypeVar("T")
 
 SURE_OF_TURN_SECONDS = 3
 """After a longer pause the process may have been frozen, and a successor may have made the next call."""
@@ -109,6 +110,11 @@ class TurnRun(Context):
             )
         return self._by_key[key]
 
+    async def gather(self, jobs: Iterable[Awaitable[T]]) -> list[T]:
+        jobs = list(jobs)
+        with self._budget.shared_by(len(jobs)):
+            return await super().gather(jobs)
+
     async def _call(self, node: Node, question: Question, key: StepKey, person_said: str | None) -> Step:
         agent = self._agent(node, question)
         endpoint = self._endpoints[agent.connection]
@@ -158,7 +164,7 @@ class TurnRun(Context):
     async def _complete(
         self, call: Call, question: Question, key: StepKey, seconds_left: float
     ) -> tuple[Step, Mapping[str, Any] | None]:
-        listener = StepListener(self._live, key, question, self._budget.tokens_left)
+        listener = StepListener(self._live, key, question, self._budget.share)
         started = time.monotonic()
         limit = None
         try:
@@ -168,11 +174,14 @@ class TurnRun(Context):
             reply, limit = listener.heard(), "max_seconds"
         except BudgetSpent as spent:
             reply, limit = listener.heard(), spent.limit
-        except (Refusal, asyncio.CancelledError) as error:
+        except asyncio.CancelledError:
             # A service charges for the prompt of a call that is dropped, even before its first token.
-            if (heard := listener.heard()).text or heard.reasoning or not isinstance(error, Refusal):
-                self.wasted.append(self._step(call, heard, key, started, {}))
+            listener.on_loss(None)
             raise
+        finally:
+            for lost in listener.lost:
+                self.wasted.append(self._step(call, lost, key, started, {}))
+                self._budget.tokens_left -= self.wasted[-1].usage.total
         if reply.truncated:
             by_budget = call.max_output_tokens != call.agent.max_output_tokens
             limit = "max_tokens" if by_budget else "max_output_tokens"

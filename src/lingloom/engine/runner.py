@@ -88,14 +88,13 @@ class Runner:
         ending = await self._attempt(claim, run)
         stored = (claim, run.recorded, ending, run.unwritten)
         is_settled = ending is not None and await self._database.write_together(finish, *stored)
-        if ending and is_settled:
-            live.catch_up(
-                turns.describe(claim.conversation, claim.row._replace(**ending.columns()), run.recorded)
-            )
-        else:
+        if not is_settled:
             run.wasted += (entry.step for entry in run.unwritten)
         if run.wasted:
             await self._database.write(_book_waste, claim.payer, run.wasted)
+        if ending and is_settled:
+            row = claim.row._replace(**ending.columns())
+            live.catch_up(turns.describe(claim.conversation, row, run.recorded))
 
     async def _attempt(self, claim: Claim, run: TurnRun) -> Ending | None:
         scope = asyncio.timeout(None)  # never due by itself: it lets `cancel` end this part of the task alone

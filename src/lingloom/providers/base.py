@@ -78,5 +78,8 @@ class Listener(Protocol):
 
     def on_reasoning(self, text: str) -> None: ...
 
+    def on_loss(self, usage: Usage | None) -> None:
+        """An attempt failed after the service had done work that it will charge for."""
+
     def on_retry(self) -> None:
         """The call starts over: what was heard so far is void."""

@@ -91,6 +91,8 @@ class Gateway:
             except Failure as failure:
                 failure.trace_id = failure.trace_id or reply.trace_id
                 error = failure.explain(endpoint)
+            if reply.usage or reply.has_begun:
+                listener.on_loss(reply.usage)
             # Raised out here, the error has no link to the failure, whose text may hold the token.
             if (
                 not error.transient

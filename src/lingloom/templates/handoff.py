@@ -34,21 +34,20 @@ async def hand_along(run: Run) -> Outcome:
         peers = [edge[1] for edge in run.team.edges or () if edge[0] == node.id]
         request = [from_user(run.message, *(section(f"Handed over by {n.node}", n.text) for n in notes))]
         last_word = Question(request, with_history=True, is_last=True, read=_read_answer)
-        if not peers:
-            step = await run.ask(node, last_word, round)
-            return Outcome(step if step.text or not notes else notes[-1])
-        brief = BRIEF.format(
-            roster=roster(run, [nodes[peer] for peer in peers]), example=as_text({"next_agent": peers[0]})
-        )
-        question = Question(request, brief, with_history=True, may_be_last=True, read=partial(_read, peers=peers))
-        step, decision = await route(run, node, question, round, {"next_agent": END})
+        if peers:
+            example = as_text({"next_agent": peers[0]})
+            brief = BRIEF.format(roster=roster(run, [nodes[peer] for peer in peers]), example=example)
+            read = partial(_read, peers=peers)
+            question = Question(request, brief, with_history=True, may_be_last=True, read=read)
+            step, decision = await route(run, node, question, round, {"next_agent": END})
+        else:
+            step, decision = await run.ask(node, last_word, round), {"next_agent": END}
+        if decision["next_agent"] == END:
+            # An earlier note was written for a colleague, so it cannot stand in for a missing answer.
+            return Outcome(step if step.text else await run.ask(node, last_word, round, FALLBACK_ATTEMPT + 1))
         if step.text:
             notes.append(step)
             run.keep(step)
-        if decision["next_agent"] == END:
-            return Outcome(
-                notes[-1] if notes else await run.ask(node, last_word, round, FALLBACK_ATTEMPT + 1)
-            )
         node = nodes[decision["next_agent"]]
     return Outcome(notes[-1] if notes else "", "max_rounds")
 

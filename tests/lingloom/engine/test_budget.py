@@ -1,6 +1,7 @@
 import pytest
 
 from lingloom.specs import ConnectionSpec
+from lingloom.store.usage import tokens_today
 from tests.support.openai_service import Answer, Hold
 from tests.support.teams import by_agent, change_agent, change_team, path_of
 
@@ -67,3 +68,17 @@ async def test_a_turn_that_waits_for_a_free_slot_says_so(loom, service):
             assert len(service.requests) == 1
             hold.release()
     assert event.turn.text == "ok"
+
+
+async def test_reviewers_split_what_is_left(loom, service):
+    service.script = lambda request: Answer("ok", usage=(10, 10))
+    await change_team(loom, "panel", max_tokens=1000)
+    await loom.ask("panel", "Hello")
+    assert [request.body["max_tokens"] for request in service.requests] == [1000, 490, 490, 940]
+
+
+async def test_attempts_that_were_paid_for_and_failed_are_booked(loom, service):
+    service.script = by_agent(writer=[Answer(reasoning="Hm", usage=(5000, 900)), Answer("ok", usage=(7, 2))])
+    await loom.catalog.save_connection("main", ConnectionSpec(kind="openai", base_url=service.url))
+    assert (await loom.ask("solo", "Hello")).text == "ok"
+    assert await loom.database.read(tokens_today, "admin") == {0: 5909}

@@ -21,6 +21,9 @@ class Heard:
     def on_reasoning(self, text):
         self.reasoning.append(text)
 
+    def on_loss(self, usage):
+        pass
+
     def on_retry(self):
         self.text, self.reasoning = [], []
         self.retries += 1

@@ -144,6 +144,11 @@ async def test_handoff_stops_at_its_cap(loom):
     assert (path_of(turn), turn.limit, turn.text) == ("front coder", "max_rounds", "Over to you.")
 
 
+async def test_a_note_for_a_colleague_is_not_taken_for_the_answer(loom, service):
+    service.script = by_agent(writer=['{"next_agent": "__end__"}', "The answer."])
+    assert (await loom.ask("relay", "Hello")).text == "The answer."
+
+
 async def test_a_team_that_says_nothing_has_not_succeeded(loom, service):
     service.script = by_agent(front=['{"next_agent": "__end__"}'])
     with pytest.raises(TurnFailed, match="without an answer"):
