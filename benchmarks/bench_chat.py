@@ -18,7 +18,7 @@ from lingloom.records import Caller
 from tests.support.chat import ChatTab, cookie_of
 from tests.support.openai_service import OpenAIService
 from tests.support.server import Server
-from tests.support.teams import team_file
+from tests.support.teams import change_agent, team_file
 
 FIRST_TOKENS = 100
 CROWD = 300
@@ -85,6 +85,7 @@ async def idle_tabs(server, cookie):
 
 
 async def long_chat(server, cookie, loom):
+    await change_agent(loom, "writer", "solo", context_tokens=1000)  # only to fill the chats sooner
     sizes = {"short": 100, "long": LONG_CHAT}
     for name, turns in sizes.items():
         for _ in range(turns):

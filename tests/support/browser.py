@@ -44,8 +44,9 @@ class Chromium:
         return await context.new_page()
 
     def check(self):
-        assert not self.foreign_requests
-        assert not [error for error in self.errors if not any(known in error for known in self._expected)]
+        unexpected = [error for error in self.errors if not any(known in error for known in self._expected)]
+        assert not self.foreign_requests, self.foreign_requests
+        assert not unexpected, unexpected
 
     def _note_message(self, message):
         if message.type == "error":

@@ -2,6 +2,7 @@
 
 from fastapi import FastAPI
 
+from lingloom.web.chat.sockets import Sockets
 from lingloom.web.chat.startup import import_chainlit
 
 
@@ -10,4 +11,6 @@ def install(app: FastAPI) -> None:
     import_chainlit(app.state.settings.home / "chainlit")
     from lingloom.web.chat.routes import create_chat
 
+    app.state.sockets = Sockets()
+    app.add_middleware(app.state.sockets.in_front_of)
     app.mount("/", create_chat(app.state))

@@ -48,13 +48,11 @@ def create_chat(state: State) -> FastAPI:
     config.code.data_layer = LogDataLayer
     chat = FastAPI(openapi_url=None)
     chat.state = state
-    state.sockets = Sockets()
     state.compressing = asyncio.Lock()
     chat.dependency_overrides[get_current_user] = _current_user
     errors.install(chat)
     chat.include_router(router)
     chat.include_router(pages.router)
-    chat.mount("/ws/socket.io", state.sockets.app)
     chat.mount("/public", _Public(directory=pages.PUBLIC))
     return chat
 

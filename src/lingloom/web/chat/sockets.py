@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 import socketio  # type: ignore[import-untyped]
 from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lingbase.limits import MAX_RECORD_BYTES
 from lingloom.errors import Conflict, Unauthenticated, Unavailable
@@ -20,6 +21,7 @@ from lingloom.web.chat.outbox import Outbox
 from lingloom.web.chat.tab import Arrival, Tab
 from lingloom.web.chat.wording import words_for
 
+PATH = "/ws/socket.io"
 _MAX_FIELD_CHARS = 1000
 
 
@@ -35,7 +37,15 @@ class Sockets:
         self._server.on("connect", self._connect)
         self._server.on("disconnect", self._disconnect)
         self._server.on("*", self._event)
-        self.app = socketio.ASGIApp(self._server, socketio_path="")
+
+    def in_front_of(self, app: ASGIApp) -> ASGIApp:
+        """As middleware: behind the routers, each open tab would hold on to a frame of every layer."""
+
+        async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+            is_ours = scope["type"] == "websocket" and scope["path"].rstrip("/") == PATH
+            await (self._server.handle_request if is_ours else app)(scope, receive, send)
+
+        return dispatch
 
     async def press(self, session: str, tab_id: str, button: str, text: str) -> None:
         """Chainlit reports a pressed button over HTTP."""

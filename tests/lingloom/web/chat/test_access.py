@@ -90,7 +90,7 @@ async def test_the_socket_needs_a_session_and_our_own_origin(site):
             await ChatTab(site.server.url, given, Origin=origin).connect()
     async with ChatTab(site.server.url, cookie, Origin=site.server.url) as tab:
         assert not tab.is_busy
-    assert site.server.client().get("/ws/socket.io/?EIO=4&transport=polling").status_code == 400
+    assert site.server.client().get("/ws/socket.io/?EIO=4&transport=polling").status_code == 404
 
 
 async def test_chainlits_other_events_and_broken_ones_do_nothing(site):

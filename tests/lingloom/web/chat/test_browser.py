@@ -72,7 +72,7 @@ async def test_from_login_to_an_answer_and_back_to_it(site, chromium):
 
 
 async def test_a_tab_outlives_a_restart_but_not_its_session(loom, server, service, chromium):
-    chromium.expect("WebSocket connection", "ERR_CONNECTION", *UNAUTHORIZED)
+    chromium.expect("WebSocket connection", "ERR_CONNECTION", "Failed to fetch", *UNAUTHORIZED)
     page = await chromium.open(server)
     await page.goto("/")
     await say(page, "alpha")
