@@ -8,7 +8,7 @@ import gzip
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -55,9 +55,14 @@ class ArchiveWriter:
             self._write(map(tuple, batch))
             self.rows[section.table] += len(batch)
 
-    def finish(self) -> None:
-        self._write([{"rows": self.rows}])
-        self._file.close()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        """Only a backup that met no failure gets its last line."""
+        with self._file:
+            if failure is None:
+                self._write([{"rows": self.rows}])
 
     def _write(self, lines: Iterable[object]) -> None:
         self._file.write("".join([f"{_encode(line)}\n" for line in lines]).encode())

@@ -57,13 +57,9 @@ def write_backup(settings: Settings, target: IO[bytes]) -> dict[str, int]:
                 database_schema=migrate.stored_version(connection) or schema,
                 master_key_proof=stored_proof(connection),
             )
-            writer = ArchiveWriter(target, header)
-            for table in lasting_tables(connection, header.database_schema):
-                last_id = _last_id(connection, table)
-                section = Section(table=table.name, columns=table.columns.keys(), last_id=last_id)
-                rows = connection.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE))
-                writer.add(section, rows.partitions())
-            writer.finish()
+            with ArchiveWriter(target, header) as writer:
+                for table in lasting_tables(connection, header.database_schema):
+                    _save_table(connection, table, writer)
     return writer.rows
 
 
@@ -91,6 +87,12 @@ def sequence_of(connection: Connection, table: Table) -> str | None:
     return (
         connection.scalar(select(func.pg_get_serial_sequence(table.name, "id"))) if "id" in table.c else None
     )
+
+
+def _save_table(connection: Connection, table: Table, writer: ArchiveWriter) -> None:
+    section = Section(table=table.name, columns=table.columns.keys(), last_id=_last_id(connection, table))
+    with connection.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE)) as rows:
+        writer.add(section, rows.partitions())
 
 
 def _last_id(connection: Connection, table: Table) -> Any:

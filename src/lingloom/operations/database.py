@@ -34,6 +34,8 @@ def schema_of(database: Database) -> str | None:
 def upgrade(settings: Settings) -> tuple[str | None, str]:
     """Return the schema before and after."""
     settings.make_home()
+    if settings.master_key:
+        settings.require_master_key()  # a deployment with a bad secret stops at this first step
     with opened(settings) as database:
         return migrate.migrate(database), migrate.HEAD
 

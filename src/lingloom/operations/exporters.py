@@ -1,6 +1,7 @@
 """OpenTelemetry's set-up, from its standard variables. With no exporter named, none of it is imported."""
 
 import os
+import sys
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -59,7 +60,8 @@ def _wanted(signal: str) -> list[str]:
 def _exporter(signal: str, kind: str) -> Any:
     sdk, otlp, thing = _SIGNALS[signal]
     if kind == "console":
-        return getattr(import_module(f"opentelemetry.sdk.{sdk}.export"), f"Console{thing}Exporter")()
+        console = getattr(import_module(f"opentelemetry.sdk.{sdk}.export"), f"Console{thing}Exporter")
+        return console(out=sys.stderr)  # standard output is the command's reply
     if kind != "otlp":
         raise Refusal("invalid_setting", f"OTEL_{signal}_EXPORTER has {kind!r}. Choose: otlp, console, none.")
     named = _variable(f"OTEL_EXPORTER_OTLP_{signal}_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")

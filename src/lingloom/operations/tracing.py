@@ -66,7 +66,9 @@ class _Tracing(observer.Observer):
                 labels["lingloom.turn.status"] = turn.status.value
             if turn.error:
                 labels["error.type"] = turn.error.code
-            _note_usage(span, turn.usage, turn.limit)
+            if turn.limit:
+                span.set_attribute("lingloom.turn.limit", turn.limit)
+            _note_usage(span, turn.usage)
 
         self._running.add(1, team)
         try:
@@ -97,7 +99,10 @@ class _Tracing(observer.Observer):
         }
 
         def ended(step: Step) -> None:
-            _note_usage(span, step.usage, step.data.get("limit"))
+            _note_usage(span, step.usage)
+            span.set_attribute(
+                "gen_ai.response.finish_reasons", ["length" if "limit" in step.data else "stop"]
+            )
             for kind, count in zip(("input", "output"), step.usage, strict=True):
                 self._tokens.record(count, {**labels, "gen_ai.token.type": kind})
 
@@ -127,7 +132,6 @@ class _Tracing(observer.Observer):
                 seconds.record(time.perf_counter() - started, labels)
 
 
-def _note_usage(span: Span, usage: Usage, limit: str | None) -> None:
+def _note_usage(span: Span, usage: Usage) -> None:
     span.set_attribute("gen_ai.usage.input_tokens", usage.input_tokens)
     span.set_attribute("gen_ai.usage.output_tokens", usage.output_tokens)
-    span.set_attribute("gen_ai.response.finish_reasons", ["length" if limit else "stop"])

@@ -3,8 +3,10 @@ import gzip
 import io
 import os
 import random
+import resource
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,7 @@ from lingloom.operations.restore import restore_backup
 from lingloom.records import Caller
 from lingloom.store import migrate
 from tests.support.command import LINGLOOM
+from tests.support.docs import run_examples
 from tests.support.openai_service import Hold
 from tests.support.postgres import SECRETS
 from tests.support.teams import change_agent, cooperative
@@ -264,3 +267,29 @@ async def test_two_migrations_at_once_make_one_database(command):
         (None, migrate.HEAD),
         (migrate.HEAD,) * 2,
     }
+
+
+async def test_an_edited_starter_makes_a_database_no_longer_fresh(loom, elsewhere):
+    async with Loom(settings=(there := elsewhere())) as other:
+        name, agent = (await other.catalog.agents()).popitem()
+        await other.catalog.save_agent(name, agent.model_copy(update={"instructions": "Mine."}))
+    with pytest.raises(Refusal, match="already holds agents"):
+        await restore(there, await backup_of(loom))
+
+
+async def test_a_restore_that_runs_out_of_disk_changes_nothing(loom, command, elsewhere, tmp_path):
+    await loom.ask("solo", "x" * 1_000_000)
+    (tmp_path / "backup").write_bytes(await backup_of(loom))
+    async with Loom(settings=(there := elsewhere())):
+        before = await contents(there)
+    env = os.environ | {"LINGLOOM_HOME": str(there.home), "LINGLOOM_MASTER_KEY": there.require_master_key()}
+    small_disk = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (700_000, 700_000))
+    refused = await command("restore", tmp_path / "backup", env=env, preexec_fn=small_disk)
+    assert (refused["error"]["code"], await contents(there)) == ("database_error", before)
+    assert (await command("restore", tmp_path / "backup", env=env))["rows"]["turns"] == 1
+
+
+async def test_the_examples_of_the_operations_page_work(home, tmp_path):
+    printed = await asyncio.to_thread(run_examples, "docs/operations.md", tmp_path)
+    assert "Restored 0 conversations" in printed
+    assert (tmp_path / "january.csv").read_text("utf-8-sig").startswith('"day","turns"')

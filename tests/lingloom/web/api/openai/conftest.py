@@ -1,7 +1,5 @@
-import asyncio
 import socket
 import ssl
-from contextlib import nullcontext
 
 import httpx
 import openai
@@ -9,6 +7,7 @@ import pytest
 import uvicorn
 
 from lingloom.web.app import create_app
+from tests.support.waiting import eventually
 
 NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading them takes longer than most tests
 
@@ -37,17 +36,18 @@ class Api:
 async def api(loom, monkeypatch):
     monkeypatch.setenv("LINGLOOM_KEEP_ALIVE_SECONDS", "0.05")
     config = uvicorn.Config(create_app(loom=loom, chat=False), lifespan="off", log_config=None)
+    config.load()
     server = uvicorn.Server(config)
-    server.capture_signals = nullcontext
+    server.lifespan = config.lifespan_class(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         opened = Api(loom, listener.getsockname()[1])
-        serving = asyncio.create_task(server.serve([listener]))
+        await server.startup([listener])  # `serve` would take over the signals, and is slow to stop
         yield opened
         for client in opened.clients:
             await client.close()
-        server.should_exit = server.force_exit = True
-        await serving
+        server.servers[0].close()
+        await eventually(lambda: not server.server_state.tasks)
 
 
 @pytest.fixture

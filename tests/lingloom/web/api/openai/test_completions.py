@@ -4,9 +4,12 @@ import openai
 import pytest
 
 from lingloom.records import Status
+from lingloom.specs import AgentSpec, ConnectionSpec
 from lingloom.store import turns
 from lingloom.store.conversations import ConversationFilter
 from tests.support.chatting import ask, read_until, said, streamed_text, text_of
+from tests.support.coze_service import CozeService, Question
+from tests.support.loopback import in_turn
 from tests.support.openai_service import Answer, Hold, Raw, chunk, error
 from tests.support.teams import TEAMS, by_agent, change_team
 from tests.support.waiting import eventually
@@ -190,3 +193,23 @@ async def test_a_takeover_never_splices_two_answers(client, loom, service, secon
             await anext(stream)
     assert (await only_turn(loom)).text == second_answer
     assert service.requests[0].messages == service.requests[1].messages
+
+
+async def test_a_coze_bot_gets_the_history_and_a_workflows_question_can_be_answered(client, loom):
+    with CozeService() as coze:
+        await loom.catalog.save_connection("coze", ConnectionSpec(kind="coze", base_url=coze.url), token="t")
+        for name in ("bot", "workflow"):
+            await loom.catalog.save_agent(name, AgentSpec(connection="coze", **{f"{name}_id": "1"}))
+            await loom.catalog.publish_agent(name)
+        await ask(client, "a", "b", "c", model="bot")
+        assert coze.requests[-1].messages == [("user", "a"), ("assistant", "b"), ("user", "c")]
+
+        coze.script = in_turn(Question("Which city?"), "Booked")
+        asked = await ask(client, "Book", model="workflow", stream=True)
+        assert await streamed_text(asked) == "Which city?"
+        how = {
+            "model": "workflow",
+            "conversation": asked.response.headers["x-lingloom-conversation"],
+            "key": "k",
+        }
+        assert [text_of(await ask(client, "Oslo", **how)) for _ in range(2)] == ["Booked"] * 2

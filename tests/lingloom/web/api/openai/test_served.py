@@ -1,11 +1,13 @@
 """The official client against `lingloom serve`."""
 
+import asyncio
 import json
 
 import openai
 import pytest
 
 from tests.support.chatting import ask, said, text_of
+from tests.support.docs import ROOT, run_examples
 from tests.support.openai_service import Hold, error
 from tests.support.teams import by_agent
 from tests.support.waiting import eventually
@@ -40,3 +42,17 @@ async def test_the_official_client_works_and_its_turn_survives_a_kill(server, se
     assert len(service.requests) == 4
     assert service.requests[3].messages == service.requests[2].messages
     assert service.requests[3].messages[1:] == messages[1:]
+
+
+@pytest.mark.databases("sqlite")
+async def test_the_examples_of_the_api_page_work(api, client, loom, service, tmp_path, monkeypatch):
+    await loom.catalog.delete_team("review")
+    await loom.catalog.create_team("review", (await loom.catalog.team("panel")).draft)
+    await loom.catalog.publish("review")
+    service.script = by_agent(judge=["Scattering."])
+    page = (ROOT / "docs/api.md").read_text("utf-8").replace("http://127.0.0.1:8123/v1", api.url)
+    (tmp_path / "api.md").write_text(page, "utf-8")
+    monkeypatch.setenv("MY_LINGLOOM_KEY", client.api_key)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert (await asyncio.to_thread(run_examples, tmp_path / "api.md", tmp_path)).count("Scattering.") == 2
+    assert max(conversation.turns for conversation in (await loom.conversations()).items) == 2
