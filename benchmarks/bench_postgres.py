@@ -2,19 +2,27 @@
 
 import asyncio
 import multiprocessing
+import signal
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 from benchmarks import report
+from benchmarks.bench_api import REPLY, first_token
 from benchmarks.bench_turns import CONVERSATIONS, MARKS, TURNS_EACH, alone, turn_times, turns_per_second
 from benchmarks.peers import ENGINES, PEERS, SECRET, publish_team
+from benchmarks.serving import Served, served
 from benchmarks.workload import ANSWER, MESSAGE, InstantProvider
 from lingloom import Loom, Settings
 from lingloom.cluster.member import HELLO_SECONDS
-from tests.support.postgres import Postgres, has_joined, query
+from tests.support.chatting import said
+from tests.support.command import LINGLOOM
+from tests.support.openai_service import Hold
+from tests.support.postgres import SECRETS, Postgres, has_joined, query
+from tests.support.waiting import eventually
 
 ROUNDS = 3
 SLOW_MODEL_SECONDS = 0.2
@@ -127,8 +135,39 @@ def more_workers(server: Postgres) -> None:
     report.table("Turns a second, five calls of 200 ms each, all processes on this machine", header, rows)
 
 
+async def on_a_real_worker(url: str) -> None:
+    """`serve` accepts each turn, and `worker` runs it."""
+    variables = {"LINGLOOM_DATABASE_URL": url, "LINGLOOM_LOCAL_TURNS": "0", **SECRETS}
+    async with served(lambda _: REPLY, **variables) as api:
+        for how in (signal.SIGKILL, signal.SIGSTOP):
+            with subprocess.Popen([*LINGLOOM, "worker"], stderr=subprocess.DEVNULL) as process:
+                try:
+                    await eventually(lambda: has_joined(url, 2))
+                    await asyncio.sleep(HELLO_SECONDS)
+                    if how is signal.SIGKILL:
+                        await first_token(api, "a worker")
+                    seconds = await takeover_seconds(api, process, how)
+                finally:
+                    process.kill()
+            report.target(f"seconds to the answer after {how.name} of its worker", seconds, at_most=15)
+
+
+async def takeover_seconds(api: Served, process: subprocess.Popen, how: signal.Signals) -> float:
+    hold = Hold()
+    api.model.script = lambda _: REPLY if hold.arrivals else [hold]
+    answering = asyncio.create_task(api.stream({"model": "solo", "messages": said("Hello")}))
+    await hold.reached()
+    process.send_signal(how)
+    started = time.perf_counter()
+    await answering
+    hold.release()
+    return time.perf_counter() - started
+
+
 def main() -> None:
     with Postgres(durable=True) as server:
         beside_the_peers(server)
         one_conversation(server)
         more_workers(server)
+        with server.database() as url:
+            asyncio.run(on_a_real_worker(url))
