@@ -11,7 +11,15 @@ from lingbase.names import suggest
 from lll.layout import Layout
 from lll.running.executors import EXECUTORS
 from lll.statuses import ACTIVE
-from lll.store.rows import DEFAULT_LEASE, DEFAULT_PRIORITY, DEFAULT_TIMEOUT, STATE_FIELDS, Row, clean_fields
+from lll.store.rows import (
+    DEFAULT_ACCEPTANCE,
+    DEFAULT_LEASE,
+    DEFAULT_PRIORITY,
+    DEFAULT_TIMEOUT,
+    STATE_FIELDS,
+    Row,
+    clean_fields,
+)
 from lll.times import now
 
 
@@ -29,7 +37,7 @@ def read_definition(typed: Mapping[str, Any], settings: Row) -> Row:
         "max_attempts": 2,
         "out": None,
         "goal": "",
-        "acceptance": ["handoff.md says what was done"],
+        "acceptance": [DEFAULT_ACCEPTANCE],
         "inputs": ["mission.md"],
         "created_at": now(),
         **dict.fromkeys(("updated_at", "claim_id", "lease_until", "error")),

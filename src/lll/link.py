@@ -66,10 +66,10 @@ def with_news(row: Row, happening: str, text: str) -> Row:
     return {"unposted": [*(row.get("unposted") or ())[1 - _NEWS_KEPT :], news]}
 
 
-def exchange_mail(workdir: Workdir) -> None:
-    """Post what is due, and unblock the tasks that have been answered. What fails now is tried next time."""
+def exchange_mail(workdir: Workdir) -> list[str]:
+    """Post what is due, and return the tasks that a reply has unblocked. What fails is tried next time."""
     if not is_linked(workdir.layout):
-        return
+        return []
     with workdir.queue.reading():
         rows = workdir.schedule.corresponding()
     if rows:
@@ -77,9 +77,10 @@ def exchange_mail(workdir: Workdir) -> None:
 
         try:
             if link := load_link(workdir.layout):
-                Thread(workdir, link).exchange(rows)
+                return Thread(workdir, link).exchange(rows)
         except (Refusal, OSError) as error:
             workdir.warn(f"Mail for the linked thread has to wait. {explain(error)}")
+    return []
 
 
 def explain(error: Refusal | OSError) -> str:

@@ -14,6 +14,7 @@ from hashlib import sha256
 
 from lingbase.errors import Refusal
 from lingbase.files import StrPath, make_folder, replace_file
+from lingmessage import times
 from lingmessage.mailbox import Mailbox
 from lingmessage.types import ALL, Message, MessageType, SignatureStatus, SourceType
 from lll.link import SCHEMA, Link, exchange_mail, load_link
@@ -23,6 +24,7 @@ from lll.texts import indented_json, one_line
 from lll.workdir import Workdir
 
 _MARK = ("source", "lll")
+_ABOUT = "The work in "
 _MAIL_IN_BRIEF = 20
 _THREADS_READ = 20
 
@@ -49,11 +51,14 @@ class Thread:
     def __init__(self, workdir: Workdir, link: Link) -> None:
         self._workdir, self._link = workdir, link
         self._mailbox = Mailbox(link.mailbox, on_warning=workdir.warn)
+        self._opened_at = times.now()
 
     def introduce(self) -> None:
         link, root = self._link, self._workdir.root
         self._mailbox.thread(link.thread_id)
-        self._mailbox.join(link.member, description=f"The work in {root}")
+        if not self._mailbox.join(link.member, description=_ABOUT + root).description.startswith(_ABOUT):
+            message = f"{link.member!r} is someone else's name in this mailbox. Give the workdir a new one."
+            raise Refusal("name_taken", message)
         body = (
             f"The work in {root} reports here: its failures, its questions and its closeout. "
             f"From now on, mail in this thread to all or to {link.member} is given to its workers."
@@ -72,8 +77,12 @@ class Thread:
     def unread(self, member: str) -> tuple[list[Message], list[str]]:
         """The latest mail for a worker, and the ids of what is in its own inbox."""
         link = self._link
-        # A new member's inbox starts with every broadcast in the mailbox, so only its own threads count.
-        threads = self._mailbox.threads(participant=member, recent=True, limit=_THREADS_READ)
+        # Finding a member's threads looks at every thread, and one who has only just joined has none.
+        is_new = self._mailbox.member(member).joined_at > self._opened_at
+        # The whole inbox would hold every broadcast in the mailbox.
+        threads = (
+            () if is_new else self._mailbox.threads(participant=member, recent=True, limit=_THREADS_READ)
+        )
         own = [
             message
             for header in threads
@@ -89,36 +98,38 @@ class Thread:
     def acknowledge(self, member: str, message_ids: Iterable[str]) -> None:
         self._mailbox.ack(member, message_ids)
 
-    def exchange(self, rows: list[Row]) -> None:
-        """Post these tasks' news and questions, and take in the answers."""
+    def exchange(self, rows: list[Row]) -> list[str]:
+        """Post these tasks' news and questions, and return the tasks that have been answered."""
         due = sorted((news for row in rows for news in row.get("unposted") or ()), key=lambda x: x["at"])
         for news in due:
             self._post(self._link.member, news["subject"], news["body"], news["key"])
         waiting = [row for row in rows if is_waiting_for_answer(row)]
         questions = {row["id"]: self._ask(row) for row in waiting}
         answers = self._answers(questions)
-        if not due and not answers and all(questions[row["id"]] == row["question"] for row in waiting):
-            return
-        posted, queue = {news["key"] for news in due}, self._workdir.queue
-        with queue.changing(despite_damage=True):
-            for row in filter(None, (queue.rows.get(row["id"]) for row in rows)):
-                if any(news["key"] in posted for news in row.get("unposted") or ()):
-                    row = queue.put(
-                        row, unposted=[x for x in row["unposted"] if x["key"] not in posted] or None
-                    )
-                asked = questions.get(row["id"])
-                if not (asked and is_waiting_for_answer(row) and row["question"]["key"] == asked["key"]):
-                    continue
-                if answer := answers.get(row["id"]):
-                    text = answer.body if answer.body.strip() else answer.subject
-                    unblock(self._workdir, row, text, str(answer.sender), answer.message_id)
-                elif asked != row["question"]:
-                    queue.put(row, question=asked)
+        if due or answers or any(questions[row["id"]] != row["question"] for row in waiting):
+            posted, queue = {news["key"] for news in due}, self._workdir.queue
+            with queue.changing(despite_damage=True):
+                for row in filter(None, (queue.rows.get(row["id"]) for row in rows)):
+                    self._settle(row, posted, questions.get(row["id"]), answers.get(row["id"]))
+        return list(answers)
 
     def post_closeout(self, body: str, state: object) -> str:
         """Post once for each `state` of the work, and return the message's id."""
         subject = f"Closed out: {os.path.basename(self._workdir.root)}"
         return self._post(self._link.member, subject, body, f"closeout:{_digest(state)}").message_id
+
+    def _settle(self, row: Row, posted: set[str], asked: Row | None, answer: Message | None) -> None:
+        """Record an exchange in a row, which others may have changed meanwhile."""
+        queue, unposted = self._workdir.queue, row.get("unposted") or []
+        if (left := [news for news in unposted if news["key"] not in posted]) != unposted:
+            row = queue.put(row, unposted=left or None)
+        if not (asked and is_waiting_for_answer(row) and row["question"]["key"] == asked["key"]):
+            return
+        if answer:
+            text = answer.body if answer.body.strip() else answer.subject
+            unblock(self._workdir, row, text, str(answer.sender), answer.message_id)
+        elif asked != row["question"]:
+            queue.put(row, question=asked)
 
     def _ask(self, row: Row) -> Row:
         """Return a task's question, with where it has been posted."""

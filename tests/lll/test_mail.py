@@ -99,6 +99,12 @@ def test_a_reply_unblocks_a_served_task_at_no_cost_in_attempts(loop, thread):
     assert thread.questions() == [question]
 
 
+def test_a_reply_that_comes_during_the_last_task_is_acted_on(loop, thread):
+    loop("task ask", loop.add("true"), "May I?")
+    loop.add(f"{sys.executable} -m lingmessage.cli reply $LLL_THREAD --sender ada --body Yes")
+    assert loop("run drain")["counts"] == {"succeeded": 2}
+
+
 def test_only_a_persons_clear_reply_answers(loop, thread):
     for _ in range(3):
         loop("task ask", loop.add(), "Which colour?")
@@ -152,6 +158,10 @@ def test_a_claimed_task_that_asks_is_given_back(loop, thread):
 
 def test_a_bad_link_is_named_and_can_be_removed(loop, thread):
     assert loop.refusal("link", "nothing", "--mailbox", thread.mailbox.root)["code"] == "unknown_thread"
+    assert (
+        loop.refusal("link", thread.id, "--mailbox", thread.mailbox.root, "--as", "ada")["code"]
+        == "name_taken"
+    )
     assert loop("link")["thread_id"] == thread.id
     path = loop.state / "link.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"thread_id": "gone"}), "utf-8-sig")

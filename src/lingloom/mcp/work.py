@@ -92,7 +92,11 @@ def task_claim(
 ) -> Result:
     """Take a task, which nobody else can then take, and get its brief. Work in cwd, then use task_finish.
     The claim ends at lease_until unless you renew it. If the brief is cut, prompt_file has all of it."""
-    claimed = lll.claim_task(call.workdir(workdir), owner, task_id=task_id or None)
+    # Finishing a runner's task by hand would skip its command, and so start those that wait for it.
+    replaces_runner = call.access.allows_commands
+    claimed = lll.claim_task(
+        call.workdir(workdir), owner, task_id=task_id or None, replaces_runner=replaces_runner
+    )
     if claimed is None:
         return {"claimed": False, "message": "No task is ready for an agent. task_list says why."}
     return {"claimed": True, **{name: value for name, value in claimed.items() if value is not None}}

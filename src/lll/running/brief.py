@@ -7,7 +7,7 @@ from os.path import join
 
 from lll.layout import Layout
 from lll.store.folders import CONTRACT, read_handoff
-from lll.store.rows import Row, attempts_allowed
+from lll.store.rows import DEFAULT_ACCEPTANCE, Row, attempts_allowed
 from lll.texts import bullets, excerpt, fenced, one_line
 from lll.workdir import Workdir
 
@@ -63,15 +63,21 @@ def write_brief(workdir: Workdir, task: Row, cwd: str, member: str | None, mail:
     }
     if task.get("team") and task.get("runner"):
         facts = facts[:1]
-        sections |= {
-            "Check": check
-            and f"Your answer is saved as $LLL_ANSWER_FILE. This must then exit 0:\n\n{fenced(check)}",
-            "Inputs": _inputs_in_full(layout, task),
-            "Rules": "Reply with the finished work itself, and nothing else."
-            + (_TEAM_ASKS if member else ""),
-        }
+        sections |= _for_a_team(layout, task, may_ask=bool(member))
     body = "".join(f"\n## {heading}\n\n{text}\n" for heading, text in sections.items() if text)
     return f"# Task {task['id']}: {task.get('title') or ''}\n\n{bullets(facts)}\n{body}"
+
+
+def _for_a_team(layout: Layout, task: Row, *, may_ask: bool) -> dict[str, str]:
+    """The sections that differ for a worker who can only read the brief and reply."""
+    check = task.get("claimed_check")
+    judged = "Your answer is saved as $LLL_ANSWER_FILE. This must then exit 0:"
+    return {
+        "Acceptance": bullets(x for x in task.get("acceptance") or () if x != DEFAULT_ACCEPTANCE),
+        "Check": f"{judged}\n\n{fenced(check)}" if check else "",
+        "Inputs": _inputs_in_full(layout, task),
+        "Rules": f"Reply with the finished work itself, and nothing else.{_TEAM_ASKS if may_ask else ''}",
+    }
 
 
 def _how_to_ask(task: Row, member: str) -> str:
@@ -100,7 +106,10 @@ def _inputs_in_full(layout: Layout, task: Row) -> str:
         name: path for name in task.get("inputs") or () if (path := layout.resolve(name)) != layout.mission
     }
     texts = {name: excerpt(path, _TEAM_BYTES // len(paths)) for name, path in paths.items()}
-    return "\n\n".join(f"{name}:\n{fenced(text)}" if text else name for name, text in texts.items())
+    return "\n\n".join(
+        f"{name}:\n{fenced(text)}" if text else f"{name} is missing, empty or not a file."
+        for name, text in texts.items()
+    )
 
 
 def _last_attempt(layout: Layout, task: Row) -> str:

@@ -9,6 +9,7 @@ from lll.graph import obstacle
 from lll.link import exchange_mail
 from lll.running.attempt import Attempt, Outcome
 from lll.running.brief import output_of
+from lll.running.executors import executor_of
 from lll.running.processes import Job, Keeper
 from lll.running.reaper import reap_held
 from lll.running.transitions import (
@@ -27,8 +28,13 @@ from lll.tasks import require_approved
 from lll.workdir import Workdir
 
 
-def claim_task(workdir: Workdir, owner: str, *, task_id: str | None = None) -> Row | None:
-    """Claim the named task, or else the next one that has no command. Return None if there is none."""
+def claim_task(
+    workdir: Workdir, owner: str, *, task_id: str | None = None, replaces_runner: bool = True
+) -> Row | None:
+    """Claim the named task, or else the next one that has no command. Return None if there is none.
+
+    Without `replaces_runner`, a named task that has a command or a team is refused.
+    """
     if not owner.strip() or len(owner) > 100:
         raise Refusal("invalid_owner", "The owner must be a name of 1 to 100 characters.")
     exchange_mail(workdir)
@@ -39,6 +45,8 @@ def claim_task(workdir: Workdir, owner: str, *, task_id: str | None = None) -> R
         if row is None:
             return None
         reason = obstacle(row, queue.rows) if row["status"] in CLAIMABLE else f"it is {row['status']}"
+        if not reason and not replaces_runner and executor_of(row):
+            reason = "it is for a runner to do"
         if reason:
             raise Refusal("not_claimable", f"{row['id']} cannot be claimed: {reason}. See 'lll status'.")
         task = start_attempt(workdir, row, owner.strip())
@@ -78,7 +86,7 @@ def release_claim(workdir: Workdir, claim_id: str, *, note: str = "") -> Row:
 def finish_claim(workdir: Workdir, claim_id: str, *, note: str = "", error: str | None = None) -> Row:
     """End an attempt and return its result. The check decides, unless the worker reports an `error`."""
     check_text_length(note + (error or ""), "note")
-    with workdir.queue.changing():
+    with workdir.queue.changing(fold=False):  # the result is folded below
         row = _claimed(workdir, claim_id)
         require_approved(row)
         # Nobody renews the lease while the check runs, and it runs again after a merge.

@@ -115,7 +115,7 @@ class Runner:
         self.workdir.settings()  # a damaged configuration is refused before any work starts
         with Keeper(self.workdir.layout) as self._keeper:
             try:
-                while self._tick(keeps_waiting, outlasts_damage):
+                while self._tick(keeps_waiting, outlasts_damage) or self._has_late_answer():
                     self._wake.wait(_TICK_SECONDS)
                     self._wake.clear()
                     if time.monotonic() > deadline:
@@ -164,7 +164,10 @@ class Runner:
         if time.monotonic() >= self._next_mail:
             started = time.thread_time()
             exchange_mail(self.workdir)
-            self._next_mail = time.monotonic() + max(_MAIL_SECONDS, 20 * (time.thread_time() - started))
+            self._next_mail = time.monotonic() + max(_MAIL_SECONDS, 50 * (time.thread_time() - started))
+
+    def _has_late_answer(self) -> bool:
+        return not self._is_ending() and bool(exchange_mail(self.workdir))
 
     def _is_time_to_fold(self) -> bool:
         """A long queue is folded less often, so that folding stays a small share of the time."""

@@ -41,7 +41,7 @@ def ask_team(attempt: Attempt) -> Exit:
         attempt.record(turn=turn)
         reply = _ask(attempt, turn, attempt.prompt_file, "brief")
     status, text, subject = reply.get("status"), str(reply.get("text") or ""), f"Team {task['team']}"
-    outcome.keeps_turn = status in ("failed", "stopped", "waiting")
+    outcome.keeps_turn = status != "done"
     if status == "waiting":
         attempt.record(turn=turn | {"asked_in": task["run_id"]})
         raise attempt.needs_person(text or f"{subject} waits for an answer.")

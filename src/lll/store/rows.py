@@ -23,6 +23,7 @@ STATE_FIELDS = (
 )
 UNCLAIMED = dict.fromkeys(("claim_id", "lease_until", "claimed_check", "merging"))
 DELIVERIES = ("handoff", "local-commit", "merge")
+DEFAULT_ACCEPTANCE = "handoff.md says what was done"
 DEFAULT_PRIORITY = 10
 DEFAULT_TIMEOUT = 3600
 DEFAULT_LEASE = 7200

@@ -36,7 +36,9 @@ async def test_nothing_can_start_or_approve_a_command_by_default(workdir, tmp_pa
     elsewhere = lll.create_workdir(tmp_path / "elsewhere", objective="Other work")
     (tmp_path / "lll-work" / "shortcut").symlink_to(elsewhere.root)
     lll.add_tasks(workdir, [{"title": "Planned", "goal": "Do it", "proposed": {"verify_cmd": "true"}}])
+    lll.add_task(workdir, title="Test before the release", goal="Test it", command="false")
     async with connected("--as", "ada") as ada:
+        assert "runner" in (await ada.refusal("task_claim", workdir=workdir.root, task_id="T002"))["message"]
         assert workdir.root in [found["path"] for found in (await ada("workdirs"))["workdirs"]]
         task = {"workdir": Path(workdir.root).name, "title": "T", "goal": "G"}
         for name in ("command", "verify", "executor", "team", "repo", "cwd", "delivery"):
@@ -49,7 +51,7 @@ async def test_nothing_can_start_or_approve_a_command_by_default(workdir, tmp_pa
             "proposed" in (await ada.refusal("task_claim", workdir=workdir.root, task_id="T001"))["message"]
         )
         assert not [name for name in await ada.tools() if "approve" in name or "status" in name]
-    assert len(lll.list_tasks(workdir)) == 1
+    assert len(lll.list_tasks(workdir)) == 2
 
 
 async def test_the_check_decides_and_a_question_reaches_the_thread(workdir, mailbox):
