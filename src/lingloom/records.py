@@ -176,7 +176,7 @@ class Conversation:
 
 
 API_SOURCE = "api"
-HIDDEN_SOURCES = (API_SOURCE, "trial", "roundtable", "task")
+HIDDEN_SOURCES = (API_SOURCE, "trial", "roundtable", "task", "mcp")
 
 EventKind = Literal["accepted", "queued", "step_start", "progress", "reasoning", "step_end", "answer", "end"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import aclosing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
@@ -34,10 +34,9 @@ def _message(_: click.Context, __: click.Parameter, text: str) -> str:
 @click.option("--conversation", metavar="ID", help="Continue this conversation. A new ID starts one.")
 @click.option("--answer", type=int, metavar="TURN", help="Answer this waiting turn, or be refused.")
 @click.option("--message-id", metavar="KEY", help="A repeat with the same KEY joins the first one's turn.")
+@click.option("--source", default="cli", hidden=True)
 @with_loom
-async def ask(
-    loom: Loom, team: str, text: str, conversation: str | None, answer: int | None, message_id: str | None
-) -> None:
+async def ask(loom: Loom, team: str, text: str, **how: Unpack[Asking]) -> None:
     """Put a message to a team and print the answer.
 
     The answer goes to standard output, and progress to standard error. TEXT of - reads standard input.
@@ -49,9 +48,8 @@ async def ask(
     from lingloom.catalog.starters import TRIAL_NOTICE
     from lingloom.cli.display import TurnDisplay
 
-    if conversation is None and (answer is not None or message_id is not None):
+    if how["conversation"] is None and (how["answer"] is not None or how["message_id"] is not None):
         raise click.UsageError("--answer and --message-id need --conversation.")
-    how: Asking = {"conversation": conversation, "answer": answer, "message_id": message_id, "source": "cli"}
     if wants_json():
         print_json((await loom.ask(team, text, **how)).to_json())
         return
