@@ -1,27 +1,21 @@
-"""The chat, through a real `lingloom serve` and the socket that its page uses. Memory is read from /proc."""
+"""The chat, through a real `lingloom serve` and the socket that its page uses."""
 
 import asyncio
-import os
-import re
 import statistics
-import tempfile
 import time
 from contextlib import AsyncExitStack
-from pathlib import Path
-from unittest.mock import patch
 
 import aiohttp
 
 from benchmarks import report
-from lingloom import Loom
+from benchmarks.serving import process_status, served
 from lingloom.records import Caller
 from tests.support.chat import ChatTab, cookie_of
-from tests.support.openai_service import OpenAIService
-from tests.support.server import Server
-from tests.support.teams import change_agent, team_file
+from tests.support.teams import change_agent
 
 FIRST_TOKENS = 100
 CROWD = 300
+CALLS_AT_ONCE = 64
 IDLE_TABS = 1000
 LONG_CHAT = 10_000
 MODEL_SECONDS = 1.0
@@ -30,22 +24,16 @@ REPLY = ["Light of short wavelength is scattered more. "] * 20
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, OpenAIService(lambda _: REPLY, record=False) as model:
-        own = {name: value for name, value in os.environ.items() if not name.startswith("LINGLOOM_")}
-        with patch.dict(os.environ, own | {"LINGLOOM_HOME": folder}, clear=True):
-            (teams := Path(folder, "teams.toml")).write_text(team_file(model.url))
-            asyncio.run(measure(teams, model))
+    asyncio.run(measure())
 
 
-async def measure(teams, model):
-    async with Loom() as loom:
-        await loom.catalog.apply(teams)
-        with Server(LINGLOOM_LOG_LEVEL="warning") as server:
-            cookie = cookie_of(server.login())
-            await first_token(server, cookie, model)
-            await idle_tabs(server, cookie)
-            await long_chat(server, cookie, loom)
-            await crowd(server, loom, model)
+async def measure():
+    async with served(lambda _: REPLY, LINGLOOM_LOG_LEVEL="warning") as (loom, server, model, _):
+        cookie = cookie_of(server.login())
+        await first_token(server, cookie, model)
+        await idle_tabs(server, cookie)
+        await long_chat(server, cookie, loom)
+        await crowd(server, loom, model)
 
 
 async def first_token(server, cookie, model):
@@ -109,6 +97,8 @@ async def crowd(server, loom, model):
             return f"access_token={response.cookies['access_token'].value}"
 
     model.script = lambda _: [part for piece in REPLY for part in (MODEL_SECONDS / len(REPLY), piece)]
+    spec = (await loom.catalog.connection("main")).spec
+    await loom.catalog.save_connection("main", spec.model_copy(update={"max_concurrent": CALLS_AT_ONCE}))
     people = await loom.accounts.import_roster("name\n" + "\n".join(f"user{n}" for n in range(CROWD)))
     async with aiohttp.ClientSession() as http, AsyncExitStack() as stack:
         cookies = await asyncio.gather(*(sign_in(user.name, password) for user, password in people.created))
@@ -116,19 +106,17 @@ async def crowd(server, loom, model):
         started = time.perf_counter()
         await asyncio.gather(*(tab.ask(MESSAGE) for tab in tabs))
         seconds = time.perf_counter() - started
-    at_once = (await loom.catalog.connection("main")).spec.max_concurrent
-    floor = -(-CROWD // at_once) * MODEL_SECONDS
+    floor = -(-CROWD // CALLS_AT_ONCE) * MODEL_SECONDS
     answered = sum([answer.strip() for answer in tab.answers] == ["".join(REPLY).strip()] for tab in tabs)
     queued = sum(any("Queued" in data["output"] for _, data, _ in tab.heard("new_message")) for tab in tabs)
     report.table(
-        f"{CROWD} users ask at once; the model takes {MODEL_SECONDS:g} s and {at_once} calls at a time",
+        f"{CROWD} users ask at once; the model takes {MODEL_SECONDS:g} s and {CALLS_AT_ONCE} calls at a time",
         ("Answered", 'Saw "Queued"', "Seconds for all", "The model's own seconds", "Server MB"),
         [(answered, queued, seconds, floor, resident_mb(server))],
     )
     report.target("users who got their whole answer", answered, at_least=CROWD)
-    report.target('users who saw "Queued"', queued, at_least=CROWD - at_once)
+    report.target('users who saw "Queued"', queued, at_least=CROWD - CALLS_AT_ONCE)
 
 
 def resident_mb(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024
+    return process_status(server, "VmRSS") / 1024

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, TypedDict
 
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import Connection, bindparam, func, or_, select
 
 from lingbase.errors import Refusal
 from lingloom.accounts import rules
@@ -13,10 +13,13 @@ from lingloom.records import ADMIN, Caller, Page, now_ms, to_datetime
 from lingloom.store import audit
 from lingloom.store.schema.accounts import groups, sessions, users
 from lingloom.store.schema.log import conversations
-from lingloom.store.sql import find, paged
+from lingloom.store.sql import Prepared, binds, find, paged
 from lingloom.text import storable
 
 WITH_GROUP = select(users, groups.c.active.label("group_active")).select_from(users.outerjoin(groups))
+# Prepared, because a roster runs them for every line while all other writers wait.
+_BY_NAME = Prepared(WITH_GROUP.where(users.c.name == bindparam("name")))
+_ADD_GROUP = Prepared(groups.insert().values(binds(groups, "name")), "ON CONFLICT (name) DO NOTHING")
 _SUGGESTION_POOL = 2000
 
 
@@ -77,7 +80,7 @@ def describe(row: Any) -> User:
 
 
 def lookup(connection: Connection, name: str) -> Any:
-    return connection.execute(WITH_GROUP.where(users.c.name == rules.canonical(name))).first()
+    return _BY_NAME.first(connection, name=rules.canonical(name))
 
 
 def existing(connection: Connection, name: str) -> Any:
@@ -98,7 +101,7 @@ def search(connection: Connection, text: str, group: str | None, limit: int, off
 
 def add(connection: Connection, actor: str, name: str, password_hash: str, fields: UserFields) -> User:
     name = rules.user_name(name)
-    if find(connection, users, name=name):
+    if lookup(connection, name):
         raise Conflict("user_exists", f"The user {name!r} exists. Choose another name.")
     values = {"role": "user"} | _columns(connection, fields)
     connection.execute(
@@ -177,8 +180,8 @@ def _columns(connection: Connection, fields: UserFields) -> dict[str, Any]:
 
 
 def _ensure_group(connection: Connection, name: str) -> str | None:
-    if name and not find(connection, groups, name=name):
-        connection.execute(groups.insert(), {"name": name})
+    if name:
+        _ADD_GROUP.run(connection, name=name)
     return name or None
 
 

@@ -30,6 +30,7 @@ ENGLISH: Words = {
     "not_sent": "Not sent. {reason}",
     "no_teams": "No team is open to you yet. Ask an admin to publish one.",
     "fault": "Something went wrong on the server. Reload the page to see what was kept.",
+    "no_chats": "No chats yet",
     "console": "Console",
     "password": "Password",
     "change_password": "Change password",
@@ -74,6 +75,7 @@ CHINESE: Words = {
     "not_sent": "未发送。{reason}",
     "no_teams": "还没有向你开放的团队，请联系管理员发布。",
     "fault": "服务器出错了。请刷新页面，查看已保存的内容。",
+    "no_chats": "还没有对话",
     "console": "控制台",
     "password": "密码",
     "change_password": "修改密码",
@@ -115,4 +117,5 @@ def reword(translation: dict[str, Any], words: Words) -> dict[str, Any]:
         "Too Many Requests": words["too_many_logins"],
     }
     translation["chat"]["messages"]["status"] = {"using": "", "used": ""}
+    translation["threadHistory"]["sidebar"]["empty"] = words["no_chats"]
     return translation

@@ -121,6 +121,13 @@ async def test_chainlits_other_routes_are_absent(site):
         assert user.request(*route.split(), json={}).status_code in (404, 405), route
 
 
+def test_the_login_form_has_its_words_in_any_language(site):
+    client = site.server.client()
+    for language in ("en-GB", "zh", "zh-TW", "ja", "de-AT", "xx"):
+        texts = client.get("/project/translations", params={"language": language}).json()["translation"]
+        assert "Lingloom" in texts["auth"]["login"]["title"]
+
+
 def test_every_data_route_of_the_chat_needs_a_session(site):
     anonymous = site.server.client()
     body = EVERY_THREAD | {"threadId": "1", "name": "x", "sessionId": "1", "action": {"name": "retry"}}
