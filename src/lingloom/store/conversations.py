@@ -127,7 +127,7 @@ def starting_at(connection: Connection, wanted: ConversationFilter, first_id: in
 
 def last_statuses(connection: Connection, names: Collection[str]) -> dict[str, str]:
     statement = select(conversations.c.name, turns.c.status).where(_IS_LAST, conversations.c.name.in_(names))
-    return {name: status for name, status in connection.execute(statement)}
+    return {row.name: row.status for row in connection.execute(statement)}
 
 
 def _conditions(connection: Connection, wanted: ConversationFilter) -> Iterator[ColumnElement[bool]]:

@@ -1,12 +1,13 @@
-"""The console at /admin: one page for admins, which its scripts fill from the admin API, and a sign-in page."""
+"""The console at /admin: a sign-in page, and one page whose scripts fill it from the admin API."""
 
 import json
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, FastAPI, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from jinja2 import Environment, FileSystemLoader
 
@@ -35,12 +36,20 @@ async def strings() -> Response:
     return JSONResponse(chinese())
 
 
+@router.get("/sign-in")
+async def sign_in(request: Request) -> Response:
+    return _page(request, "sign-in.html", 200)
+
+
 @router.get("")
 @router.get("/{page:path}")
 async def console(request: Request) -> Response:
     try:
         await auth.admin(request)
     except (Unauthenticated, Forbidden) as refusal:
+        if isinstance(refusal, Unauthenticated) and "text/html" in request.headers.get("accept", ""):
+            wanted = f"{quote(request.scope['path'])}?{urlencode(request.query_params)}".removesuffix("?")
+            return RedirectResponse(f"/admin/sign-in?{urlencode({'next': wanted})}", 303)
         return _page(request, "sign-in.html", status_of(refusal), is_barred=isinstance(refusal, Forbidden))
     return _page(request, "console.html", 200, csrf_token=auth.csrf_token(request))
 

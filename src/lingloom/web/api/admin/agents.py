@@ -4,17 +4,17 @@ from lingloom.catalog.catalog import Catalog
 from lingloom.catalog.teamfile import narrow
 from lingloom.records import Page
 from lingloom.specs import AgentSpec, Name
-from lingloom.web.api.admin.common import AdminCatalog, CatalogPaged, admin_router, check_same_name
+from lingloom.web.api.admin.common import AdminCatalog, Body, CatalogPaged, admin_router, check_same_name
 from lingloom.web.api.admin.teams import Published, published
 
 router = admin_router("agents")
 
 
-class Agent(AgentSpec):
+class Agent(AgentSpec, Body):
     name: Name
 
 
-class AgentChange(AgentSpec):
+class AgentChange(AgentSpec, Body):
     name: Name | None = None
 
 

@@ -1,34 +1,34 @@
-"""What all admin routes share: the guard, the parsing of requests, and paging."""
+"""What all admin routes share: the guard, the shapes of bodies and refusals, and paging."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from json import JSONDecodeError
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
-from pydantic import BaseModel
-from pydantic_core import from_json
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel, ConfigDict
 
 from lingbase.errors import Refusal
 from lingloom.accounts.accounts import Accounts
 from lingloom.catalog.catalog import Catalog
-from lingloom.catalog.teamfile import issue_of
-from lingloom.errors import Invalid
 from lingloom.records import Page
 from lingloom.specs import Spec
 from lingloom.store.sql import MAX_PAGE
+from lingloom.web.api.admin.parsing import AdminRoute
 from lingloom.web.auth import Admin, OpenLoom, admin
 
 T = TypeVar("T")
 Json = dict[str, Any]
 
 PREFIX = "/api/admin"
-MAX_ISSUES = 50
 
 Search = Annotated[str, Query(max_length=200, description="Text to look for")]
 Offset = Annotated[int, Query(ge=0, le=2**31 - 1)]
+
+
+class Body(Spec):
+    """What a request may hold. Any other key is refused."""
+
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns when it has to build one mid-request
 
 
 class Problem(BaseModel):
@@ -88,7 +88,7 @@ def admin_router(tag: str) -> APIRouter:
         prefix=PREFIX,
         tags=[tag],
         dependencies=[Depends(admin)],
-        route_class=_Route,
+        route_class=AdminRoute,
         responses={"4XX": {"model": Refused, "description": "A refusal"}},
         generate_unique_id_function=lambda route: route.name,
     )
@@ -101,33 +101,3 @@ def check_same_name(given: str | None, name: str) -> None:
 
 def attachment(file_name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{file_name}"'}
-
-
-class _StrictRequest(Request):
-    async def json(self) -> Any:
-        """Unlike the standard parser, this refuses what cannot be stored: NaN, half a character, depth."""
-        try:
-            return from_json(await self.body(), allow_inf_nan=False)
-        except ValueError as error:
-            raise JSONDecodeError(str(error), "", 0) from None
-
-
-class _Route(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
-
-        async def worded(request: Request) -> Response:
-            try:
-                return await handle(_StrictRequest(request.scope, request.receive))
-            except RequestValidationError as error:
-                raise _refusal(error) from None
-
-        return worded
-
-
-def _refusal(error: RequestValidationError) -> Refusal:
-    """FastAPI's own reply would quote the request, which may hold a token."""
-    details = error.errors()[:MAX_ISSUES]
-    if details[0]["type"] == "json_invalid":
-        return Refusal("invalid_json", f"The body is not JSON: {details[0]['ctx']['error']}.")
-    return Invalid("The request", [issue_of({**each, "loc": each["loc"][1:]}, Spec) for each in details])

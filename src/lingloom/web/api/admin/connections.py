@@ -7,22 +7,22 @@ from lingloom.catalog.teamfile import narrow
 from lingloom.errors import ProviderError
 from lingloom.records import Page
 from lingloom.specs import ConnectionSpec, Name
-from lingloom.web.api.admin.common import AdminCatalog, CatalogPaged, admin_router, check_same_name
+from lingloom.web.api.admin.common import AdminCatalog, Body, CatalogPaged, admin_router, check_same_name
 
 router = admin_router("connections")
 
 
-class NewConnection(ConnectionSpec):
+class NewConnection(ConnectionSpec, Body):
     name: Name
     token: str | None = None
 
 
-class ConnectionChange(ConnectionSpec):
+class ConnectionChange(ConnectionSpec, Body):
     name: Name | None = None
     token: str | None = None
 
 
-class Connection(ConnectionSpec):
+class Connection(ConnectionSpec, Body):
     name: str
     masked_token: str | None
     expires_soon: bool

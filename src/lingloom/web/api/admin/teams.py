@@ -12,10 +12,11 @@ from lingloom.catalog.catalog import Catalog
 from lingloom.catalog.changes import Change
 from lingloom.catalog.publishing import RevisionInfo
 from lingloom.catalog.teams import TeamInfo
+from lingloom.errors import Conflict
 from lingloom.records import Page
-from lingloom.specs import AgentSpec, Blueprint, Label, Name, Spec, TeamSpec
+from lingloom.specs import AgentSpec, Blueprint, Label, Name, TeamSpec
 from lingloom.templates import rules
-from lingloom.web.api.admin.common import AdminCatalog, BrokenRule, CatalogPaged, Json, admin_router
+from lingloom.web.api.admin.common import AdminCatalog, Body, BrokenRule, CatalogPaged, Json, admin_router
 from lingloom.web.auth import Admin, OpenLoom
 
 router = admin_router("teams")
@@ -24,7 +25,7 @@ IfMatch = Annotated[str | None, Header(description="The `draft_version` that the
 _NO_VERSION = 0
 
 
-class Draft(Spec):
+class Draft(Body):
     draft: TeamSpec
 
 
@@ -32,17 +33,17 @@ class NewTeam(Draft):
     name: Name
 
 
-class Trial(Spec):
+class Trial(Body):
     text: str
     draft: TeamSpec | None = Field(None, description="Left out: the saved draft")
     conversation: str | None = Field(None, description="Go on with an earlier trial, on its draft")
 
 
-class Switch(Spec):
+class Switch(Body):
     enabled: bool
 
 
-class Audience(Spec):
+class Audience(Body):
     groups: Annotated[list[Label], Field(max_length=1000)] | None
 
 
@@ -102,7 +103,11 @@ async def delete_team(catalog: AdminCatalog, name: str) -> None:
 @router.put("/teams/{name}/draft")
 async def save_draft(catalog: AdminCatalog, name: str, body: Draft, if_match: IfMatch = None) -> Team:
     """Refused with 409 unless `If-Match` is the present `draft_version`. A draft may break the rules."""
-    return await _shown(catalog, await catalog.save_draft(name, body.draft, _version(if_match or "")))
+    if if_match is None:
+        current = (await catalog.team(name)).draft_version
+        message = "Send the draft_version that this change builds on, in the header If-Match."
+        raise Conflict("draft_version_conflict", message, current=current)
+    return await _shown(catalog, await catalog.save_draft(name, body.draft, _version(if_match)))
 
 
 @router.post("/teams/{name}/validate")

@@ -10,8 +10,7 @@ from lingloom.accounts.keys import Key
 from lingloom.accounts.users import Credentials, User
 from lingloom.operations.spreadsheet import to_csv
 from lingloom.records import Page
-from lingloom.specs import Spec
-from lingloom.web.api.admin.common import AdminAccounts, CatalogPaged, Json, Paged, admin_router
+from lingloom.web.api.admin.common import AdminAccounts, Body, CatalogPaged, Json, Paged, admin_router
 
 router = admin_router("users")
 
@@ -19,7 +18,7 @@ Cap = Annotated[int | None, Field(strict=True, description="Tokens a day (UTC). 
 _CSV_BODY = {"requestBody": {"required": True, "content": {"text/csv": {"schema": {"type": "string"}}}}}
 
 
-class UserChange(Spec):
+class UserChange(Body):
     password: str | None = None
     display_name: str = ""
     role: Literal["admin", "user"] = "user"
@@ -35,7 +34,7 @@ class NewUser(UserChange):
     name: str
 
 
-class GroupChange(Spec):
+class GroupChange(Body):
     active: bool
 
 
@@ -45,7 +44,7 @@ class Group(BaseModel):
     users: int
 
 
-class KeyChange(Spec):
+class KeyChange(Body):
     daily_tokens: Cap = None
 
 

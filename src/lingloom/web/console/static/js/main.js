@@ -45,8 +45,11 @@ function accountBox({ name, display_name }) {
 /** The values of a pattern's `:parts`, or null if the path is another. */
 function match(pattern, parts) {
   const wanted = pattern.split("/").filter(Boolean);
-  const fits = wanted.length === parts.length && wanted.every((part, i) => part[0] === ":" || part === parts[i]);
-  return fits ? Object.fromEntries(wanted.map((part, i) => [part.slice(1), decodeURIComponent(parts[i])])) : null;
+  const fits =
+    wanted.length === parts.length && wanted.every((part, i) => part[0] === ":" || part === parts[i]);
+  return fits
+    ? Object.fromEntries(wanted.map((part, i) => [part.slice(1), decodeURIComponent(parts[i])]))
+    : null;
 }
 
 async function build(parts, signal) {
@@ -58,7 +61,10 @@ async function build(parts, signal) {
 
 function failure(error) {
   const action = button(t("Try again"), refresh);
-  return h("div.page", emptyState({ symbol: "alert", title: t("This page cannot be shown"), text: error.message, action }));
+  return h(
+    "div.page",
+    emptyState({ symbol: "alert", title: t("This page cannot be shown"), text: error.message, action }),
+  );
 }
 
 async function showPage(path, signal) {
@@ -77,7 +83,16 @@ async function showPage(path, signal) {
 // Asking first, where a reload would do, leaves the chance to copy unsaved work.
 addEventListener(
   "signedout",
-  () => dialog({ title: t("You are signed out"), size: "narrow", submitLabel: t("Sign in"), submit: () => location.reload() }, h("p", t("Sign in again to go on."))),
+  () =>
+    dialog(
+      {
+        title: t("You are signed out"),
+        size: "narrow",
+        submitLabel: t("Sign in"),
+        submit: () => location.reload(),
+      },
+      h("p", t("Sign in again to go on.")),
+    ),
   { once: true },
 );
 

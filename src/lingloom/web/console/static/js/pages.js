@@ -7,12 +7,24 @@ import { t } from "./lib/i18n.js";
 
 export const PAGES = [
   { path: "", module: "dashboard", title: t("Dashboard"), symbol: "dashboard" },
-  { path: "connections", module: "connections", title: t("Connections"), symbol: "plug", section: t("Build") },
+  {
+    path: "connections",
+    module: "connections",
+    title: t("Connections"),
+    symbol: "plug",
+    section: t("Build"),
+  },
   { path: "agents", module: "agents", title: t("Agents"), symbol: "agent", section: t("Build") },
   { path: "teams", module: "teams", title: t("Teams"), symbol: "team", section: t("Build") },
   { path: "teams/:name", module: "editor" },
   { path: "teams/:name/revisions", module: "revisions" },
-  { path: "conversations", module: "conversations", title: t("Conversations"), symbol: "chat", section: t("Observe") },
+  {
+    path: "conversations",
+    module: "conversations",
+    title: t("Conversations"),
+    symbol: "chat",
+    section: t("Observe"),
+  },
   { path: "conversations/:id", module: "conversation" },
   { path: "usage", module: "usage", title: t("Usage"), symbol: "chart", section: t("Observe") },
   { path: "users", module: "users", title: t("Users"), symbol: "users", section: t("Manage") },

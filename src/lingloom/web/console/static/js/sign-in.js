@@ -1,7 +1,8 @@
-// The page that everyone but an admin gets. After signing in, the same address shows the console.
+// The page that everyone but an admin gets.
 
 import { request } from "./lib/api.js";
 import { otherLanguage, switchLanguage } from "./lib/preferences.js";
+import { query, ROOT } from "./lib/router.js";
 import { clearProblems, showRefusal } from "./ui/fields.js";
 import { button, whileBusy } from "./ui/parts.js";
 
@@ -10,11 +11,14 @@ const form = document.querySelector("form");
 async function signIn() {
   clearProblems(form);
   await request("POST", "/login", new URLSearchParams(new FormData(form)));
-  location.reload();
+  const { next = location.pathname } = query();
+  location.replace(next.startsWith(`${ROOT}/`) && next !== `${ROOT}/sign-in` ? next : ROOT);
 }
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   whileBusy(form.querySelector("button"), signIn, (error) => showRefusal(form, error));
 });
-document.querySelector("footer").append(button(otherLanguage, switchLanguage, { kind: "quiet", symbol: "globe" }));
+document
+  .querySelector("footer")
+  .append(button(otherLanguage, switchLanguage, { kind: "quiet", symbol: "globe" }));

@@ -15,7 +15,10 @@ const ENCODINGS = [
   ["windows-1252", t("CSV from Excel in a Western language")],
   ["utf-16", t("Unicode text (UTF-16)")],
 ];
-const SAMPLES = { en: "name,display name,group\ns001,Student One,Class A", "zh-CN": "用户名,姓名,班级\ns001,学生甲,一班" };
+const SAMPLES = {
+  en: "name,display name,group\ns001,Student One,Class A",
+  "zh-CN": "用户名,姓名,班级\ns001,学生甲,一班",
+};
 const SHOWN_PEOPLE = 200;
 
 export async function importRoster() {
@@ -26,7 +29,12 @@ export async function importRoster() {
   };
   const imported = await dialog(
     { title: t("Import a roster"), submit, submitLabel: t("Import") },
-    h("p", t("One person a row, under a header. New users get a generated password, and existing ones keep theirs.")),
+    h(
+      "p",
+      t(
+        "One person a row, under a header. New users get a generated password, and existing ones keep theirs.",
+      ),
+    ),
     h("pre.said.mono", SAMPLES[language]),
     file,
     selectField("encoding", t("Saved as"), ENCODINGS),
@@ -40,7 +48,9 @@ async function decode(file, encoding) {
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
-    throw new Error(t("{name} was not saved that way. Choose how it was saved, or save it from Excel as CSV UTF-8.", file));
+    throw new Error(
+      t("{name} was not saved that way. Choose how it was saved, or save it from Excel as CSV UTF-8.", file),
+    );
   }
 }
 
@@ -53,10 +63,14 @@ function report({ created, updated, unchanged, handout }) {
     { title: t("Group"), cell: (user) => user.group },
     { title: t("Password"), cell: (user) => h("code", user.password) },
   ];
-  const actions = created.length > 0 && button(t("Download the passwords"), save, { kind: "primary", symbol: "download" });
+  const actions =
+    created.length > 0 && button(t("Download the passwords"), save, { kind: "primary", symbol: "download" });
   return dialog(
     { title: t("Roster imported"), size: "wide", actions },
     notice("good", t("{created} added, {updated} updated, {unchanged} unchanged.", counts)),
-    created.length > 0 && [h("p", t("Download the passwords now. They cannot be shown again.")), table(columns, created.slice(0, SHOWN_PEOPLE))],
+    created.length > 0 && [
+      h("p", t("Download the passwords now. They cannot be shown again.")),
+      table(columns, created.slice(0, SHOWN_PEOPLE)),
+    ],
   );
 }

@@ -14,9 +14,17 @@ export const capColumn = {
 };
 
 export function capField(value) {
-  return numberField("daily_tokens", t("Daily cap"), { value, min: 0, hint: t("Tokens a day, counted from midnight UTC. Empty: no cap.") });
+  return numberField("daily_tokens", t("Daily cap"), {
+    value,
+    min: 0,
+    hint: t("Tokens a day, counted from midnight UTC. Empty: no cap."),
+  });
 }
 
 export function showOnce(title, secret) {
-  return dialog({ title }, h("p", t("Copy it now. It cannot be shown again.")), h("div.secret", h("code", secret), copyButton(secret)));
+  return dialog(
+    { title },
+    h("p", t("Copy it now. It cannot be shown again.")),
+    h("div.secret", h("code", secret), copyButton(secret)),
+  );
 }

@@ -33,7 +33,8 @@ export class Canvas {
       drop: (event) => this.#drop(event),
       focusin: ({ target }) => this.#isDrawing || this.#focused(target),
     };
-    for (const [type, listener] of Object.entries(listeners)) this.element.addEventListener(type, listener, { passive: false });
+    for (const [type, listener] of Object.entries(listeners))
+      this.element.addEventListener(type, listener, { passive: false });
     session.on("change", () => this.#draw());
     // The first size that the canvas gets is the one to fit the graph to.
     const sizing = new ResizeObserver(() => {
@@ -57,7 +58,8 @@ export class Canvas {
     const hadFocus = this.element.contains(document.activeElement);
     this.#isDrawing = true;
     refill(this.#plane, graph(this.session, nodeOf(this.session.draft, this.#source)), this.#wire);
-    if (hadFocus && !this.element.contains(document.activeElement)) this.element.focus({ preventScroll: true });
+    if (hadFocus && !this.element.contains(document.activeElement))
+      this.element.focus({ preventScroll: true });
     this.#isDrawing = false;
   }
 
@@ -115,7 +117,9 @@ export class Canvas {
       const { x, y } = this.viewport.pointOf(move);
       this.#wire.setAttribute("d", `M${position.x + WIDTH} ${position.y + HEIGHT / 2}L${x} ${y}`);
     };
-    this.#drag(press, stretch, (release) => this.#endEdge(nodeAt(this.session.draft, this.viewport.pointOf(release))));
+    this.#drag(press, stretch, (release) =>
+      this.#endEdge(nodeAt(this.session.draft, this.viewport.pointOf(release))),
+    );
   }
 
   #drag(press, onMove, onEnd = () => {}) {
@@ -141,7 +145,10 @@ export class Canvas {
   #drop(event) {
     event.preventDefault();
     const { x, y } = this.viewport.pointOf(event);
-    this.session.add({ role: event.dataTransfer.getData(ROLE_DRAG_TYPE), position: { x: x - WIDTH / 2, y: y - HEIGHT / 2 } });
+    this.session.add({
+      role: event.dataTransfer.getData(ROLE_DRAG_TYPE),
+      position: { x: x - WIDTH / 2, y: y - HEIGHT / 2 },
+    });
   }
 
   /** Returns whether the key was one of the canvas's. */
@@ -159,8 +166,11 @@ export class Canvas {
         this.focusSelection();
       },
     };
-    const action = key in ARROWS ? () => this.#nudge(node, ARROWS[key], shiftKey ? 5 * GRID : GRID) : actions[key];
+    const action =
+      key in ARROWS ? () => this.#nudge(node, ARROWS[key], shiftKey ? 5 * GRID : GRID) : actions[key];
     if (!action || ((ctrlKey || metaKey) && key !== "d")) return false;
+    // Keys act on what has the focus, which Tab moves away from the selection while an edge is drawn.
+    this.#focused(target);
     action();
     return true;
   }

@@ -24,7 +24,13 @@ export const hasEdge = (draft, edge) => draft.edges.some((other) => isSame(edge,
 
 export function addNode(draft, { id, role, agent = "", config = {}, position }) {
   const near = position ?? draft.nodes.findLast((node) => node.role === role)?.position;
-  const node = { id: freeId(draft, id ?? role), role, agent, config: structuredClone(config), position: freeSpot(draft, near) };
+  const node = {
+    id: freeId(draft, id ?? role),
+    role,
+    agent,
+    config: structuredClone(config),
+    position: freeSpot(draft, near),
+  };
   draft.nodes.push(node);
   return node;
 }

@@ -1,8 +1,19 @@
 // The settings of what is selected: a node, an edge, or else the team.
 
 import { h, refill } from "../lib/dom.js";
-import { t, term } from "../lib/i18n.js";
-import { advanced, areaField, checkField, clearProblems, fieldRow, markProblem, numberField, selectField, textField, valueOf } from "../ui/fields.js";
+import { capitalTerm, t } from "../lib/i18n.js";
+import {
+  advanced,
+  areaField,
+  checkField,
+  clearProblems,
+  fieldRow,
+  markProblem,
+  numberField,
+  selectField,
+  textField,
+  valueOf,
+} from "../ui/fields.js";
 import { button, facts, iconButton } from "../ui/parts.js";
 import { addEdge, hasEdge, hasEntry, mayJoin, nodeOf, removeEdge, renameNode } from "./draft.js";
 import { problemsOf } from "./problems.js";
@@ -22,7 +33,11 @@ export function inspector(session) {
   }
   session.on("reshape", () => {
     const { selectedNode, selection } = session;
-    const fields = selectedNode ? nodeFields(session) : selection.edge ? edgeFields(session) : teamFields(session);
+    const fields = selectedNode
+      ? nodeFields(session)
+      : selection.edge
+        ? edgeFields(session)
+        : teamFields(session);
     refill(element, fields);
     mark();
   });
@@ -36,7 +51,10 @@ function bound(session, holder, key, options) {
   const oninput = ({ target }) => {
     if (!target.validity.valid) return;
     const value = valueOf(target);
-    session.edit((draft) => (value === undefined ? delete holder(draft)[key] : (holder(draft)[key] = value)), gesture);
+    session.edit(
+      (draft) => (value === undefined ? delete holder(draft)[key] : (holder(draft)[key] = value)),
+      gesture,
+    );
   };
   return { value: holder(session.draft)[key], oninput, "data-key": key, ...options };
 }
@@ -46,16 +64,28 @@ function teamFields(session) {
   const of = (key, options) => bound(session, (team) => team, key, options);
   const ids = [["", t("Choose")], ...draft.nodes.map(({ id }) => [id, id])];
   return [
-    h("div", h("h2", term(draft.template)), h("small", t(rules.summary ?? ""))),
+    h("div", h("h2", capitalTerm(draft.template)), h("small", t(rules.summary ?? ""))),
     textField("name", t("Title"), of("name", { maxlength: 160, placeholder: session.team.name })),
     areaField("description", t("Description"), of("description", { maxlength: 2000, rows: 2 })),
     hasEntry(rules) && selectField("entry_node", t("Entry node"), ids, of("entry_node")),
     isAuction(session)
-      ? numberField("continuity_bonus", t("Bonus for the last winner"), of("continuity_bonus", { step: "any", min: -100, max: 100 }))
-      : numberField("max_rounds", t("Most rounds in a turn"), of("max_rounds", { min: 1, max: meta.limits.rounds, placeholder: t("The template's default") })),
+      ? numberField(
+          "continuity_bonus",
+          t("Bonus for the last winner"),
+          of("continuity_bonus", { step: "any", min: -100, max: 100 }),
+        )
+      : numberField(
+          "max_rounds",
+          t("Most rounds in a turn"),
+          of("max_rounds", { min: 1, max: meta.limits.rounds, placeholder: t("The template's default") }),
+        ),
     fieldRow(
       numberField("max_tokens", t("Most tokens"), of("max_tokens", { min: 1, max: 2e9 })),
-      numberField("max_seconds", t("Most seconds"), of("max_seconds", { min: 0.001, max: 604_800, step: "any" })),
+      numberField(
+        "max_seconds",
+        t("Most seconds"),
+        of("max_seconds", { min: 0.001, max: 604_800, step: "any" }),
+      ),
     ),
     shortcuts(),
   ];
@@ -69,16 +99,32 @@ function nodeFields(session) {
   return [
     h(
       "div.row.tight",
-      h("h2.apart", term(role)),
-      iconButton("copy", t("Duplicate"), () => session.duplicate(), { disabled: !session.hasRoomFor(role), "data-key": "duplicate" }),
+      h("h2.apart", capitalTerm(role)),
+      iconButton("copy", t("Duplicate"), () => session.duplicate(), {
+        disabled: !session.hasRoomFor(role),
+        "data-key": "duplicate",
+      }),
       iconButton("trash", t("Delete"), () => session.removeSelected()),
     ),
-    textField("id", t("Id"), { value: id, oninput: renaming(session), spellcheck: "false", "data-key": "id" }),
+    textField("id", t("Id"), {
+      value: id,
+      oninput: renaming(session),
+      spellcheck: "false",
+      "data-key": "id",
+    }),
     selectField("agent", t("Agent"), [["", t("Choose")], ...agents], bound(session, node, "agent")),
-    areaField("config.instructions", t("Instructions for this node"), setting("instructions", { hint: t("Added to the agent's own.") })),
+    areaField(
+      "config.instructions",
+      t("Instructions for this node"),
+      setting("instructions", { hint: t("Added to the agent's own.") }),
+    ),
     isAuction(session)
       ? bidFields(session, setting)
-      : textField("config.description", t("What it is for"), setting("description", { hint: t("Told to whoever routes. Empty: the agent's description.") })),
+      : textField(
+          "config.description",
+          t("What it is for"),
+          setting("description", { hint: t("Told to whoever routes. Empty: the agent's description.") }),
+        ),
     edgeBoxes(session),
   ];
 }
@@ -89,20 +135,31 @@ function renaming(session) {
     const [id, newId] = [session.selection.node, target.value.trim()];
     const holder = target.closest(".inspector");
     clearProblems(target.closest(".field"));
-    if (!NODE_ID.test(newId)) return markProblem(holder, "id", { message: t("Use 1 to 80 letters, digits, _ and -.") });
-    if (newId !== id && nodeOf(session.draft, newId)) return markProblem(holder, "id", { message: t("Another node has this id.") });
+    if (!NODE_ID.test(newId))
+      return markProblem(holder, "id", { message: t("Use 1 to 80 letters, digits, _ and -.") });
+    if (newId !== id && nodeOf(session.draft, newId))
+      return markProblem(holder, "id", { message: t("Another node has this id.") });
     session.selection = { node: newId };
     return session.edit((draft) => renameNode(draft, id, newId), gesture);
   };
 }
 
 function bidFields(session, setting) {
-  const parse = (text) => text.split(/[,，、\n]/).map((word) => word.trim()).filter(Boolean);
+  const parse = (text) =>
+    text
+      .split(/[,，、\n]/)
+      .map((word) => word.trim())
+      .filter(Boolean);
   const terms = (key, label, hint) => {
     const options = setting(key, { parse, hint, rows: 1 });
     return areaField(`config.${key}`, label, { ...options, value: [options.value ?? []].flat().join(", ") });
   };
-  const weight = (key, label) => numberField(`config.${key}`, label, setting(key, { step: "any", placeholder: session.meta.bid_weights[key] }));
+  const weight = (key, label) =>
+    numberField(
+      `config.${key}`,
+      label,
+      setting(key, { step: "any", placeholder: session.meta.bid_weights[key] }),
+    );
   return [
     terms("keywords", t("Keywords"), t("Separate them with commas. Each one in a message raises the bid.")),
     terms("exclusive_keywords", t("Exclusive keywords"), t("One of these wins, whatever the bids.")),
@@ -119,7 +176,8 @@ function edgeBoxes(session) {
   const { draft, rules, selectedNode } = session;
   const box = ({ id }) => {
     const edge = () => [session.selection.node, id];
-    const onchange = ({ target }) => session.edit((next) => (target.checked ? addEdge : removeEdge)(next, edge()));
+    const onchange = ({ target }) =>
+      session.edit((next) => (target.checked ? addEdge : removeEdge)(next, edge()));
     return checkField(null, id, { value: hasEdge(draft, edge()), onchange, "data-key": `to ${id}` });
   };
   const targets = draft.nodes.filter((other) => mayJoin(rules, selectedNode, other));
@@ -127,7 +185,10 @@ function edgeBoxes(session) {
 }
 
 function edgeFields(session) {
-  return [h("h2", session.selection.edge.join(" → ")), button(t("Delete this edge"), () => session.removeSelected(), { symbol: "trash" })];
+  return [
+    h("h2", session.selection.edge.join(" → ")),
+    button(t("Delete this edge"), () => session.removeSelected(), { symbol: "trash" }),
+  ];
 }
 
 function shortcuts() {
@@ -142,5 +203,9 @@ function shortcuts() {
     [t("Redo"), "Ctrl Y"],
     [t("Save"), "Ctrl S"],
   ];
-  return h("details.advanced.shortcuts", h("summary", t("Keyboard")), facts(keys.map(([label, key]) => [label, h("kbd", key)])));
+  return h(
+    "details.advanced.shortcuts",
+    h("summary", t("Keyboard")),
+    facts(keys.map(([label, key]) => [label, h("kbd", key)])),
+  );
 }

@@ -26,11 +26,15 @@ export function distancesFrom(draft, id) {
 export function arrange(draft, rules) {
   const roles = Object.keys(rules.roles);
   const distances = distancesFrom(draft, draft.entry_node);
-  const rankOf = (node) => (rules.requires_edges ? roles.indexOf(node.role) : (distances.get(node.id) ?? distances.size));
+  const rankOf = (node) =>
+    rules.requires_edges ? roles.indexOf(node.role) : (distances.get(node.id) ?? distances.size);
   const ranks = [...new Set(draft.nodes.map(rankOf))].sort((a, b) => a - b);
   const columns = ranks.flatMap((rank) => split(draft.nodes.filter((node) => rankOf(node) === rank)));
   columns.forEach((nodes, column) => {
-    nodes.forEach((node, row) => (node.position = { x: snap(column * COLUMN), y: snap((row - (nodes.length - 1) / 2) * ROW) }));
+    nodes.forEach(
+      (node, row) =>
+        (node.position = { x: snap(column * COLUMN), y: snap((row - (nodes.length - 1) / 2) * ROW) }),
+    );
   });
 }
 
@@ -45,12 +49,17 @@ export function freeSpot(draft, near = { x: 0, y: 0 }) {
 export function nodeAt(draft, { x, y }) {
   const margin = GRID;
   const holds = ({ position }) =>
-    x > position.x - margin && x < position.x + WIDTH + margin && y > position.y - margin && y < position.y + HEIGHT + margin;
+    x > position.x - margin &&
+    x < position.x + WIDTH + margin &&
+    y > position.y - margin &&
+    y < position.y + HEIGHT + margin;
   return draft.nodes.findLast(holds);
 }
 
 export function bounds(draft) {
-  const [xs, ys] = ["x", "y"].map((axis) => (draft.nodes.length ? draft.nodes.map((node) => node.position[axis]) : [0]));
+  const [xs, ys] = ["x", "y"].map((axis) =>
+    draft.nodes.length ? draft.nodes.map((node) => node.position[axis]) : [0],
+  );
   const [left, top] = [Math.min(...xs), Math.min(...ys)];
   return { left, top, width: Math.max(...xs) + WIDTH - left, height: Math.max(...ys) + HEIGHT - top };
 }
@@ -71,5 +80,7 @@ export function curve(from, to) {
 
 function split(nodes) {
   const rows = Math.ceil(nodes.length / Math.ceil(nodes.length / MAX_ROWS));
-  return Array.from({ length: Math.ceil(nodes.length / rows) }, (_, index) => nodes.slice(index * rows, (index + 1) * rows));
+  return Array.from({ length: Math.ceil(nodes.length / rows) }, (_, index) =>
+    nodes.slice(index * rows, (index + 1) * rows),
+  );
 }

@@ -8,7 +8,12 @@ import { distancesFrom } from "./layout.js";
 
 /** Each issue with `nodes`, `edges`, and the `field` of the inspector that it concerns. */
 export function problemsOf({ validation }) {
-  return (validation?.issues ?? []).map((issue) => ({ nodes: [], edges: [], ...issue, ...locate(issue, validation.draft) }));
+  return (validation?.issues ?? []).map((issue) => ({
+    nodes: [],
+    edges: [],
+    ...issue,
+    ...locate(issue, validation.draft),
+  }));
 }
 
 export function problemList(session) {
@@ -21,7 +26,12 @@ export function problemList(session) {
   };
   session.on("verdict", () => {
     const problems = problemsOf(session);
-    fill(element, problems.length ? h("ul", problems.map(entry)) : h("p.good", icon("check"), t("No problems. The draft can be published.")));
+    fill(
+      element,
+      problems.length
+        ? h("ul", problems.map(entry))
+        : h("p.good", icon("check"), t("No problems. The draft can be published.")),
+    );
   });
   return element;
 }
@@ -33,7 +43,9 @@ function locate({ path, code }, draft) {
   // The path of a rule about the whole graph names no place, so the place is found here.
   const ids = draft.nodes.map(({ id }) => id);
   if (code === "duplicate_node") return { nodes: ids.filter((id, at) => ids.indexOf(id) < at) };
-  if (code === "unreachable_node") return { nodes: ids.filter((id) => !distancesFrom(draft, draft.entry_node).has(id)) };
-  if (code === "cycle_forbidden") return { edges: draft.edges.filter(([from, to]) => distancesFrom(draft, to).has(from)) };
+  if (code === "unreachable_node")
+    return { nodes: ids.filter((id) => !distancesFrom(draft, draft.entry_node).has(id)) };
+  if (code === "cycle_forbidden")
+    return { edges: draft.edges.filter(([from, to]) => distancesFrom(draft, to).has(from)) };
   return { field: path };
 }

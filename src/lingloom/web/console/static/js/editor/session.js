@@ -50,7 +50,9 @@ export class Session extends EventTarget {
 
   get missingEdges() {
     const required = this.rules.requires_edges ? (this.validation?.required_edges ?? []) : [];
-    return required.filter((edge) => !hasEdge(this.draft, edge) && edge.every((id) => nodeOf(this.draft, id)));
+    return required.filter(
+      (edge) => !hasEdge(this.draft, edge) && edge.every((id) => nodeOf(this.draft, id)),
+    );
   }
 
   on(type, listener) {
@@ -67,7 +69,8 @@ export class Session extends EventTarget {
     const draft = structuredClone(this.draft);
     alter(draft);
     if (JSON.stringify(draft) === JSON.stringify(this.draft)) return;
-    if (gesture === null || gesture !== this.#gesture) this.#past = [...this.#past, this.draft].slice(-UNDO_STEPS);
+    if (gesture === null || gesture !== this.#gesture)
+      this.#past = [...this.#past, this.draft].slice(-UNDO_STEPS);
     this.#gesture = gesture;
     this.#future = [];
     this.draft = draft;
@@ -89,7 +92,10 @@ export class Session extends EventTarget {
   }
 
   hasRoomFor(role) {
-    return this.draft.nodes.length < this.meta.limits.nodes && countOf(this.draft, role) < (this.rules.roles[role]?.[1] ?? 0);
+    return (
+      this.draft.nodes.length < this.meta.limits.nodes &&
+      countOf(this.draft, role) < (this.rules.roles[role]?.[1] ?? 0)
+    );
   }
 
   add(fields) {
@@ -131,7 +137,9 @@ export class Session extends EventTarget {
   }
 
   async publish() {
-    const { version } = await api.post(`${this.path}/publish`, undefined, { "If-Match": this.team.draft_version });
+    const { version } = await api.post(`${this.path}/publish`, undefined, {
+      "If-Match": this.team.draft_version,
+    });
     this.team = { ...this.team, revision: version, has_changes: false };
     this.announce();
   }

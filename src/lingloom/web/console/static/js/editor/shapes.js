@@ -15,7 +15,11 @@ export const nodeKey = (id) => `node ${id}`;
 
 export function arrowHead() {
   const frame = { id: "arrow", viewBox: "0 0 10 10", refX: 8, refY: 5, markerWidth: 9, markerHeight: 9 };
-  return s("marker", { ...frame, markerUnits: "userSpaceOnUse", orient: "auto" }, s("path", { d: "M0 0 10 5 0 10z" }));
+  return s(
+    "marker",
+    { ...frame, markerUnits: "userSpaceOnUse", orient: "auto" },
+    s("path", { d: "M0 0 10 5 0 10z" }),
+  );
 }
 
 /** `source` is the node that an edge is being drawn from, if any. */
@@ -24,9 +28,22 @@ export function graph(session, source) {
   const { nodes, edges } = session.draft;
   return [
     // Nodes come last, so that they are drawn on top.
-    edges.map((edge) => edgeShape(session, edge, problems.filter((p) => p.edges.some((e) => isSame(e, edge))))),
+    edges.map((edge) =>
+      edgeShape(
+        session,
+        edge,
+        problems.filter((p) => p.edges.some((e) => isSame(e, edge))),
+      ),
+    ),
     session.missingEdges.map((edge) => edgeShape(session, edge, [], true)),
-    nodes.map((node) => nodeShape(session, node, problems.filter((p) => p.nodes.includes(node.id)), source)),
+    nodes.map((node) =>
+      nodeShape(
+        session,
+        node,
+        problems.filter((p) => p.nodes.includes(node.id)),
+        source,
+      ),
+    ),
   ];
 }
 
@@ -40,13 +57,19 @@ function nodeShape({ rules, draft, selection, activity }, node, problems, source
     problems.length && "faulty",
     source && source !== node && (mayJoin(rules, source, node) ? "target" : "barred"),
   ];
-  const roleText = hasEntry(rules) && draft.entry_node === id ? t("{role} · entry", { role: term(role) }) : term(role);
+  const roleText =
+    hasEntry(rules) && draft.entry_node === id ? t("{role} · entry", { role: term(role) }) : term(role);
   const label = [id, roleText, agent, ...problems.map(explain)].filter(Boolean).join(", ");
   const symbol = icon("agent");
-  for (const [name, value] of Object.entries({ x: 20, y: HEIGHT / 2 - 8, width: 16, height: 16 })) symbol.setAttribute(name, value);
+  for (const [name, value] of Object.entries({ x: 20, y: HEIGHT / 2 - 8, width: 16, height: 16 }))
+    symbol.setAttribute(name, value);
   return s(
     "g.node",
-    { ...operable(nodeKey(id), label, classes), "data-node": id, transform: `translate(${position.x} ${position.y})` },
+    {
+      ...operable(nodeKey(id), label, classes),
+      "data-node": id,
+      transform: `translate(${position.x} ${position.y})`,
+    },
     s("title", label),
     s("rect.halo", { x: -5, y: -5, width: WIDTH + 10, height: HEIGHT + 10, rx: 15 }),
     s("rect.body", { width: WIDTH, height: HEIGHT, rx: 11 }),
@@ -65,8 +88,14 @@ function edgeShape({ draft, selection }, edge, problems, isMissing = false) {
   if (!from || !to) return null;
   const d = curve(from.position, to.position);
   const name = `${from.id} → ${to.id}`;
-  const label = isMissing ? t("Add the required edge {name}", { name }) : [name, ...problems.map(explain)].join(", ");
-  const classes = [isMissing && "missing", problems.length && "faulty", selection.edge && isSame(selection.edge, edge) && "selected"];
+  const label = isMissing
+    ? t("Add the required edge {name}", { name })
+    : [name, ...problems.map(explain)].join(", ");
+  const classes = [
+    isMissing && "missing",
+    problems.length && "faulty",
+    selection.edge && isSame(selection.edge, edge) && "selected",
+  ];
   return s(
     "g.edge",
     { ...operable(`edge ${name}`, label, classes), "data-source": from.id, "data-target": to.id },
@@ -77,11 +106,22 @@ function edgeShape({ draft, selection }, edge, problems, isMissing = false) {
 }
 
 function operable(key, label, classes) {
-  return { class: classes.filter(Boolean).join(" "), tabindex: 0, role: "button", "aria-label": label, "data-key": key };
+  return {
+    class: classes.filter(Boolean).join(" "),
+    tabindex: 0,
+    role: "button",
+    "aria-label": label,
+    "data-key": key,
+  };
 }
 
 function flag(tone, sign) {
-  return s("g.flag", { class: tone, transform: `translate(${WIDTH - 4} 2)` }, s("circle", { r: 9 }), s("text", { y: 4 }, sign));
+  return s(
+    "g.flag",
+    { class: tone, transform: `translate(${WIDTH - 4} 2)` },
+    s("circle", { r: 9 }),
+    s("text", { y: 4 }, sign),
+  );
 }
 
 /** SVG text does not wrap or end in dots by itself. A wide character takes two of the `room`. */

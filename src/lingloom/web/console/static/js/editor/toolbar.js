@@ -12,7 +12,12 @@ const ZOOM_STEP = 1.25;
 
 export function toolbar(session, canvas) {
   const palette = h("div.palette.row", { role: "group", "aria-label": t("Roles") });
-  session.on("reshape", () => refill(palette, Object.keys(session.rules.roles).map((role) => roleButton(session, canvas, role))));
+  session.on("reshape", () =>
+    refill(
+      palette,
+      Object.keys(session.rules.roles).map((role) => roleButton(session, canvas, role)),
+    ),
+  );
   const undo = iconButton("undo", t("Undo"), () => session.undo());
   const redo = iconButton("redo", t("Redo"), () => session.redo());
   const join = iconButton("link", t("Fill in the required edges"), () => fillEdges(session));

@@ -8,9 +8,17 @@ import { button, emptyState, whileBusy } from "../ui/parts.js";
 
 export function trial(session, signal) {
   const log = h("div.trial-log.stack");
-  const message = h("textarea", { rows: 2, required: true, "aria-label": t("Message"), placeholder: t("Ask the draft something") });
+  const message = h("textarea", {
+    rows: 2,
+    required: true,
+    "aria-label": t("Message"),
+    placeholder: t("Ask the draft something"),
+  });
   const send = h("button.button.primary", t("Send"));
-  const stop = button(t("Stop"), () => api.post(at`/conversations/${current.conversation}/stop`), { symbol: "stop", hidden: true });
+  const stop = button(t("Stop"), () => api.post(at`/conversations/${current.conversation}/stop`), {
+    symbol: "stop",
+    hidden: true,
+  });
   /** The trial's conversation, and the draft that it is pinned to. */
   let current = null;
 
@@ -39,11 +47,7 @@ export function trial(session, signal) {
     message.value = "";
     // An answer to a question goes on with the turn that asked it.
     if (log.children.length === turn.turn) log.lastChild.remove();
-    const onChange = (progress) => {
-      if (current !== trying) return;
-      light(progress);
-      log.scrollTop = log.scrollHeight;
-    };
+    const onChange = (progress) => current === trying && light(progress);
     log.append(turnView(turn, { signal, onChange, isJoined: true }));
   }
 
@@ -51,12 +55,20 @@ export function trial(session, signal) {
     event.preventDefault();
     whileBusy(send, ask);
   };
-  const form = h("form.stack", { onsubmit }, message, h("div.row", button(t("Start over"), startOver, { kind: "quiet apart" }), stop, send));
+  const form = h(
+    "form.stack",
+    { onsubmit },
+    message,
+    h("div.row", button(t("Start over"), startOver, { kind: "quiet apart" }), stop, send),
+  );
   message.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     form.requestSubmit();
   });
+  // The log follows new text, unless the admin has opened a step to read it.
+  const followEnd = () => log.querySelector("[open]") || log.scrollTo(0, log.scrollHeight);
+  new MutationObserver(followEnd).observe(log, { childList: true, subtree: true });
   startOver();
   return h("div.trial", log, form);
 }

@@ -51,7 +51,8 @@ export class Viewport {
   /** Pan just far enough to show a shape whole. */
   reveal(shape) {
     const [outer, inner] = [this.frame, shape].map((element) => element.getBoundingClientRect());
-    const shift = (start, end) => Math.max(0, outer[start] - inner[start]) + Math.min(0, outer[end] - inner[end]);
+    const shift = (start, end) =>
+      Math.max(0, outer[start] - inner[start]) + Math.min(0, outer[end] - inner[end]);
     this.pan(shift("left", "right"), shift("top", "bottom"));
   }
 }

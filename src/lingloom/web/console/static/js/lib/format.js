@@ -4,6 +4,8 @@ import { h } from "./dom.js";
 import { language } from "./i18n.js";
 
 const numbers = (options) => new Intl.NumberFormat(language, options).format;
+const twoDigits = numbers({ maximumSignificantDigits: 2 });
+const twoDecimals = numbers({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const relative = new Intl.RelativeTimeFormat(language, { numeric: "auto" });
 const SECONDS_IN = { day: 86_400, hour: 3600, minute: 60 };
 
@@ -15,8 +17,10 @@ export const dates = (options) => {
 export const count = numbers();
 export const compact = numbers({ notation: "compact", maximumFractionDigits: 1 });
 export const percent = numbers({ style: "percent", maximumFractionDigits: 1 });
-export const money = numbers({ minimumFractionDigits: 2, maximumFractionDigits: 4 });
 export const moment = dates({ dateStyle: "medium", timeStyle: "medium" });
+
+/** One call often costs less than a cent, so small sums keep two significant digits. */
+export const money = (sum) => (sum > 0 && sum < 0.1 ? twoDigits(sum) : twoDecimals(sum));
 
 export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)} ms`;
@@ -34,6 +38,8 @@ export function bytes(size) {
 export function when(time) {
   const seconds = (new Date(time) - Date.now()) / 1000;
   const unit = Object.keys(SECONDS_IN).find((name) => Math.abs(seconds) >= SECONDS_IN[name]);
-  const text = unit ? relative.format(Math.round(seconds / SECONDS_IN[unit]), unit) : relative.format(0, "second");
+  const text = unit
+    ? relative.format(Math.round(seconds / SECONDS_IN[unit]), unit)
+    : relative.format(0, "second");
   return h("time", { datetime: time, title: moment(time) }, text);
 }

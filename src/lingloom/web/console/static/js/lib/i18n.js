@@ -13,6 +13,9 @@ export function t(text, values = {}) {
 /** A word of the API, such as a status or a role. English shows it as it is. */
 export const term = (word) => translations[`term:${word}`] ?? word.replaceAll("_", " ");
 
+/** A `term` as a heading. */
+export const capitalTerm = (word) => term(word).replace(/^./, (first) => first.toUpperCase());
+
 /** The server words its refusals in English. Another language leads with its own sentence for the code. */
 export function explain({ code, message }) {
   const sentence = translations[`code:${code}`];

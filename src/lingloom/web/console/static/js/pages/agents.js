@@ -4,9 +4,29 @@ import { api, at } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { t } from "../lib/i18n.js";
 import { confirmDeletion, dialog } from "../ui/dialog.js";
-import { advanced, areaField, checkField, fieldRow, jsonField, nameField, numberField, selectField, showField, textField } from "../ui/fields.js";
+import {
+  advanced,
+  areaField,
+  checkField,
+  fieldRow,
+  jsonField,
+  nameField,
+  numberField,
+  selectField,
+  showField,
+  textField,
+} from "../ui/fields.js";
 import { list } from "../ui/list.js";
-import { button, enabledBadge, iconButton, linkButton, notice, page, textButton, titled } from "../ui/parts.js";
+import {
+  button,
+  enabledBadge,
+  iconButton,
+  linkButton,
+  notice,
+  page,
+  textButton,
+  titled,
+} from "../ui/parts.js";
 import { toast } from "../ui/toast.js";
 
 export default async function agents() {
@@ -23,10 +43,26 @@ export default async function agents() {
   const rows = await list({
     path: "/agents",
     searchLabel: t("Search agents"),
-    empty: { symbol: "agent", title: t("No agents yet"), text: t("Give a model its instructions, then put it in a team."), action: add() },
+    empty: {
+      symbol: "agent",
+      title: t("No agents yet"),
+      text: t("Give a model its instructions, then put it in a team."),
+      action: add(),
+    },
     columns: [
-      { title: t("Name"), kind: "main", cell: (a) => titled(textButton(a.name, () => edit(a)), a.description) },
-      { title: t("Model"), cell: (a) => h("div.titled.short", h("span", targetOf(a)), h("small", a.connection)) },
+      {
+        title: t("Name"),
+        kind: "main",
+        cell: (a) =>
+          titled(
+            textButton(a.name, () => edit(a)),
+            a.description,
+          ),
+      },
+      {
+        title: t("Model"),
+        cell: (a) => h("div.titled.short", h("span", targetOf(a)), h("small", a.connection)),
+      },
       { title: t("Status"), cell: (a) => enabledBadge(a.enabled) },
       {
         kind: "actions",
@@ -38,7 +74,10 @@ export default async function agents() {
       },
     ],
   });
-  return page({ title: t("Agents"), lead: t("Put them in teams, or publish one as a chat by itself."), actions: add() }, rows);
+  return page(
+    { title: t("Agents"), lead: t("Put them in teams, or publish one as a chat by itself."), actions: add() },
+    rows,
+  );
 }
 
 function targetOf({ model, bot_id, workflow_id }) {
@@ -57,7 +96,10 @@ function editor(old, connections) {
   const modelOnly = [
     fieldRow(
       numberField("temperature", t("Temperature"), { value: was.temperature, min: 0, max: 2, step: "any" }),
-      numberField("max_output_tokens", t("Longest reply, in tokens"), { value: was.max_output_tokens, min: 1 }),
+      numberField("max_output_tokens", t("Longest reply, in tokens"), {
+        value: was.max_output_tokens,
+        min: 1,
+      }),
     ),
   ];
 
@@ -67,19 +109,36 @@ function editor(old, connections) {
     toast(t("Saved {name}", saved));
   }
 
-  const price = (field, label) => numberField(`prices.${field}`, label, { value: was.prices?.[field], min: 0, step: "any", hint: t("For a million tokens") });
+  const price = (field, label) =>
+    numberField(`prices.${field}`, label, {
+      value: was.prices?.[field],
+      min: 0,
+      step: "any",
+      hint: t("For a million tokens"),
+    });
   return dialog(
     { title: old ? t("Edit agent") : t("Add agent"), submit },
     old && notice("accent", t("A change reaches a team when that team is next published.")),
     nameField(was.name),
     targetFields({ ...was, connection }, connections, modelOnly),
-    textField("description", t("Description"), { value: was.description, maxlength: 2000, hint: t("What it is good at. Supervisors read this to choose.") }),
+    textField("description", t("Description"), {
+      value: was.description,
+      maxlength: 2000,
+      hint: t("What it is good at. Supervisors read this to choose."),
+    }),
     areaField("instructions", t("Instructions"), { value: was.instructions, rows: 4 }),
     fieldRow(price("input", t("Input price")), price("output", t("Output price"))),
     advanced(
       modelOnly,
-      numberField("context_tokens", t("Earlier conversation shown, in tokens"), { value: was.context_tokens, min: 0, placeholder: 32000 }),
-      jsonField("extra_body", t("Extra request fields"), { value: was.extra_body, placeholder: '{"top_p": 0.9}' }),
+      numberField("context_tokens", t("Earlier conversation shown, in tokens"), {
+        value: was.context_tokens,
+        min: 0,
+        placeholder: 32000,
+      }),
+      jsonField("extra_body", t("Extra request fields"), {
+        value: was.extra_body,
+        placeholder: '{"top_p": 0.9}',
+      }),
     ),
     checkField("enabled", t("Enabled"), { value: enabled }),
   );
@@ -88,8 +147,16 @@ function editor(old, connections) {
 /** The connection, and the model, bot or workflow that its kind calls for. */
 function targetFields(was, connections, modelOnly) {
   const models = h("datalist", { id: "models" });
-  const model = textField("model", t("Model"), { value: was.model, required: true, list: "models", spellcheck: "false" });
-  const targets = [["bot_id", t("Bot")], ["workflow_id", t("Workflow")]];
+  const model = textField("model", t("Model"), {
+    value: was.model,
+    required: true,
+    list: "models",
+    spellcheck: "false",
+  });
+  const targets = [
+    ["bot_id", t("Bot")],
+    ["workflow_id", t("Workflow")],
+  ];
   const coze = fieldRow(
     selectField("target", t("Kind"), targets, { value: was.workflow_id ? "workflow_id" : "bot_id" }),
     textField("remote_id", t("Id in Coze"), { value: was.bot_id ?? was.workflow_id, required: true }),
@@ -105,11 +172,19 @@ function targetFields(was, connections, modelOnly) {
     if (isCoze) return;
     // Only suggestions: a service that lists nothing may still run the model.
     const listed = await api.post(at`/connections/${name}/test`).catch(() => ({ models: [] }));
-    if (chosen === name) fill(models, listed.models.map((value) => h("option", { value })));
+    if (chosen === name)
+      fill(
+        models,
+        listed.models.map((value) => h("option", { value })),
+      );
   }
 
   choose(was.connection);
   const names = connections.map(({ name }) => [name, name]);
   const onchange = ({ target }) => choose(target.value);
-  return [fieldRow(selectField("connection", t("Connection"), names, { value: was.connection, onchange }), model), coze, models];
+  return [
+    fieldRow(selectField("connection", t("Connection"), names, { value: was.connection, onchange }), model),
+    coze,
+    models,
+  ];
 }

@@ -4,7 +4,17 @@ import { api, at } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { explain, t } from "../lib/i18n.js";
 import { confirmDeletion, dialog } from "../ui/dialog.js";
-import { advanced, checkField, choiceField, fieldRow, jsonField, nameField, numberField, showField, textField } from "../ui/fields.js";
+import {
+  advanced,
+  checkField,
+  choiceField,
+  fieldRow,
+  jsonField,
+  nameField,
+  numberField,
+  showField,
+  textField,
+} from "../ui/fields.js";
 import { list } from "../ui/list.js";
 import { badge, button, enabledBadge, iconButton, notice, page, textButton, titled } from "../ui/parts.js";
 import { toast } from "../ui/toast.js";
@@ -26,9 +36,22 @@ export default async function connections() {
   const rows = await list({
     path: "/connections",
     searchLabel: t("Search connections"),
-    empty: { symbol: "plug", title: t("No connections yet"), text: t("Add the service that runs your models."), action: add() },
+    empty: {
+      symbol: "plug",
+      title: t("No connections yet"),
+      text: t("Add the service that runs your models."),
+      action: add(),
+    },
     columns: [
-      { title: t("Name"), kind: "main", cell: (c) => titled(textButton(c.name, () => edit(c)), c.base_url || (c.kind === "coze" && meta.coze_url)) },
+      {
+        title: t("Name"),
+        kind: "main",
+        cell: (c) =>
+          titled(
+            textButton(c.name, () => edit(c)),
+            c.base_url || (c.kind === "coze" && meta.coze_url),
+          ),
+      },
       { title: t("Kind"), cell: (c) => KINDS.find(([kind]) => kind === c.kind)[1] },
       { title: t("Token"), cell: (c) => h("code.soft", c.masked_token ?? "–") },
       { title: t("Status"), cell: (c) => [enabledBadge(c.enabled), c.expires_soon && expiryBadge(c)] },
@@ -42,11 +65,20 @@ export default async function connections() {
       },
     ],
   });
-  return page({ title: t("Connections"), lead: t("The services that run your models. Tokens are stored encrypted."), actions: add() }, rows);
+  return page(
+    {
+      title: t("Connections"),
+      lead: t("The services that run your models. Tokens are stored encrypted."),
+      actions: add(),
+    },
+    rows,
+  );
 }
 
 function expiryBadge({ token_expires_at }) {
-  return new Date(token_expires_at) < Date.now() ? badge(t("token expired"), "bad") : badge(t("token expires soon"), "warn");
+  return new Date(token_expires_at) < Date.now()
+    ? badge(t("token expired"), "bad")
+    : badge(t("token expires soon"), "warn");
 }
 
 async function test({ name }) {
@@ -56,7 +88,10 @@ async function test({ name }) {
     result.ok ? notice("good", t("The connection works.")) : notice("bad", explain(result)),
     result.models.length > 0 && [
       h("h3", t("Models on offer: {count}", { count: result.models.length })),
-      h("ul.mono", result.models.map((model) => h("li", model))),
+      h(
+        "ul.mono",
+        result.models.map((model) => h("li", model)),
+      ),
     ],
   );
 }
@@ -70,7 +105,9 @@ function localTime(time) {
 function editor(old, meta) {
   const { kind = "openai", enabled = true, ...was } = old ?? {};
   const url = textField("base_url", t("Base URL"), { value: was.base_url, type: "url" });
-  const tokenHint = was.masked_token && t("Leave it empty to keep {mask}. A new base URL needs it again.", { mask: was.masked_token });
+  const tokenHint =
+    was.masked_token &&
+    t("Leave it empty to keep {mask}. A new base URL needs it again.", { mask: was.masked_token });
   const remote = [
     url,
     textField("token", t("Token"), { type: "password", autocomplete: "new-password", hint: tokenHint }),
@@ -108,12 +145,26 @@ function editor(old, meta) {
 function tuningFields(was) {
   return [
     fieldRow(
-      numberField("max_concurrent", t("Calls at once"), { value: was.max_concurrent, min: 1, placeholder: 64 }),
-      numberField("timeout_seconds", t("Timeout in seconds"), { value: was.timeout_seconds, step: "any", placeholder: 120 }),
+      numberField("max_concurrent", t("Calls at once"), {
+        value: was.max_concurrent,
+        min: 1,
+        placeholder: 64,
+      }),
+      numberField("timeout_seconds", t("Timeout in seconds"), {
+        value: was.timeout_seconds,
+        step: "any",
+        placeholder: 120,
+      }),
       numberField("max_retries", t("Retries"), { value: was.max_retries, min: 0, placeholder: 3 }),
     ),
-    textField("token_header", t("Token header"), { value: was.token_header, hint: t("For a service that wants the bare token in a header of its own, such as api-key.") }),
+    textField("token_header", t("Token header"), {
+      value: was.token_header,
+      hint: t("For a service that wants the bare token in a header of its own, such as api-key."),
+    }),
     jsonField("headers", t("Extra headers"), { value: was.headers, placeholder: '{"X-Title": "Lingloom"}' }),
-    jsonField("extra_body", t("Extra request fields"), { value: was.extra_body, placeholder: '{"top_p": 0.9}' }),
+    jsonField("extra_body", t("Extra request fields"), {
+      value: was.extra_body,
+      placeholder: '{"top_p": 0.9}',
+    }),
   ];
 }

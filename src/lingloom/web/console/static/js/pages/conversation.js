@@ -21,7 +21,8 @@ export default async function conversation({ params: { id }, signal }) {
       element.replaceWith(view(turns.find((each) => each.turn === turn.turn) ?? turn, true));
     };
     const actions = (latest) => {
-      if (isActive(latest)) return button(t("Stop"), () => api.post(`${path}/stop`), { kind: "small", symbol: "stop" });
+      if (isActive(latest))
+        return button(t("Stop"), () => api.post(`${path}/stop`), { kind: "small", symbol: "stop" });
       const canResume = latest.turn === found.turn_count && ["failed", "stopped"].includes(latest.status);
       return canResume && button(t("Resume"), resume, { kind: "small primary", symbol: "play" });
     };

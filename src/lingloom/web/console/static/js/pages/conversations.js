@@ -20,25 +20,42 @@ export default async function conversations() {
       { name: "team", label: t("All teams"), options: teams.items.map(({ name }) => [name, name]) },
       { name: "status", label: t("Any status"), options: STATUSES.map((status) => [status, term(status)]) },
     ],
-    empty: { symbol: "chat", title: t("No conversations yet"), text: t("Publish a team, then ask it something."), action: openChat },
+    empty: {
+      symbol: "chat",
+      title: t("No conversations yet"),
+      text: t("Publish a team, then ask it something."),
+      action: openChat,
+    },
     columns: [
-      { title: t("Conversation"), kind: "main", cell: (c) => titled(link(at`/conversations/${c.id}`, c.title || c.id), `${c.user} · ${term(c.source)}`) },
+      {
+        title: t("Conversation"),
+        kind: "main",
+        cell: (c) =>
+          titled(link(at`/conversations/${c.id}`, c.title || c.id), `${c.user} · ${term(c.source)}`),
+      },
       { title: t("Team"), cell: (c) => [c.team, h("small", ` ${revisionOf(c)}`)] },
       { title: t("Last turn"), cell: (c) => c.status && statusBadge(c.status) },
       { title: t("Turns"), kind: "number", cell: (c) => count(c.turns) },
       { title: t("Updated"), cell: (c) => h("span.soft", when(c.updated_at)) },
-      { kind: "actions", cell: (c) => iconButton("trash", t("Delete"), async () => (await remove(c)) && rows.reload()) },
+      {
+        kind: "actions",
+        cell: (c) => iconButton("trash", t("Delete"), async () => (await remove(c)) && rows.reload()),
+      },
     ],
   });
   const lead = t("Every turn, step by step. An export holds all that match the search.");
   return page({ title: t("Conversations"), lead, actions: exportButtons(rows.filters) }, rows);
 }
 
-export const revisionOf = ({ revision }) => (revision ? t("revision {revision}", { revision }) : t("not published"));
+export const revisionOf = ({ revision }) =>
+  revision ? t("revision {revision}", { revision }) : t("not published");
 
 export function exportButtons(filters) {
-  const save = (format) => h("a", { href: address(`/conversations.${format}`, filters()), download: true }).click();
-  return ["csv", "json"].map((format) => button(format.toUpperCase(), () => save(format), { symbol: "download" }));
+  const save = (format) =>
+    h("a", { href: address(`/conversations.${format}`, filters()), download: true }).click();
+  return ["csv", "json"].map((format) =>
+    button(format.toUpperCase(), () => save(format), { symbol: "download" }),
+  );
 }
 
 export function remove({ id, title }) {

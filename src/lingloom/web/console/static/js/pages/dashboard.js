@@ -21,7 +21,12 @@ export default async function dashboard() {
   async function show(name) {
     const { step, count, time } = RANGES[name];
     const { series, total, made } = await api.get("/dashboard", { step, count });
-    fill(body, !made.published && firstSteps(made), totals(total), total.turns ? charts(series, time) : quiet());
+    fill(
+      body,
+      !made.published && firstSteps(made),
+      totals(total),
+      total.turns ? charts(series, time) : quiet(),
+    );
   }
   const choose = (range) => {
     remember({ range });
@@ -31,14 +36,23 @@ export default async function dashboard() {
   const [connections] = await Promise.all([api.get("/connections"), show(first)]);
   const ranges = Object.entries(RANGES).map(([name, { label }]) => [name, label]);
   return page(
-    { title: t("Dashboard"), lead: t("What your teams have been doing."), actions: segmented(t("Period"), ranges, first, choose) },
+    {
+      title: t("Dashboard"),
+      lead: t("What your teams have been doing."),
+      actions: segmented(t("Period"), ranges, first, choose),
+    },
     connections.items.filter((each) => each.expires_soon && each.enabled).map(expiryWarning),
     body,
   );
 }
 
 function expiryWarning({ name }) {
-  return notice("warn", t("The token of {name} has expired, or will within a week.", { name }), " ", link("/connections", t("Renew it")));
+  return notice(
+    "warn",
+    t("The token of {name} has expired, or will within a week.", { name }),
+    " ",
+    link("/connections", t("Renew it")),
+  );
 }
 
 function firstSteps(made) {
@@ -49,7 +63,11 @@ function firstSteps(made) {
     [made.published, "/teams", t("Publish it"), t("It then appears in the chat.")],
   ];
   const step = ([isDone, path, title, text], index) =>
-    h("li", { class: isDone > 0 && "good" }, link(path, h("span.avatar", isDone ? icon("check") : index + 1), titled(title, text)));
+    h(
+      "li",
+      { class: isDone > 0 && "good" },
+      link(path, h("span.avatar", isDone ? icon("check") : index + 1), titled(title, text)),
+    );
   return card(t("Set up your first team"), h("ol.setup", steps.map(step)));
 }
 
@@ -71,8 +89,18 @@ function charts(points, time) {
   return h(
     "div.columns",
     chart({ ...shared, title: t("Turns"), series: [series(t("Turns"), "accent", "turns")] }),
-    chart({ ...shared, title: t("Tokens"), series: [series(t("Input"), "accent", "input_tokens"), series(t("Output"), "teal", "output_tokens")] }),
-    chart({ ...shared, title: t("Latency"), format: duration, isLine: true, series: [{ label: t("Mean latency"), tone: "teal", value: meanTime }] }),
+    chart({
+      ...shared,
+      title: t("Tokens"),
+      series: [series(t("Input"), "accent", "input_tokens"), series(t("Output"), "teal", "output_tokens")],
+    }),
+    chart({
+      ...shared,
+      title: t("Latency"),
+      format: duration,
+      isLine: true,
+      series: [{ label: t("Mean latency"), tone: "teal", value: meanTime }],
+    }),
     chart({ ...shared, title: t("Failures"), series: [series(t("Failed turns"), "bad", "failures")] }),
   );
 }

@@ -16,19 +16,43 @@ import { showError, toast } from "../ui/toast.js";
 import { standing } from "./teams.js";
 
 export default async function editor({ params, signal }) {
-  const [team, meta, agents] = await Promise.all([api.get(at`/teams/${params.name}`), api.get("/meta"), api.get("/agents")]);
-  const session = new Session(team, meta, agents.items.map(({ name }) => name));
+  const [team, meta, agents] = await Promise.all([
+    api.get(at`/teams/${params.name}`),
+    api.get("/meta"),
+    api.get("/agents"),
+  ]);
+  const session = new Session(
+    team,
+    meta,
+    agents.items.map(({ name }) => name),
+  );
   await session.validate();
-  session.addEventListener("edit", debounced(() => signal.aborted || session.validate().catch(showError), 250));
+  session.addEventListener(
+    "edit",
+    debounced(() => signal.aborted || session.validate().catch(showError), 250),
+  );
 
   const panel = sidePanel(session, signal);
   const canvas = new Canvas(session, panel.openSettings);
   panel.addEventListener("keydown", ({ key }) => key === "Escape" && canvas.focusSelection());
   const save = button(t("Save"), () => unlessOvertaken(session, () => saveDraft(session)));
   addEventListener("keydown", (event) => shortcut(event, session, save), { signal });
-  const leave = { title: t("Leave without saving?"), text: t("Your changes to this draft will be lost."), label: t("Leave") };
-  if (!signal.aborted) guardLeaving(() => session.isDirty, () => confirmed(leave));
-  return h("div.editor", bar(session, save), h("div.stage", toolbar(session, canvas), canvas.element, problemList(session)), panel);
+  const leave = {
+    title: t("Leave without saving?"),
+    text: t("Your changes to this draft will be lost."),
+    label: t("Leave"),
+  };
+  if (!signal.aborted)
+    guardLeaving(
+      () => session.isDirty,
+      () => confirmed(leave),
+    );
+  return h(
+    "div.editor",
+    bar(session, save),
+    h("div.stage", toolbar(session, canvas), canvas.element, problemList(session)),
+    panel,
+  );
 }
 
 function bar(session, save) {
@@ -44,16 +68,31 @@ function bar(session, save) {
     title,
     status,
     linkButton(t("Revisions"), `${ROOT}${session.path}/revisions`, { kind: "quiet", symbol: "history" }),
-    button(t("Validate"), async () => (await isValid(session)) && toast(t("No problems. The draft can be published.")), { symbol: "check" }),
+    button(
+      t("Validate"),
+      async () => (await isValid(session)) && toast(t("No problems. The draft can be published.")),
+      { symbol: "check" },
+    ),
     save,
-    button(t("Publish"), () => unlessOvertaken(session, () => publish(session)), { kind: "primary", symbol: "publish" }),
+    button(t("Publish"), () => unlessOvertaken(session, () => publish(session)), {
+      kind: "primary",
+      symbol: "publish",
+    }),
   );
 }
 
 function sidePanel(session, signal) {
   const panes = { settings: inspector(session), trial: trial(session, signal) };
   const show = (chosen) => Object.entries(panes).forEach(([name, pane]) => (pane.hidden = name !== chosen));
-  const tabs = segmented(t("Panel"), [["settings", t("Settings")], ["trial", t("Try")]], "settings", show);
+  const tabs = segmented(
+    t("Panel"),
+    [
+      ["settings", t("Settings")],
+      ["trial", t("Try")],
+    ],
+    "settings",
+    show,
+  );
   const showSettings = () => tabs.firstChild.click();
   show("settings");
   session.addEventListener("select", () => session.selectedNode && showSettings());
@@ -67,7 +106,9 @@ function sidePanel(session, signal) {
 function shortcut(event, session, save) {
   if (!(event.ctrlKey || event.metaKey) || document.querySelector("dialog")) return;
   // In a field, undo belongs to the text.
-  const history = event.target.matches("input, textarea") ? {} : { z: () => (event.shiftKey ? session.redo() : session.undo()), y: () => session.redo() };
+  const history = event.target.matches("input, textarea")
+    ? {}
+    : { z: () => (event.shiftKey ? session.redo() : session.undo()), y: () => session.redo() };
   const action = { s: () => save.click(), ...history }[event.key.toLowerCase()];
   if (action) event.preventDefault();
   action?.();
@@ -88,7 +129,12 @@ async function publish(session) {
   if (!(await isValid(session))) return;
   if (session.isDirty) await session.save();
   await session.publish();
-  toast(t("{name} is in the chat, as revision {version}.", { name: session.team.name, version: session.team.revision }));
+  toast(
+    t("{name} is in the chat, as revision {version}.", {
+      name: session.team.name,
+      version: session.team.revision,
+    }),
+  );
 }
 
 /** When another admin has saved first, their draft stands, and this one can be taken away as a file. */
@@ -97,9 +143,26 @@ async function unlessOvertaken(session, action) {
     await action();
   } catch (error) {
     if (error.code !== "draft_version_conflict") throw error;
-    const keep = () => download(`${session.team.name}-draft.json`, new Blob([JSON.stringify(session.draft, null, 2)]));
+    const keep = () =>
+      download(`${session.team.name}-draft.json`, new Blob([JSON.stringify(session.draft, null, 2)]));
     const actions = button(t("Download mine"), keep, { symbol: "download" });
-    const options = { title: t("Someone else has changed this draft"), submit: () => true, submitLabel: t("Load theirs"), actions };
-    if (await dialog(options, h("p", t("Yours was not saved, so that theirs is not lost. Load their draft, then make your change again.")))) refresh();
+    const options = {
+      title: t("Someone else has changed this draft"),
+      submit: () => true,
+      submitLabel: t("Load theirs"),
+      actions,
+    };
+    if (
+      await dialog(
+        options,
+        h(
+          "p",
+          t(
+            "Yours was not saved, so that theirs is not lost. Load their draft, then make your change again.",
+          ),
+        ),
+      )
+    )
+      refresh();
   }
 }

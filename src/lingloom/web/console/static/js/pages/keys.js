@@ -15,7 +15,9 @@ const SUGGESTED_USERS = 500;
 export default async function keys() {
   const thenReload = (action) => async () => (await action()) && rows.reload();
   const add = () => button(t("Create key"), thenReload(create), { kind: "primary", symbol: "plus" });
-  const text = t("A key lets any OpenAI client use your teams as models, at {url}.", { url: `${location.origin}/v1` });
+  const text = t("A key lets any OpenAI client use your teams as models, at {url}.", {
+    url: `${location.origin}/v1`,
+  });
   const rows = await list({
     path: "/keys",
     searchLabel: t("Search keys"),
@@ -28,19 +30,47 @@ export default async function keys() {
       { title: t("Status"), cell: (key) => (key.revoked_at ? badge(t("revoked")) : enabledBadge(true)) },
       {
         kind: "actions",
-        cell: (key) => !key.revoked_at && [iconButton("edit", t("Set the daily cap"), thenReload(() => setCap(key))), iconButton("power", t("Revoke"), thenReload(() => revoke(key)))],
+        cell: (key) =>
+          !key.revoked_at && [
+            iconButton(
+              "edit",
+              t("Set the daily cap"),
+              thenReload(() => setCap(key)),
+            ),
+            iconButton(
+              "power",
+              t("Revoke"),
+              thenReload(() => revoke(key)),
+            ),
+          ],
       },
     ],
   });
-  return page({ title: t("Keys"), lead: t("A key acts as its user. An admin's key also opens the admin API."), actions: add() }, rows);
+  return page(
+    {
+      title: t("Keys"),
+      lead: t("A key acts as its user. An admin's key also opens the admin API."),
+      actions: add(),
+    },
+    rows,
+  );
 }
 
 async function create() {
   const users = await api.get("/users", { limit: SUGGESTED_USERS });
   const made = await dialog(
-    { title: t("Create key"), size: "narrow", submit: (values) => api.post("/keys", values), submitLabel: t("Create") },
+    {
+      title: t("Create key"),
+      size: "narrow",
+      submit: (values) => api.post("/keys", values),
+      submitLabel: t("Create"),
+    },
     textField("user", t("User name"), { required: true, list: "users" }),
-    h("datalist", { id: "users" }, users.items.map(({ name }) => h("option", { value: name }))),
+    h(
+      "datalist",
+      { id: "users" },
+      users.items.map(({ name }) => h("option", { value: name })),
+    ),
     textField("label", t("Label"), { maxlength: 160, hint: t("What will use it.") }),
     capField(),
   );
@@ -49,10 +79,18 @@ async function create() {
 }
 
 function setCap({ id, daily_tokens }) {
-  return dialog({ title: t("Set the daily cap"), size: "narrow", submit: (values) => api.put(`/keys/${id}`, values) }, capField(daily_tokens));
+  return dialog(
+    { title: t("Set the daily cap"), size: "narrow", submit: (values) => api.put(`/keys/${id}`, values) },
+    capField(daily_tokens),
+  );
 }
 
 function revoke({ id, prefix }) {
   const text = t("Whatever uses it is refused from its next request on.");
-  return confirmed({ title: t("Revoke {prefix}…?", { prefix }), text, label: t("Revoke"), action: () => api.delete(`/keys/${id}`) });
+  return confirmed({
+    title: t("Revoke {prefix}…?", { prefix }),
+    text,
+    label: t("Revoke"),
+    action: () => api.delete(`/keys/${id}`),
+  });
 }

@@ -12,7 +12,9 @@ const nameIn = (reference) => reference.split("/").at(-1);
 
 export default async function reference() {
   const { paths, components } = await api.get("/openapi.json");
-  const operations = Object.entries(paths).flatMap(([path, methods]) => Object.entries(methods).map(([method, about]) => ({ path, method, ...about })));
+  const operations = Object.entries(paths).flatMap(([path, methods]) =>
+    Object.entries(methods).map(([method, about]) => ({ path, method, ...about })),
+  );
   const sections = Object.entries(Object.groupBy(operations, ({ tags }) => tags[0]));
   return page(
     {
@@ -21,14 +23,27 @@ export default async function reference() {
       back: { path: "/system", title: t("System") },
       actions: linkButton("openapi.json", address("/openapi.json"), { symbol: "download", download: true }),
     },
-    sections.map(([tag, members]) => card(tag, h("div", members.map((each) => operation(each, components.schemas))))),
+    sections.map(([tag, members]) =>
+      card(
+        tag,
+        h(
+          "div",
+          members.map((each) => operation(each, components.schemas)),
+        ),
+      ),
+    ),
   );
 }
 
-function operation({ path, method, summary, description, parameters = [], requestBody }, schemas) {
+function operation({ path, method, operationId, description, parameters = [], requestBody }, schemas) {
   const body = requestBody?.content["application/json"]?.schema;
   const { properties = {}, required = [] } = body ? schemas[nameIn(body.$ref ?? body.anyOf[0].$ref)] : {};
-  const fields = Object.entries(properties).map(([name, schema]) => ({ name, schema, in: "body", required: required.includes(name) }));
+  const fields = Object.entries(properties).map(([name, schema]) => ({
+    name,
+    schema,
+    in: "body",
+    required: required.includes(name),
+  }));
   const inputs = [...parameters, ...fields];
   const columns = [
     { title: t("Name"), cell: (input) => h("code", input.name, input.required && "*") },
@@ -38,7 +53,12 @@ function operation({ path, method, summary, description, parameters = [], reques
   ];
   return h(
     "details.operation",
-    h("summary", badge(method.toUpperCase(), TONES[method]), h("code", path), summary),
+    h(
+      "summary",
+      badge(method.toUpperCase(), TONES[method]),
+      h("code", path),
+      operationId.replaceAll("_", " "),
+    ),
     h("div.stack", description && h("p", description), inputs.length > 0 && table(columns, inputs)),
   );
 }

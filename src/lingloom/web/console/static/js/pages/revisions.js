@@ -19,29 +19,50 @@ const nameOf = (version) => (version === DRAFT ? t("Draft") : t("Revision {versi
 export default async function revisions({ params: { name } }) {
   const path = at`/teams/${name}`;
   const [team, { items }] = await Promise.all([api.get(path), api.get(`${path}/revisions`)]);
-  const head = { title: t("Revisions"), lead: t("A conversation stays on the revision that it began with."), back: { path, title: team.draft.name || name } };
+  const head = {
+    title: t("Revisions"),
+    lead: t("A conversation stays on the revision that it began with."),
+    back: { path, title: team.draft.name || name },
+  };
   if (!items.length) {
     const text = t("Publish the draft, and its first revision appears here.");
-    return page(head, h("section.card", emptyState({ symbol: "history", title: t("Not published yet"), text })));
+    return page(
+      head,
+      h("section.card", emptyState({ symbol: "history", title: t("Not published yet"), text })),
+    );
   }
   const entries = [...(team.has_changes ? [{ version: DRAFT }] : []), ...items];
   const choices = h("ol.card.revision-list");
   const detail = h("section.card.padded");
 
-  async function show(version, old = entries[entries.findIndex((each) => each.version === version) + 1]?.version) {
+  async function show(
+    version,
+    old = entries[entries.findIndex((each) => each.version === version) + 1]?.version,
+  ) {
     const changes = await api.get(`${path}/changes`, { old, new: version });
-    const others = items.filter((each) => each.version !== version).map((each) => [each.version, nameOf(each.version)]);
+    const others = items
+      .filter((each) => each.version !== version)
+      .map((each) => [each.version, nameOf(each.version)]);
     const onchange = ({ target }) => show(version, Number(target.value) || null).catch(showError);
-    refill(choices, entries.map((entry) => choice(entry, team, entry.version === version, show)));
+    refill(
+      choices,
+      entries.map((entry) => choice(entry, team, entry.version === version, show)),
+    );
     refill(
       detail,
       h(
         "header.row",
         h("h2", nameOf(version)),
-        h("label.row.soft.apart", t("compared with"), select([["", t("nothing")], ...others], old, { onchange, "data-key": "old" })),
+        h(
+          "label.row.soft.apart",
+          t("compared with"),
+          select([["", t("nothing")], ...others], old, { onchange, "data-key": "old" }),
+        ),
         version !== DRAFT && actions(path, team, version),
       ),
-      changes.items.length ? changes.items.map(change) : h("p.soft", t("They differ at most in where their nodes stand.")),
+      changes.items.length
+        ? changes.items.map(change)
+        : h("p.soft", t("They differ at most in where their nodes stand.")),
     );
   }
 
@@ -50,22 +71,45 @@ export default async function revisions({ params: { name } }) {
 }
 
 function choice({ version, published_by, published_at }, team, isChosen, show) {
-  const attributes = { "aria-current": isChosen && "true", "data-key": `v${version}`, onclick: () => show(version).catch(showError) };
-  const title = h("span.row", h("strong", nameOf(version)), version === team.revision && badge(t("published"), "good"));
+  const attributes = {
+    "aria-current": isChosen && "true",
+    "data-key": `v${version}`,
+    onclick: () => show(version).catch(showError),
+  };
+  const title = h(
+    "span.row",
+    h("strong", nameOf(version)),
+    version === team.revision && badge(t("published"), "good"),
+  );
   const about = published_at ? [published_by, " · ", when(published_at)] : t("unpublished changes");
   return h("li", h("button.text-button", attributes, title, h("small", about)));
 }
 
 function change({ part, name, field, lines }) {
   const line = ({ sign, text }) => h("p.prose.mono", { class: TONES[sign] }, text);
-  return h("div.change", h("h3", `${PARTS[part]} ${name}`, field && h("span.soft", ` · ${field}`)), lines.map(line));
+  return h(
+    "div.change",
+    h("h3", `${PARTS[part]} ${name}`, field && h("span.soft", ` · ${field}`)),
+    lines.map(line),
+  );
 }
 
 function actions(path, team, version) {
   async function restore() {
-    const text = t("It replaces the draft. Agents stay as they are now, and users see nothing until you publish.");
-    const action = () => api.post(`${path}/revisions/${version}/restore`, undefined, { "If-Match": team.draft_version });
-    if (!(await confirmed({ title: t("Restore revision {version}?", { version }), text, label: t("Restore"), action }))) return;
+    const text = t(
+      "It replaces the draft. Agents stay as they are now, and users see nothing until you publish.",
+    );
+    const action = () =>
+      api.post(`${path}/revisions/${version}/restore`, undefined, { "If-Match": team.draft_version });
+    if (
+      !(await confirmed({
+        title: t("Restore revision {version}?", { version }),
+        text,
+        label: t("Restore"),
+        action,
+      }))
+    )
+      return;
     toast(t("Revision {version} is now the draft.", { version }));
     await go(path);
   }
@@ -73,5 +117,8 @@ function actions(path, team, version) {
     const action = () => api.delete(`${path}/revisions/${version}`);
     if (await confirmDeletion(nameOf(version), t("It can no longer be restored."), action)) refresh();
   }
-  return [button(t("Restore"), restore, { symbol: "history" }), version !== team.revision && iconButton("trash", t("Delete"), remove)];
+  return [
+    button(t("Restore"), restore, { symbol: "history" }),
+    version !== team.revision && iconButton("trash", t("Delete"), remove),
+  ];
 }

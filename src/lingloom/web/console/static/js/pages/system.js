@@ -11,8 +11,14 @@ const DATABASES = { sqlite: "SQLite", postgresql: "PostgreSQL" };
 const NEARLY_FULL = 0.9;
 
 export default async function system() {
-  const [{ cpu, memory, disk, database, ...server }, { counts }] = await Promise.all([api.get("/system"), api.get("/bootstrap")]);
-  const actions = [linkButton(t("Admin API"), `${ROOT}/system/api`), button(t("Refresh"), refresh, { symbol: "history" })];
+  const [{ cpu, memory, disk, database, ...server }, { counts }] = await Promise.all([
+    api.get("/system"),
+    api.get("/bootstrap"),
+  ]);
+  const actions = [
+    linkButton(t("Admin API"), `${ROOT}/system/api`),
+    button(t("Refresh"), refresh, { symbol: "history" }),
+  ];
   const about = [
     [t("Version"), `Lingloom ${server.version}`],
     [t("Runs on"), `Python ${server.python}, ${server.platform}`],
@@ -25,9 +31,19 @@ export default async function system() {
     [t("Latency"), `${database.latency_ms} ms`],
     [t("Pool in use"), `${database.pool.in_use} / ${database.pool.size}`],
   ];
-  const labels = { connections: t("Connections"), agents: t("Agents"), teams: t("Teams"), users: t("Users"), conversations: t("Conversations") };
+  const labels = {
+    connections: t("Connections"),
+    agents: t("Agents"),
+    teams: t("Teams"),
+    users: t("Users"),
+    conversations: t("Conversations"),
+  };
   return page(
-    { title: t("System"), lead: t("The server that answered this request, and the database that all share."), actions },
+    {
+      title: t("System"),
+      lead: t("The server that answered this request, and the database that all share."),
+      actions,
+    },
     h(
       "div.columns",
       card(t("Server"), facts(about)),
@@ -44,6 +60,11 @@ export default async function system() {
 }
 
 function gauge(label, { used, total }, format) {
-  const bar = h("progress", { class: used > total * NEARLY_FULL && "warn", value: used, max: total, "aria-label": label });
+  const bar = h("progress", {
+    class: used > total * NEARLY_FULL && "warn",
+    value: used,
+    max: total,
+    "aria-label": label,
+  });
   return h("div", facts([[label, `${format(used)} / ${format(total)}`]]), bar);
 }

@@ -3,10 +3,18 @@
 import { firstDraft } from "../editor/draft.js";
 import { api, at } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { t, term } from "../lib/i18n.js";
+import { capitalTerm, t, term } from "../lib/i18n.js";
 import { go } from "../lib/router.js";
 import { confirmDeletion, dialog } from "../ui/dialog.js";
-import { checkField, choiceField, fieldRow, nameField, selectField, showField, textField } from "../ui/fields.js";
+import {
+  checkField,
+  choiceField,
+  fieldRow,
+  nameField,
+  selectField,
+  showField,
+  textField,
+} from "../ui/fields.js";
 import { list } from "../ui/list.js";
 import { badge, button, iconButton, link, page, textButton, titled } from "../ui/parts.js";
 
@@ -16,23 +24,65 @@ export default async function teams() {
   const rows = await list({
     path: "/teams",
     searchLabel: t("Search teams"),
-    empty: { symbol: "team", title: t("No teams yet"), text: t("Choose a template, and place your agents in it."), action: add() },
+    empty: {
+      symbol: "team",
+      title: t("No teams yet"),
+      text: t("Choose a template, and place your agents in it."),
+      action: add(),
+    },
     columns: [
-      { title: t("Name"), kind: "main", cell: ({ name, draft }) => titled(link(at`/teams/${name}`, draft.name || name), draft.description || name) },
-      { title: t("Template"), cell: ({ draft }) => term(draft.template) },
+      {
+        title: t("Name"),
+        kind: "main",
+        cell: ({ name, draft }) =>
+          titled(
+            link(at`/teams/${name}`, draft.name || name),
+            [draft.name && name, draft.description].filter(Boolean).join(" · "),
+          ),
+      },
+      { title: t("Template"), cell: ({ draft }) => capitalTerm(draft.template) },
       { title: t("Status"), cell: standing },
-      { title: t("Open to"), cell: (team) => h("div.titled.short", textButton(audience(team), thenReload(() => limit(team)))) },
+      {
+        title: t("Open to"),
+        cell: (team) =>
+          h(
+            "div.titled.short",
+            textButton(
+              audience(team),
+              thenReload(() => limit(team)),
+            ),
+          ),
+      },
       {
         kind: "actions",
         cell: (team) => [
-          iconButton("users", t("Who may use it"), thenReload(() => limit(team))),
-          iconButton("power", team.enabled ? t("Disable") : t("Enable"), thenReload(() => toggle(team))),
-          iconButton("trash", t("Delete"), thenReload(() => remove(team))),
+          iconButton(
+            "users",
+            t("Who may use it"),
+            thenReload(() => limit(team)),
+          ),
+          iconButton(
+            "power",
+            team.enabled ? t("Disable") : t("Enable"),
+            thenReload(() => toggle(team)),
+          ),
+          iconButton(
+            "trash",
+            t("Delete"),
+            thenReload(() => remove(team)),
+          ),
         ],
       },
     ],
   });
-  return page({ title: t("Teams"), lead: t("A published team appears in the chat, and as a model in the API."), actions: add() }, rows);
+  return page(
+    {
+      title: t("Teams"),
+      lead: t("A published team appears in the chat, and as a model in the API."),
+      actions: add(),
+    },
+    rows,
+  );
 }
 
 export function standing({ revision, has_changes, enabled }) {
@@ -50,7 +100,10 @@ function audience({ groups }) {
 
 const toggle = ({ name, enabled }) => api.post(at`/teams/${name}/toggle`, { enabled: !enabled });
 
-const remove = ({ name }) => confirmDeletion(name, t("Its draft and revisions are deleted. Its agents stay."), () => api.delete(at`/teams/${name}`));
+const remove = ({ name }) =>
+  confirmDeletion(name, t("Its draft and revisions are deleted. Its agents stay."), () =>
+    api.delete(at`/teams/${name}`),
+  );
 
 async function limit(team) {
   const { items } = await api.get("/groups");
@@ -65,7 +118,9 @@ async function limit(team) {
     ["some", t("Some groups"), t("Admins, and the groups that you tick")],
   ];
   const submit = ({ open, groups = {} }) =>
-    api.put(at`/teams/${team.name}/groups`, { groups: open === "all" ? null : names.filter((_, index) => groups[index]) });
+    api.put(at`/teams/${team.name}/groups`, {
+      groups: open === "all" ? null : names.filter((_, index) => groups[index]),
+    });
   const onchange = ({ target }) => showField(boxes, target.value === "some");
   showField(boxes, Boolean(team.groups));
   return dialog(
@@ -77,14 +132,24 @@ async function limit(team) {
 
 async function create() {
   const [{ templates }, agents] = await Promise.all([api.get("/meta"), api.get("/agents")]);
-  const choices = Object.entries(templates).map(([name, { summary }]) => [name, term(name), t(summary)]);
+  const choices = Object.entries(templates).map(([name, { summary }]) => [
+    name,
+    capitalTerm(name),
+    t(summary),
+  ]);
   const submit = ({ name, title, template, agent }) =>
     api.post("/teams", { name, draft: { ...firstDraft(template, templates[template], agent), name: title } });
   const team = await dialog(
     { title: t("New team"), submit, submitLabel: t("Create") },
-    fieldRow(nameField(), textField("title", t("Title"), { maxlength: 160, hint: t("What users see in the chat.") })),
+    fieldRow(
+      nameField(),
+      textField("title", t("Title"), { maxlength: 160, hint: t("What users see in the chat.") }),
+    ),
     choiceField("template", t("Template"), choices, { value: "supervisor" }),
-    selectField("agent", t("Agent for the first nodes"), [["", t("Choose later")], ...agents.items.map(({ name }) => [name, name])]),
+    selectField("agent", t("Agent for the first nodes"), [
+      ["", t("Choose later")],
+      ...agents.items.map(({ name }) => [name, name]),
+    ]),
   );
   if (team) await go(at`/teams/${team.name}`);
 }

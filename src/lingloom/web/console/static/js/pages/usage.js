@@ -37,7 +37,12 @@ export default async function usage() {
     const shown = rows.slice(offset, offset + ROWS_A_PAGE);
     const text = t("Choose other days, or ask a team something. Costs need prices on the agents.");
     const nothing = emptyState({ symbol: "chart", title: t("No usage to show"), text });
-    refill(body, shown.length ? [table(columns(report), shown), pager(offset, shown.length, rows.length, turnTo, ROWS_A_PAGE)] : nothing);
+    refill(
+      body,
+      shown.length
+        ? [table(columns(report), shown), pager(offset, shown.length, rows.length, turnTo, ROWS_A_PAGE)]
+        : nothing,
+    );
   }
 
   const change = (name, value) => {
@@ -45,7 +50,13 @@ export default async function usage() {
     remember(wanted);
     return load().catch(showError);
   };
-  const day = (name, label) => h("input", { type: "date", value: wanted[name], "aria-label": label, onchange: ({ target }) => change(name, target.value) });
+  const day = (name, label) =>
+    h("input", {
+      type: "date",
+      value: wanted[name],
+      "aria-label": label,
+      onchange: ({ target }) => change(name, target.value),
+    });
   const find = ({ target }) => {
     search = target.value.toLowerCase();
     turnTo(0);
@@ -72,10 +83,17 @@ function totalsOf(total) {
 
 function columns({ by, rows }) {
   const max = rows.reduce((most, { tokens }) => Math.max(most, tokens), 1);
-  const number = (title, field, format = count) => ({ title, kind: "number", cell: (row) => format(row[field]) });
+  const number = (title, field, format = count) => ({
+    title,
+    kind: "number",
+    cell: (row) => format(row[field]),
+  });
   return [
     { title: GROUPINGS[by], cell: ({ name }) => h("strong", name) },
-    { title: t("Tokens"), cell: ({ tokens }) => h("progress", { max, value: tokens, "aria-label": count(tokens) }) },
+    {
+      title: t("Tokens"),
+      cell: ({ tokens }) => h("progress", { max, value: tokens, "aria-label": count(tokens) }),
+    },
     number(t("Turns"), "turns"),
     number(t("Failures"), "failures"),
     number(t("Input"), "input_tokens"),

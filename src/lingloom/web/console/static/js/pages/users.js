@@ -10,7 +10,17 @@ import { go, query, refresh } from "../lib/router.js";
 import { confirmDeletion, confirmed, dialog } from "../ui/dialog.js";
 import { checkField, fieldRow, selectField, textField } from "../ui/fields.js";
 import { list } from "../ui/list.js";
-import { badge, button, enabledBadge, iconButton, link, page, segmented, textButton, titled } from "../ui/parts.js";
+import {
+  badge,
+  button,
+  enabledBadge,
+  iconButton,
+  link,
+  page,
+  segmented,
+  textButton,
+  titled,
+} from "../ui/parts.js";
 import { toast } from "../ui/toast.js";
 
 /** A change to a user can make a group, so the whole page is drawn again. */
@@ -21,11 +31,23 @@ export default async function users() {
   const view = query().view === "groups" ? "groups" : "users";
   const actions = [
     button(t("Import a roster"), thenRefresh(importRoster), { symbol: "publish" }),
-    button(t("Add user"), thenRefresh(() => editor(null, groups)), { kind: "primary", symbol: "plus" }),
+    button(
+      t("Add user"),
+      thenRefresh(() => editor(null, groups)),
+      { kind: "primary", symbol: "plus" },
+    ),
   ];
   return page(
     { title: t("Users"), lead: t("Nobody can sign up. Everyone who may chat is added here."), actions },
-    segmented(t("View"), [["users", t("Users")], ["groups", t("Groups")]], view, (chosen) => go(`/users?view=${chosen}`)),
+    segmented(
+      t("View"),
+      [
+        ["users", t("Users")],
+        ["groups", t("Groups")],
+      ],
+      view,
+      (chosen) => go(`/users?view=${chosen}`),
+    ),
     await (view === "groups" ? groupList() : userList(groups)),
   );
 }
@@ -37,17 +59,30 @@ function userList(groups) {
     searchLabel: t("Search users"),
     filters: [{ name: "group", label: t("All groups"), options: groups.map(({ name }) => [name, name]) }],
     columns: [
-      { title: t("User"), kind: "main", cell: (user) => titled(textButton(user.display_name || user.name, edit(user)), user.display_name && user.name) },
+      {
+        title: t("User"),
+        kind: "main",
+        cell: (user) =>
+          titled(textButton(user.display_name || user.name, edit(user)), user.display_name && user.name),
+      },
       { title: t("Group"), cell: (user) => user.group ?? h("span.soft", "–") },
       { title: t("Role"), cell: ({ role }) => (role === "admin" ? badge(term(role), "accent") : term(role)) },
       capColumn,
-      { title: t("Status"), cell: (user) => (user.active && !user.group_active ? badge(t("group disabled"), "warn") : enabledBadge(user.active)) },
+      {
+        title: t("Status"),
+        cell: (user) =>
+          user.active && !user.group_active ? badge(t("group disabled"), "warn") : enabledBadge(user.active),
+      },
       {
         kind: "actions",
         cell: (user) => [
           iconButton("edit", t("Edit"), edit(user)),
           iconButton("lock", t("Reset password"), () => resetPassword(user)),
-          iconButton("trash", t("Delete"), thenRefresh(() => remove(user))),
+          iconButton(
+            "trash",
+            t("Delete"),
+            thenRefresh(() => remove(user)),
+          ),
         ],
       },
     ],
@@ -58,27 +93,47 @@ function groupList() {
   const toggle = ({ name, active }) => {
     const action = () => api.put(at`/groups/${name}`, { active: !active });
     const text = t("Its users are signed out, and their keys stop working, until you enable it again.");
-    return active ? confirmed({ title: t("Disable {name}?", { name }), text, label: t("Disable"), action }) : action();
+    return active
+      ? confirmed({ title: t("Disable {name}?", { name }), text, label: t("Disable"), action })
+      : action();
   };
   return list({
     path: "/groups",
     searchLabel: t("Search groups"),
-    empty: { symbol: "users", title: t("No groups yet"), text: t("Give a user a group, or import a roster with a group column.") },
+    empty: {
+      symbol: "users",
+      title: t("No groups yet"),
+      text: t("Give a user a group, or import a roster with a group column."),
+    },
     columns: [
       { title: t("Group"), kind: "main", cell: ({ name }) => titled(link(at`/users?group=${name}`, name)) },
       { title: t("Users"), kind: "number", cell: (group) => count(group.users) },
       { title: t("Status"), cell: ({ active }) => enabledBadge(active) },
-      { kind: "actions", cell: (group) => button(group.active ? t("Disable") : t("Enable"), thenRefresh(() => toggle(group)), { kind: "small" }) },
+      {
+        kind: "actions",
+        cell: (group) =>
+          button(
+            group.active ? t("Disable") : t("Enable"),
+            thenRefresh(() => toggle(group)),
+            { kind: "small" },
+          ),
+      },
     ],
   });
 }
 
-const remove = ({ name }) => confirmDeletion(name, t("Their keys are deleted too."), () => api.delete(at`/users/${name}`));
+const remove = ({ name }) =>
+  confirmDeletion(name, t("Their keys are deleted too."), () => api.delete(at`/users/${name}`));
 
 async function resetPassword({ name }) {
   const text = t("The user is signed out everywhere, and gets a generated password.");
   const action = () => api.post(at`/users/${name}/reset-password`);
-  const reset = await confirmed({ title: t("Reset the password of {name}?", { name }), text, label: t("Reset password"), action });
+  const reset = await confirmed({
+    title: t("Reset the password of {name}?", { name }),
+    text,
+    label: t("Reset password"),
+    action,
+  });
   if (reset) await showOnce(t("Password of {name}", reset), reset.password);
 }
 
@@ -88,19 +143,40 @@ async function editor(old, groups) {
     const body = { display_name: "", group: null, daily_tokens: null, ...values };
     return old ? api.put(at`/users/${old.name}`, body) : api.post("/users", body);
   };
-  const passwordHint = old ? t("Empty: it stays as it is.") : t("At least 12 characters. Empty: one is generated.");
+  const passwordHint = old
+    ? t("Empty: it stays as it is.")
+    : t("At least 12 characters. Empty: one is generated.");
   const saved = await dialog(
     { title: old ? t("Edit user") : t("Add user"), submit },
     fieldRow(
-      textField("name", t("User name"), { value: was.name, required: true, disabled: Boolean(old), spellcheck: "false" }),
+      textField("name", t("User name"), {
+        value: was.name,
+        required: true,
+        disabled: Boolean(old),
+        spellcheck: "false",
+      }),
       textField("display_name", t("Display name"), { value: was.display_name }),
     ),
     fieldRow(
       textField("group", t("Group"), { value: was.group, list: "groups" }),
-      selectField("role", t("Role"), ["user", "admin"].map((role) => [role, term(role)]), { value: was.role }),
+      selectField(
+        "role",
+        t("Role"),
+        ["user", "admin"].map((role) => [role, term(role)]),
+        { value: was.role },
+      ),
     ),
-    h("datalist", { id: "groups" }, groups.map(({ name }) => h("option", { value: name }))),
-    textField("password", t("Password"), { type: "password", autocomplete: "new-password", minlength: 12, hint: passwordHint }),
+    h(
+      "datalist",
+      { id: "groups" },
+      groups.map(({ name }) => h("option", { value: name })),
+    ),
+    textField("password", t("Password"), {
+      type: "password",
+      autocomplete: "new-password",
+      minlength: 12,
+      hint: passwordHint,
+    }),
     capField(was.daily_tokens),
     checkField("active", t("Enabled"), { value: active }),
   );

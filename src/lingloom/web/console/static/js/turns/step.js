@@ -16,7 +16,10 @@ const MARKS = { reply: ["agent", "accent"], decision: ["route", "teal"], person:
 export const said = (title, text, kind) => h("div.said", { class: kind }, h("h3", title), h("p.prose", text));
 
 export function tokensAndCost({ usage, cost }) {
-  const tokens = t("{input} in, {output} out", { input: count(usage.input_tokens), output: count(usage.output_tokens) });
+  const tokens = t("{input} in, {output} out", {
+    input: count(usage.input_tokens),
+    output: count(usage.output_tokens),
+  });
   return cost ? `${tokens} · ${t("cost {cost}", { cost: money(cost) })}` : tokens;
 }
 
@@ -31,32 +34,66 @@ export function stepView(turn, step) {
       h("strong", node === AUCTION ? t("Auction") : node),
       kind === "person" && badge(t("the person's answer"), "warn"),
       kind === "reply" && step.try > 0 && badge(t("second try"), "warn"),
-      kind === "reply" && h("small", [t("round {round}", step), duration(step.duration_ms), tokensAndCost(step), data.estimated && t("estimated")].filter(Boolean).join(" · ")),
+      kind === "reply" &&
+        h(
+          "small",
+          [
+            t("round {round}", step),
+            duration(step.duration_ms),
+            tokensAndCost(step),
+            data.estimated && t("estimated"),
+          ]
+            .filter(Boolean)
+            .join(" · "),
+        ),
     ),
     text && h("p.prose", text),
-    data.unusable && notice("warn", t("This reply could not be used: {unusable}", data), data.reply && h("p.prose.mono", data.reply)),
+    data.unusable &&
+      notice(
+        "warn",
+        t("This reply could not be used: {unusable}", data),
+        data.reply && h("p.prose.mono", data.reply),
+      ),
     data.bids && bids(data),
     routing(data),
-    kind === "reply" && h("div.step-details", sent(turn, step), reasoning && h("details", h("summary", t("Reasoning")), said(t("Reasoning"), reasoning))),
+    kind === "reply" &&
+      h(
+        "div.step-details",
+        sent(turn, step),
+        reasoning && h("details", h("summary", t("Reasoning")), said(t("Reasoning"), reasoning)),
+      ),
   );
 }
 
 /** A step that has begun. Its `text` element takes the reply as it streams. */
 export function workingView(node) {
   const text = h("p.prose.soft");
-  const element = h("li.step.working", h("span.step-mark.accent", icon("agent")), h("header.row", h("strong", node), h("small", t("working…"))), text);
+  const element = h(
+    "li.step.working",
+    h("span.step-mark.accent", icon("agent")),
+    h("header.row", h("strong", node), h("small", t("working…"))),
+    text,
+  );
   return { element, text };
 }
 
 function routing(data) {
   const way = decided(data);
-  return way ? h("p.routing.prose", icon("route"), data.fallback ? t("Fallback, since {fallback}. {way}", { ...data, way }) : way) : null;
+  return way
+    ? h(
+        "p.routing.prose",
+        icon("route"),
+        data.fallback ? t("Fallback, since {fallback}. {way}", { ...data, way }) : way,
+      )
+    : null;
 }
 
 function decided({ next_agent, bids, done, next_plan }) {
   if (bids) {
     const isExclusive = bids.find(({ node }) => node === next_agent).exclusive;
-    return isExclusive ? t("{next_agent} wins by an exclusive keyword", { next_agent }) : t("{next_agent} wins with the highest bid", { next_agent });
+    return isExclusive
+      ? t("{next_agent} wins by an exclusive keyword", { next_agent })
+      : t("{next_agent} wins with the highest bid", { next_agent });
   }
   if (next_agent === END || done === true) return t("Ends the turn");
   if (done === false) return t("Plans again: {next_plan}", { next_plan });
@@ -68,8 +105,27 @@ function bids(data) {
   return table(
     [
       { title: t("Node"), cell: ({ node }) => node },
-      { title: t("Bid"), cell: ({ node, bid }) => [h("progress", { class: node === data.next_agent ? "teal" : "soft", max, value: bid, "aria-hidden": "true" }), " ", bid] },
-      { title: t("Matched"), cell: ({ topic, exclusive }) => [topic === "general" ? "–" : topic, " ", exclusive && badge(t("exclusive"), "teal")] },
+      {
+        title: t("Bid"),
+        cell: ({ node, bid }) => [
+          h("progress", {
+            class: node === data.next_agent ? "teal" : "soft",
+            max,
+            value: bid,
+            "aria-hidden": "true",
+          }),
+          " ",
+          bid,
+        ],
+      },
+      {
+        title: t("Matched"),
+        cell: ({ topic, exclusive }) => [
+          topic === "general" ? "–" : topic,
+          " ",
+          exclusive && badge(t("exclusive"), "teal"),
+        ],
+      },
     ],
     data.bids,
   );
@@ -79,8 +135,17 @@ function bids(data) {
 function sent({ conversation, turn }, step) {
   const body = h("div");
   async function load() {
-    const { messages } = await api.get(at`/conversations/${conversation}/turns/${turn}/prompt`, { node: step.node, round: step.round, try: step.try });
-    fill(body, messages.length ? messages.map(({ role, content }) => said(term(role), content)) : h("small", t("Only the person's answer was sent.")));
+    const { messages } = await api.get(at`/conversations/${conversation}/turns/${turn}/prompt`, {
+      node: step.node,
+      round: step.round,
+      try: step.try,
+    });
+    fill(
+      body,
+      messages.length
+        ? messages.map(({ role, content }) => said(term(role), content))
+        : h("small", t("Only the person's answer was sent.")),
+    );
   }
   const ontoggle = () => body.hasChildNodes() || load().catch(showError);
   return h("details", { ontoggle }, h("summary", t("What was sent")), body);

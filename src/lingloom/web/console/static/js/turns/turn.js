@@ -23,15 +23,26 @@ export function turnView(first, { signal, actions = () => null, onChange = () =>
 
   function frame(latest) {
     turn = latest;
-    const about = [moment(turn.created_at), !isActive(turn) && tokensAndCost(turn)].filter(Boolean).join(" · ");
-    fill(header, h("h2", t("Turn {turn}", turn)), statusBadge(turn.status), h("small.apart", about), actions(turn));
+    const about = [moment(turn.created_at), !isActive(turn) && tokensAndCost(turn)]
+      .filter(Boolean)
+      .join(" · ");
+    fill(
+      header,
+      h("h2", t("Turn {turn}", turn)),
+      statusBadge(turn.status),
+      h("small.apart", about),
+      actions(turn),
+    );
     fill(ending, outcome(turn));
   }
 
   function begin(latest) {
     working.clear();
     steps = [...latest.steps];
-    fill(timeline, steps.map((step) => stepView(latest, step)));
+    fill(
+      timeline,
+      steps.map((step) => stepView(latest, step)),
+    );
     frame(latest);
   }
 
@@ -60,7 +71,8 @@ export function turnView(first, { signal, actions = () => null, onChange = () =>
   if (isJoined || isActive(first)) {
     follow(first, signal, (event) => {
       handlers[event.kind]?.(event);
-      if (/^step_|^end|^accepted/.test(event.kind)) onChange({ steps, working: [...working.values()], status: turn.status });
+      if (/^step_|^end|^accepted/.test(event.kind))
+        onChange({ steps, working: [...working.values()], status: turn.status });
     });
   }
   return h("article.turn", header, said(t("Message"), first.input), timeline, ending);

@@ -23,12 +23,16 @@ export function chart({ title, points, series, format, timeOf, isLine = false })
     slot = (width - MARGIN.left - MARGIN.right) / points.length;
     const x = (index) => MARGIN.left + slot * (index + 0.5);
     const labelEvery = Math.ceil(72 / slot);
-    const label = (point, index) => s("text", { x: x(index), y: HEIGHT - 6, "text-anchor": "middle" }, timeOf(point));
+    const label = (point, index) =>
+      s("text", { x: x(index), y: HEIGHT - 6, "text-anchor": "middle" }, timeOf(point));
     fill(
       picture,
       grid(width, top, y, format),
-      chosen !== null && s("rect.cursor", { x: x(chosen) - slot / 2, y: MARGIN.top, width: slot, height: PLOT_HEIGHT }),
-      isLine ? line(points, series[0], x, y) : points.map((point, index) => bar(point, series, x(index), slot, y)),
+      chosen !== null &&
+        s("rect.cursor", { x: x(chosen) - slot / 2, y: MARGIN.top, width: slot, height: PLOT_HEIGHT }),
+      isLine
+        ? line(points, series[0], x, y)
+        : points.map((point, index) => bar(point, series, x(index), slot, y)),
       points.map((point, index) => index % labelEvery === 0 && x(index) < width - 24 && label(point, index)),
     );
   }
@@ -37,12 +41,18 @@ export function chart({ title, points, series, format, timeOf, isLine = false })
     chosen = index === null ? null : Math.max(0, Math.min(points.length - 1, index));
     const point = points[chosen];
     const entry = ({ label, tone, value }) =>
-      h("span", h("i", { class: tone }), label, point && h("b", value(point) === null ? "–" : format(value(point))));
+      h(
+        "span",
+        h("i", { class: tone }),
+        label,
+        point && h("b", value(point) === null ? "–" : format(value(point))),
+      );
     fill(legend, point && h("span", timeOf(point)), series.map(entry));
     draw();
   }
 
-  picture.onpointermove = (event) => choose(Math.floor((event.clientX - picture.getBoundingClientRect().x - MARGIN.left) / slot));
+  picture.onpointermove = (event) =>
+    choose(Math.floor((event.clientX - picture.getBoundingClientRect().x - MARGIN.left) / slot));
   picture.onpointerleave = picture.onblur = () => choose(null);
   picture.onkeydown = ({ key }) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
@@ -76,12 +86,21 @@ function bar(point, series, center, slot, y) {
   return series.map(({ tone, value }) => {
     const bottom = y(sum);
     sum += value(point);
-    return s("rect.mark", { class: tone, x: center - width / 2, y: y(sum), width, height: bottom - y(sum), rx: 2 });
+    return s("rect.mark", {
+      class: tone,
+      x: center - width / 2,
+      y: y(sum),
+      width,
+      height: bottom - y(sum),
+      rx: 2,
+    });
   });
 }
 
 function line(points, { tone, value }, x, y) {
-  const spots = points.flatMap((point, index) => (value(point) === null ? [] : [[x(index), y(value(point))]]));
+  const spots = points.flatMap((point, index) =>
+    value(point) === null ? [] : [[x(index), y(value(point))]],
+  );
   return [
     s("polyline.trend", { class: tone, points: spots.join(" ") }),
     spots.map(([cx, cy]) => s("circle.mark", { class: tone, cx, cy, r: 2.5 })),

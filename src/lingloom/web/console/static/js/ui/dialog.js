@@ -49,7 +49,10 @@ export function dialog({ title, size, submit, submitLabel = t("Save"), isDangero
 
 /** Ask before something that cannot be undone. */
 export function confirmed({ title, text, label = t("Delete"), action = () => true }) {
-  return dialog({ title, size: "narrow", submit: action, submitLabel: label, isDangerous: true }, h("p", text));
+  return dialog(
+    { title, size: "narrow", submit: action, submitLabel: label, isDangerous: true },
+    h("p", text),
+  );
 }
 
 export function confirmDeletion(name, text, action) {

@@ -39,12 +39,23 @@ export function jsonField(name, label, { value = {}, ...options } = {}) {
     }
   };
   const text = Object.keys(value).length ? JSON.stringify(value, null, 2) : "";
-  return areaField(name, label, { value: text, parse, class: "mono", rows: 2, spellcheck: "false", ...options });
+  return areaField(name, label, {
+    value: text,
+    parse,
+    class: "mono",
+    rows: 2,
+    spellcheck: "false",
+    ...options,
+  });
 }
 
 /** `options` are pairs of a value and its label. */
 export function select(options, chosen, attributes) {
-  return h("select", attributes, options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+  return h(
+    "select",
+    attributes,
+    options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
 }
 
 export function selectField(name, label, options, { hint, value, ...attributes } = {}) {
@@ -70,7 +81,8 @@ export function choiceField(name, label, options, { value, onchange } = {}) {
 
 export const fieldRow = (...fields) => h("div.field-row", fields);
 
-export const advanced = (...fields) => h("details.advanced", h("summary", t("Advanced")), h("div.stack", fields));
+export const advanced = (...fields) =>
+  h("details.advanced", h("summary", t("Advanced")), h("div.stack", fields));
 
 /** Hide a field, which also takes it out of its form. */
 export function showField(element, isShown) {
@@ -99,7 +111,9 @@ export function clearProblems(form) {
 
 /** Put a problem below the field at `path`, and return that field's control if there is one. */
 export function markProblem(form, path, problem) {
-  const control = [...form.querySelectorAll(".field [name]:enabled")].find(({ name }) => `${path}.`.startsWith(`${name}.`));
+  const control = [...form.querySelectorAll(".field [name]:enabled")].find(({ name }) =>
+    `${path}.`.startsWith(`${name}.`),
+  );
   if (!control) return null;
   control.ariaInvalid = "true";
   control.closest("details")?.setAttribute("open", "");
@@ -122,5 +136,10 @@ function field(label, hint, control, read) {
   control.id = `field-${++lastId}`;
   readers.set(control, read);
   if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
-  return h("div.field", h("label", { for: control.id }, label), control, hint && h("small", { id: `${control.id}-hint` }, hint));
+  return h(
+    "div.field",
+    h("label", { for: control.id }, label),
+    control,
+    hint && h("small", { id: `${control.id}-hint` }, hint),
+  );
 }

@@ -16,8 +16,15 @@ const PAGE_SIZE = 25;
 export function table(columns, items) {
   const heading = ({ title, kind }) =>
     h("th", { class: kind, scope: "col" }, title ?? h("span.unseen", t("Actions")));
-  const row = (item) => h("tr", columns.map(({ cell, kind }) => h("td", { class: kind }, cell(item))));
-  return h("div.table-frame", h("table", h("thead", h("tr", columns.map(heading))), h("tbody", items.map(row))));
+  const row = (item) =>
+    h(
+      "tr",
+      columns.map(({ cell, kind }) => h("td", { class: kind }, cell(item))),
+    );
+  return h(
+    "div.table-frame",
+    h("table", h("thead", h("tr", columns.map(heading))), h("tbody", items.map(row))),
+  );
 }
 
 /**
@@ -26,7 +33,9 @@ export function table(columns, items) {
  */
 export async function list({ path, columns, empty, searchLabel, filters = [] }) {
   const given = query();
-  const wanted = Object.fromEntries(["q", ...filters.map(({ name }) => name)].map((name) => [name, given[name] ?? ""]));
+  const wanted = Object.fromEntries(
+    ["q", ...filters.map(({ name }) => name)].map((name) => [name, given[name] ?? ""]),
+  );
   let offset = Math.max(0, Number.parseInt(given.offset) || 0);
   let latest = 0;
 
@@ -57,7 +66,10 @@ export async function list({ path, columns, empty, searchLabel, filters = [] }) 
     "div.list-tools",
     searchBox(searchLabel, wanted.q, setting("q", restartSoon)),
     filters.map(({ name, label, options }) =>
-      select([["", label], ...options], wanted[name], { "aria-label": label, onchange: setting(name, restart) }),
+      select([["", label], ...options], wanted[name], {
+        "aria-label": label,
+        onchange: setting(name, restart),
+      }),
     ),
   );
   const body = h("div");
@@ -67,7 +79,14 @@ export async function list({ path, columns, empty, searchLabel, filters = [] }) 
 }
 
 export function searchBox(label, value, oninput) {
-  const input = h("input", { type: "search", value, placeholder: label, "aria-label": label, maxlength: 200, oninput });
+  const input = h("input", {
+    type: "search",
+    value,
+    placeholder: label,
+    "aria-label": label,
+    maxlength: 200,
+    oninput,
+  });
   return h("div.search", icon("search"), input);
 }
 
@@ -78,8 +97,14 @@ export function pager(offset, shown, total, turnTo, size = PAGE_SIZE) {
     { "aria-label": t("Pages") },
     h("span", { role: "status" }, t("{first}–{last} of {total}", range)),
     total > size && [
-      iconButton("back", t("Previous page"), () => turnTo(Math.max(0, offset - size)), { disabled: !offset, "data-key": "previous" }),
-      iconButton("forward", t("Next page"), () => turnTo(offset + size), { disabled: offset + shown >= total, "data-key": "next" }),
+      iconButton("back", t("Previous page"), () => turnTo(Math.max(0, offset - size)), {
+        disabled: !offset,
+        "data-key": "previous",
+      }),
+      iconButton("forward", t("Next page"), () => turnTo(offset + size), {
+        disabled: offset + shown >= total,
+        "data-key": "next",
+      }),
     ],
   );
 }

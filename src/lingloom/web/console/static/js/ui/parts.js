@@ -24,12 +24,23 @@ export async function whileBusy(element, action, onError = showError) {
 /** `kind` is any of primary, danger, quiet and small. What the action throws is shown. */
 export function button(label, action, { kind, symbol, ...attributes } = {}) {
   const onclick = () => whileBusy(element, action);
-  const element = h("button.button", { type: "button", class: kind, onclick, ...attributes }, symbol && icon(symbol), label);
+  const element = h(
+    "button.button",
+    { type: "button", class: kind, onclick, ...attributes },
+    symbol && icon(symbol),
+    label,
+  );
   return element;
 }
 
 export function iconButton(symbol, label, action, attributes = {}) {
-  return button(null, action, { kind: "quiet square", symbol, title: label, "aria-label": label, ...attributes });
+  return button(null, action, {
+    kind: "quiet square",
+    symbol,
+    title: label,
+    "aria-label": label,
+    ...attributes,
+  });
 }
 
 export function linkButton(label, href, { kind, symbol, ...attributes } = {}) {
@@ -38,7 +49,8 @@ export function linkButton(label, href, { kind, symbol, ...attributes } = {}) {
 
 export function copyButton(text) {
   return iconButton("copy", t("Copy"), async () => {
-    if (!navigator.clipboard) throw new Error(t("Browsers copy only over HTTPS. Select the text and copy it."));
+    if (!navigator.clipboard)
+      throw new Error(t("Browsers copy only over HTTPS. Select the text and copy it."));
     await navigator.clipboard.writeText(text);
     toast(t("Copied"));
   });
@@ -51,12 +63,15 @@ export const badge = (text, tone) => h("span.badge", { class: tone }, text);
 
 export const statusBadge = (status) => badge(term(status), STATUS_TONES[status]);
 
-export const enabledBadge = (isEnabled) => (isEnabled ? badge(term("enabled"), "good") : badge(term("disabled")));
+export const enabledBadge = (isEnabled) =>
+  isEnabled ? badge(term("enabled"), "good") : badge(term("disabled"));
 
-export const notice = (tone, ...content) => h("div.notice", { class: tone }, icon(tone === "good" ? "check" : "alert"), h("div", content));
+export const notice = (tone, ...content) =>
+  h("div.notice", { class: tone }, icon(tone === "good" ? "check" : "alert"), h("div", content));
 
 /** A name with a quieter line below it. */
-export const titled = (title, detail) => h("div.titled", h("strong", title), detail ? h("small", detail) : null);
+export const titled = (title, detail) =>
+  h("div.titled", h("strong", title), detail ? h("small", detail) : null);
 
 /** `back` is the path and title of the page above this one. */
 export function page({ title, lead, actions, back }, ...content) {
@@ -79,7 +94,10 @@ export function emptyState({ symbol, title, text, action }) {
 
 /** `rows` are pairs of a label and a value. */
 export function facts(rows) {
-  return h("dl.facts", rows.map(([label, value]) => [h("dt", label), h("dd", value)]));
+  return h(
+    "dl.facts",
+    rows.map(([label, value]) => [h("dt", label), h("dd", value)]),
+  );
 }
 
 /** One choice among a few. `options` are pairs of a value and its label. */
@@ -96,8 +114,12 @@ export function segmented(label, options, chosen, onChoose) {
 
 /** Large numbers in a row of cards. `rows` are pairs of a label and a value. */
 export function figures(rows) {
-  return h("div.figures", rows.map(([label, value]) => h("div.card.figure", h("span", label), h("strong", value))));
+  return h(
+    "div.figures",
+    rows.map(([label, value]) => h("div.card.figure", h("span", label), h("strong", value))),
+  );
 }
 
 /** A name in a table that opens its thing. */
-export const textButton = (text, onclick) => h("button.text-button", { type: "button", onclick: () => onclick()?.catch(showError) }, text);
+export const textButton = (text, onclick) =>
+  h("button.text-button", { type: "button", onclick: () => onclick()?.catch(showError) }, text);

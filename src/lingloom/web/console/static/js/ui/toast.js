@@ -15,7 +15,11 @@ export function toast(message, tone = "good") {
     { role: tone === "bad" ? "alert" : "status" },
     icon(tone === "bad" ? "alert" : "check"),
     h("p", message),
-    h("button.button.quiet.square", { "aria-label": t("Close"), onclick: () => note.remove() }, icon("close")),
+    h(
+      "button.button.quiet.square",
+      { "aria-label": t("Close"), onclick: () => note.remove() },
+      icon("close"),
+    ),
   );
   shelf.append(note);
   shelf.hidePopover();

@@ -1,0 +1,99 @@
+"""Schemathesis against the admin API's own description. Set FUZZ_EXAMPLES and FUZZ_SEED for a longer run."""
+
+import asyncio
+import itertools
+import os
+import socket
+from contextlib import asynccontextmanager
+from unittest.mock import AsyncMock
+
+import schemathesis
+import uvicorn
+from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+
+from lingloom import Loom
+from lingloom.providers.provider import Provider
+from lingloom.records import OPERATOR
+from lingloom.web import auth
+from lingloom.web.app import create_app
+
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "4"))
+SEED = int(os.environ.get("FUZZ_SEED", "1"))
+EXISTING = {
+    "connections": {"name": "main"},
+    "agents": {"name": "writer"},
+    "teams": {"name": "desk", "version": 1},
+    "conversations": {"id": "c1", "turn": 1},
+    "users": {"name": "ada"},
+    "groups": {"name": "staff"},
+    "keys": {"id": 1},
+}
+
+
+class Offline(Provider):
+    """Takes the place of every provider, so that no generated address is ever called."""
+
+    async def complete(self, call, reply):
+        reply.write("ok")
+
+
+@asynccontextmanager
+async def in_this_process(app):
+    server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            await serving
+
+
+async def test_no_generated_request_meets_a_server_error(home, teams_toml, monkeypatch):
+    async with Loom(providers=dict.fromkeys(("openai", "coze", "local"), Offline())) as loom:
+        await loom.catalog.apply(teams_toml)
+        await loom.accounts.add_user("ada", group="staff")
+        await loom.accounts.create_key("ada")
+        await loom.ask("desk", "Hello", conversation="c1")
+        app = create_app(loom=loom, chat=False)
+        # With a real key, one generated request could revoke it and lock out the rest.
+        monkeypatch.setattr(auth, "signed_in", AsyncMock(return_value=OPERATOR))
+        async with in_this_process(app) as url:
+            statuses = await asyncio.to_thread(fuzz, url)
+    assert {200, 201, 204, 404, 409, 422} <= statuses
+
+
+def fuzz(url):
+    schema = schemathesis.openapi.from_url(f"{url}/api/admin/openapi.json")
+    operations = sorted(
+        (each.ok() for each in schema.get_all_operations()), key=lambda o: o.method == "delete"
+    )
+    statuses = set()
+    for operation in operations:
+        statuses |= fuzz_operation(operation)
+    return statuses
+
+
+def fuzz_operation(operation):
+    statuses = set()
+    names_what_exists = itertools.cycle((True, False, True))
+    existing = EXISTING.get(operation.path.split("/")[3], {})
+
+    @seed(SEED)
+    @settings(
+        max_examples=EXAMPLES,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(strategies.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode]))
+    def attempt(case):
+        if next(names_what_exists) and case.path_parameters:
+            case.path_parameters = {name: existing[name] for name in case.path_parameters}
+        statuses.add(case.call_and_validate(checks=[not_a_server_error]).status_code)
+
+    attempt()
+    return statuses

@@ -1,0 +1,106 @@
+"""Every route in the app's own table. A new one must refuse strangers, or be named here as public."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+PUBLIC = {
+    *("/health/live", "/health/ready", "/login", "/logout"),
+    *("/admin/sign-in", "/admin/strings.json"),
+    # The chat's empty page, and what it needs to draw its login form.
+    *("/", "/thread/{conversation:path}", "/assets/{name}", "/favicon", "/favicon.ico", "/logo"),
+    *("/auth/config", "/project/translations"),
+}
+# Mounts that have no table: files, the 404s of unknown paths, and the socket, which has tests of its own.
+PLAIN_MOUNTS = {"/admin/static", "/public", "/api", "/health", "/ws/socket.io"}
+# The chat's stock page sends no CSRF token, so its writes rest on the origin check alone.
+WITHOUT_CSRF_TOKEN = ("/project/", "/set-session-cookie")
+READS = ("GET", "HEAD", "OPTIONS")
+
+# In a process of its own, since Chainlit lives in globals.
+_WALK = """
+import json
+from fastapi.routing import iter_route_contexts
+from starlette.routing import Mount
+from lingloom.web.app import app
+
+def walk(routes, prefix=""):
+    for route in iter_route_contexts(routes):
+        if inner := getattr(route.route, "routes", None):
+            yield from walk(inner, prefix + route.path)
+        else:
+            any_method = [None] if isinstance(route.route, Mount) else ["GET", "POST"]
+            yield from ((method, prefix + route.path) for method in route.methods or any_method)
+
+print(json.dumps(list(walk(app.routes))))
+"""
+
+
+@pytest.fixture(scope="module")
+def table(_shared):
+    walked = subprocess.run([sys.executable, "-c", _WALK], env=_shared[0].env, capture_output=True, text=True)
+    assert walked.returncode == 0, walked.stderr
+    return [tuple(route) for route in json.loads(walked.stdout)]
+
+
+@pytest.fixture
+def guarded(table):
+    routes = [(method, path) for method, path in table if method and path not in PUBLIC]
+    assert {("DELETE", "/api/admin/users/{name}"), ("GET", "/v1/models"), ("GET", "/user")} <= set(routes)
+    return routes
+
+
+def replies(client, routes, **headers):
+    """The routes by the status that they answer with."""
+    found = {}
+    for method, path in routes:
+        body = None if method in READS else {}
+        reply = client.request(method, re.sub(r"\{.*?\}", "1", path), json=body, headers=headers)
+        is_sent_to_login = reply.is_redirect and reply.headers["location"].startswith("/login")
+        found.setdefault(401 if is_sent_to_login else reply.status_code, []).append(f"{method} {path}")
+    return found
+
+
+def others(found, status):
+    assert found.pop(status)
+    return found
+
+
+def test_the_exceptions_are_all_in_the_table(table):
+    assert {path for method, path in table if method is None} == PLAIN_MOUNTS
+    assert {path for _, path in table} >= PUBLIC
+
+
+async def test_every_route_refuses_an_anonymous_caller_and_a_wrong_key(site, guarded):
+    assert others(replies(site.server.client(), guarded), 401) == {}
+    assert others(replies(site.server.client(key="llk-wrong"), guarded), 401) == {}
+
+
+async def test_every_admin_route_refuses_a_plain_user_and_their_key(site, guarded):
+    for_admins = [(method, path) for method, path in guarded if path.startswith(("/admin", "/api/"))]
+    user = await site.user()
+    key = await site.loom.accounts.create_key(user.name)
+    assert others(replies(user, for_admins), 403) == {}
+    assert others(replies(site.server.client(key=key.secret), for_admins), 403) == {}
+
+
+async def test_every_write_by_cookie_needs_the_csrf_token_and_our_own_origin(site, guarded):
+    writes = [
+        (method, path) for method, path in guarded if method not in READS and not path.startswith("/v1")
+    ]
+    admin = await site.user(role="admin")
+    assert others(replies(admin, writes, Origin="http://elsewhere.invalid"), 403) == {}
+
+    with_token = [(method, path) for method, path in writes if not path.startswith(WITHOUT_CSRF_TOKEN)]
+    assert admin.get("/api/admin/bootstrap").json()["csrf_token"] == admin.headers.pop("X-CSRF-Token")
+    someone_elses = site.server.login().headers["X-CSRF-Token"]
+    assert others(replies(admin, with_token), 403) == {}
+    assert others(replies(admin, with_token, **{"X-CSRF-Token": someone_elses}), 403) == {}
+
+
+async def test_a_cookie_opens_no_route_that_is_for_keys(site, guarded):
+    for_keys = [(method, path) for method, path in guarded if path.startswith("/v1")]
+    assert others(replies(site.server.login(), for_keys), 401) == {}
