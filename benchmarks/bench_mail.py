@@ -3,7 +3,6 @@
 import os
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
 import threading
@@ -12,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import report
+from benchmarks.commands import FLOOR_IMPORTS, WITH_PEAK, python
 from lingmessage import Mailbox
 from lingmessage.indexer import SETTLING_NS
 from lingmessage.types import create_message, create_thread_header
@@ -19,13 +19,8 @@ from lingmessage.types import create_message, create_thread_header
 MEMBERS = ["lingflow", "lingclaude", "lingyi", "lingzhi", "lingxi"]
 WORDS = """the build failed after a deploy and we should retry it before the nightly backup window so that
 queue latency stays low 我们 需要 检查 缓存 索引 的 发布 流程 以及 日志 保留 时间 测试 已经 通过""".split()  # noqa: SIM905
-FLOOR_IMPORTS = "import argparse, json, pathlib, dataclasses, datetime, sqlite3"
 COMMAND = "import sys; from lingmessage.cli import main; sys.exit(main())"
 # `ru_maxrss` would count this process too, whose memory a child shares until it starts.
-WITH_PEAK = (
-    "import atexit, sys; atexit.register(lambda: sys.stderr.write("
-    "open('/proc/self/status').read().split('VmHWM:')[1].split()[0])); "
-)
 PAGE = 50
 
 
@@ -164,16 +159,6 @@ def waiting(root: Path, thread_ids: list[str]) -> None:
         "ms from a send to a waiting inbox at 10,000 threads, worst of 10", max(delays), at_most=100
     )
     report.target("% of a core used while waiting", share * 100, at_most=2)
-
-
-def python(work: Path, code: str, *arguments: str) -> str:
-    # An installed package has its bytecode compiled.
-    environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(work / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
-    command = [sys.executable, "-c", code, *arguments]
-    done = subprocess.run(
-        command, env=environment, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
-    return done.stderr.decode()
 
 
 def start_up(work: Path) -> None:

@@ -2,11 +2,11 @@
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks import report
-from benchmarks.bench_mail import COMMAND, WITH_PEAK, fill, python, settle
+from benchmarks.bench_mail import COMMAND, fill, settle
+from benchmarks.commands import ms_and_mb
 from lingmessage import Mailbox
 
 
@@ -35,12 +35,10 @@ def measure(work: Path, messages: int) -> dict[str, tuple[float, float]]:
         "repair": "repair",
     }
     settle()
-    measured = {}
-    for name, line in commands.items():
-        started = time.perf_counter()
-        peak = python(work, WITH_PEAK + COMMAND, "--mailbox", str(root), *line.split())
-        measured[name] = (time.perf_counter() - started) * 1000, int(peak) / 1024
-    return measured
+    return {
+        name: ms_and_mb(work, COMMAND, "--mailbox", str(root), *line.split())
+        for name, line in commands.items()
+    }
 
 
 def main() -> None:
