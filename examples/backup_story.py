@@ -20,11 +20,17 @@ BACKGROUND = (
 )
 TICKET = "CHG-1042"
 
-# A team cannot open ticket.txt. So its first notice fails this check, and learns the number from the output.
-CHECK_NOTICE = (
-    'grep -qFf ticket.txt "$LLL_ANSWER_FILE" || '
-    '{ echo "The notice must begin with: Ticket $(cat ticket.txt)"; exit 1; }'
-)
+# The owner's own task. It takes the ticket from its brief, which holds the thread's new mail.
+PUBLISH = {
+    "id": "publish",
+    "title": "Publish the notice",
+    "goal": "Put the team's answers and the change ticket in notice.md.",
+    "cwd": ".",
+    "command": """grep -Eo 'CHG-[0-9]+' "$LLL_PROMPT_FILE" > notice.md
+        awk 1 internal/agents/*/answer.md >> notice.md""",
+    "verify_cmd": "grep -Eq '^CHG-[0-9]+$' notice.md || { echo 'The notice has no ticket.'; exit 1; }",
+    "max_attempts": 1,
+}
 
 
 async def decide_and_plan(mailbox, folder, trial):
@@ -49,7 +55,7 @@ async def decide_and_plan(mailbox, folder, trial):
         return await loom.plan(
             held.thread_id,
             workdir=folder / "work",
-            teams=["review"],
+            teams=["supervisor"],
             max_tasks=2,
             commands=False,
             mailbox=mailbox,
@@ -57,33 +63,17 @@ async def decide_and_plan(mailbox, folder, trial):
         )
 
 
-def approve(workdir, plan, mailbox):
-    """The owner approves the team's tasks, and adds two whose commands are the owner's own."""
+def approve(workdir, plan):
     lll.approve_tasks(workdir)
-    Path(workdir.root, "ticket.txt").write_text(TICKET)
-    mailbox.reply(plan.thread_id, "owner", "all", "", "Keep it short: staff read on phones.", key="short")
-    if any(task["id"] == "notice" for task in lll.list_tasks(workdir)):
-        return
-    notice = {
-        "id": "notice",
-        "title": "Write the notice",
-        "goal": "Tell the staff about the decision, in three sentences.",
-        "acceptance": ["It says when the backup runs"],
-        "depends_on": [task["id"] for task in plan.tasks],
-        "executor": "team",
-        "team": "review",
-        "verify_cmd": CHECK_NOTICE,
-        "max_attempts": 4,
-    }
-    publish = {
-        "id": "publish",
-        "title": "Publish the notice",
-        "goal": "Put the notice in notice.md.",
-        "depends_on": ["notice"],
-        "command": "cp internal/agents/notice/answer.md notice.md",
-        "verify_cmd": "grep -qFf ticket.txt notice.md",
-    }
-    lll.add_tasks(workdir, [task | {"cwd": "."} for task in (notice, publish)])
+    if all(task["id"] != PUBLISH["id"] for task in lll.list_tasks(workdir)):
+        lll.add_tasks(workdir, [PUBLISH | {"depends_on": [task["id"] for task in plan.tasks]}])
+
+
+def mend(workdir, plan, mailbox):
+    """The thread has heard that the check failed. The owner answers there, and has the task tried again."""
+    mailbox.reply(plan.thread_id, "owner", "all", "", f"The change ticket is {TICKET}.", key="ticket")
+    lll.retry_tasks(workdir, failed=True)
+    lll.Runner(workdir).drain()
 
 
 def close_out(workdir):
@@ -103,9 +93,11 @@ def main(folder, trial):
     plan = asyncio.run(decide_and_plan(mailbox, folder, trial))
     workdir = lll.Workdir(plan.workdir)
     stage("approve")
-    approve(workdir, plan, mailbox)
+    approve(workdir, plan)
     stage("work")
     lll.Runner(workdir).drain()
+    stage("mend")
+    mend(workdir, plan, mailbox)
     stage("close")
     report = close_out(workdir)
     stage("thread")

@@ -11,9 +11,9 @@ TASKS = [
         "acceptance": ["It names the new time"],
         "depends_on": [],
         "sources": [1],
-        "worker": "team:review",
+        "worker": "team:supervisor",
     },
-    {"title": "Shorten it", "goal": "Put it in one line.", "depends_on": [1], "worker": "team:review"},
+    {"title": "Shorten it", "goal": "Put it in one line.", "depends_on": [1], "worker": "team:supervisor"},
 ]
 
 
@@ -47,6 +47,15 @@ def plan(*tasks):
     return json.dumps({"tasks": tasks})
 
 
+def team(request):
+    """The starter team `supervisor`: its lead gives the work to the writer, and takes the answer."""
+    if "You supervise" not in request.system:
+        return "The backup runs at 03:00."
+    return json.dumps(
+        {"next_agent": "__end__" if "## Reply from" in request.last else "writer", "response": ""}
+    )
+
+
 def table(**changes):
     """Each change is the reply for one purpose, or a function of the request that gives it or None."""
 
@@ -58,7 +67,7 @@ def table(**changes):
             "proposal": PROPOSAL,
             "vote": vote("yes"),
             "plan": plan(*TASKS),
-            "other": "ok",
+            "other": team(request),
         }[purpose(request)]
 
     def script(request):

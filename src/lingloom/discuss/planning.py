@@ -42,7 +42,7 @@ class Planning(Casting, total=False):
     agent: str | None
     """The catalog's agent who plans."""
     teams: Sequence[str]
-    """The teams that may be given tasks. Left out: all of your own, or else the starter `review`."""
+    """The teams that may be given tasks. Left out: all of your own, or else the starter `supervisor`."""
     max_tasks: int | None
     commands: bool
     """Whether the model may propose commands and checks."""
@@ -114,7 +114,7 @@ async def _terms(host: Host, how: Planning) -> Terms:
         team.name: team.published.team.description for team in await host.catalog.offered() if team.published
     }
     own = [name for name in offered if name not in starters.TEAMS]
-    names = how.get("teams") or own or offered.keys() & {"review"}
+    names = how.get("teams") or own or offered.keys() & {"supervisor"}
     for name in names:
         if name not in offered:
             raise NotFound("team", name, offered, "See 'lingloom teams'.")

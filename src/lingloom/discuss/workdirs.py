@@ -62,10 +62,10 @@ class Grounds(NamedTuple):
 
     @property
     def text(self) -> str:
-        """The decision in full. One that `decide` worded only names its proposal."""
+        """The decision in full. It may only name its proposal, and it may overrule it."""
         if self.proposal is None or self.proposal.text in self.decision.text:
             return self.decision.text
-        return f"{self.proposal.text}\n\n{self.decision.text}"
+        return f"{self.decision.text}\n\nThe proposal that had been put to the vote: {self.proposal.text}"
 
 
 def is_begun(order: Order) -> bool:

@@ -35,5 +35,5 @@ async def test_a_small_real_model_speaks_votes_and_plans(model, home, mailbox, t
         made = await loom.plan(held.thread_id, workdir=tmp_path / "work", max_tasks=1, trial=True)
     assert held.proposal
     assert held.votes["lingxi"] in ("yes", "no", "abstain")
-    assert [task["proposed"] for task in made.tasks] == [{"executor": "team", "team": "review"}]
+    assert [task["proposed"] for task in made.tasks] == [{"executor": "team", "team": "supervisor"}]
     assert not model.requests

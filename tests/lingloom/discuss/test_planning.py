@@ -69,7 +69,7 @@ async def test_nothing_that_the_model_wrote_runs_before_it_is_approved(loom, mod
 
     assert [task["proposed"] for task in made.tasks] == [
         {"command": "echo 03:00 > time", "verify_cmd": "grep 03:00 time"},
-        {"executor": "team", "team": "review"},
+        {"executor": "team", "team": "supervisor"},
     ]
     assert "smuggled" not in json.dumps(rows := lll.list_tasks(workdir))
     assert {(row["command"], row["verify_cmd"], row["executor"]) for row in rows} == {(None, None, "shell")}
@@ -122,7 +122,7 @@ async def test_a_plan_that_broke_off_in_writing_doubles_nothing(
         (plan({"title": "No goal"}), "goal"),
         (plan(SCRIPT | {"command": ""}), "needs a command"),
         (plan(SCRIPT | {"goal": "x" * 10_001}), "10,000"),
-        (plan(SCRIPT | {"worker": "team:ghost"}), "team:review"),
+        (plan(SCRIPT | {"worker": "team:ghost"}), "team:supervisor"),
         (plan(SCRIPT | {"depends_on": [7]}), "depends_on"),
         (plan(SCRIPT | {"depends_on": [2]}, SCRIPT | {"depends_on": [1]}), "wait for each other"),
     ],
@@ -150,7 +150,7 @@ async def test_a_plan_is_read_as_models_write_it(loom, model, thread, decision):
             "title": "One\ntwo",
             "goal": "a",
             "acceptance": "It reads well",
-            "worker": "Review",
+            "worker": "Supervisor",
             "sources": [9, "x"],
         },
         {"title": "Next", "goal": "b", "command": "true"},
@@ -161,7 +161,7 @@ async def test_a_plan_is_read_as_models_write_it(loom, model, thread, decision):
     assert (first["title"], first["acceptance"], first["proposed"]["team"]) == (
         "One two",
         ["It reads well"],
-        "review",
+        "supervisor",
     )
     assert (second["depends_on"], second["proposed"]) == (["T001"], {"command": "true"})
     assert third["depends_on"] == ["T001"]
@@ -196,3 +196,10 @@ async def test_the_latest_decision_is_found_however_much_mail_follows(loom, mode
         mailbox.reply(thread, "owner", "all", "", f"Note {number}")
     assert (await loom.plan(thread)).decision_id == latest.message_id
     assert "Make it 04:00." in model.requests[0].last
+
+
+async def test_a_proposal_that_was_overruled_does_not_pass_for_the_decision(loom, model, mailbox, thread):
+    mailbox.propose(thread, "lingxi", "Leave it as it is.")
+    mailbox.decide(thread, "owner", "Move it.")
+    mission = Path((await loom.plan(thread)).workdir, "mission.md").read_text()
+    assert "> Move it.\n>\n> The proposal that had been put to the vote: Leave it as it is." in mission

@@ -10,19 +10,13 @@ import lll
 from lingmessage import Mailbox
 from tests.support.docs import ROOT, run_examples
 from tests.support.openai_service import Hold
-from tests.support.roundtable import asked, purpose, speaker, table
+from tests.support.roundtable import purpose, speaker
 
-HINT = "must begin with: Ticket CHG-1042"
 KILLED_AT_STAGE = """
 import os, pathlib, signal, sys, backup_story
 backup_story.stage = lambda name: name == sys.argv[2] and os.kill(os.getpid(), signal.SIGKILL)
 backup_story.main(pathlib.Path(sys.argv[1]), trial=False)
 """
-
-
-def team(request):
-    """It writes the ticket number only once a check has told it."""
-    return "Ticket CHG-1042. The backup runs at 03:00." if HINT in request.last else "It runs at 03:00."
 
 
 @contextmanager
@@ -56,38 +50,29 @@ def finish(folder):
 
 
 def test_the_story_doubles_nothing_wherever_it_is_killed(model, tmp_path):
-    model.script, folder = table(other=team), tmp_path / "the shop"
+    folder = tmp_path / "the shop"
     kill_in_call(model, folder, lambda request: speaker(request) == "zhibridge")
     kill_in_call(model, folder, lambda request: purpose(request) == "plan")
     kill_at_stage(folder, "approve")
     kill_at_stage(folder, "work")
-    kill_in_call(model, folder, lambda request: "Now write the final answer" in request.last)
-    kill_in_call(model, folder, lambda request: HINT in request.last)
-    kill_at_stage(folder, "close")
+    kill_in_call(model, folder, lambda request: "## Reply from" in request.last)
+    for stage in ("mend", "close", "thread"):
+        kill_at_stage(folder, stage)
     printed = finish(folder)
-    assert finish(folder) == printed
 
     mailbox = Mailbox(folder / "mail")
     (thread,) = mailbox.list_threads(status="decided")
     assert [message.subject.partition(":")[0] for message in mailbox.read(thread.thread_id)][1:] == [
-        *["Re"] * 3,
-        *("Proposal", "yes", "yes", "yes", "Decided"),
-        *("Work has begun", "Re"),
-        *("T001 failed an attempt", "T001 is done"),  # by a kill
-        *(
-            "notice failed an attempt",
-            "notice failed an attempt",
-            "notice is done",
-        ),  # by its check, then a kill
-        "Closed out",
+        *("Re", "Re", "Re", "Proposal", "yes", "yes", "yes", "Decided", "Work has begun"),
+        *("T001 failed an attempt", "T001 is done"),  # the runner was killed
+        *("publish has failed", "Re", "publish is done", "Closed out"),
     ]
-    assert HINT in printed
-    assert (folder / "work" / "notice.md").read_text().startswith("Ticket CHG-1042")
+    assert "\n  The notice has no ticket.\n" in printed
+    assert (folder / "work" / "notice.md").read_text() == "CHG-1042\n" + "The backup runs at 03:00.\n" * 2
     tasks = {row["id"]: row["status"] for row in lll.list_tasks(lll.Workdir(folder / "work"))}
-    assert tasks == dict.fromkeys(("T001", "T002", "notice", "publish"), "succeeded")
-    assert all("staff read on phones" in request.last for request in asked(model, "other"))
-    # Each of the four calls that a kill cut off is made again, and no other. A team's turn is four calls.
-    calls = {"pick": 1, "statement": 3 + 1, "proposal": 1, "vote": 3, "plan": 1 + 1, "other": 4 * 4 + 2}
+    assert tasks == dict.fromkeys(("T001", "T002", "publish"), "succeeded")
+    # The three calls that a kill cut off are made again, and no other. A team's turn is three calls.
+    calls = {"pick": 1, "statement": 3 + 1, "proposal": 1, "vote": 3, "plan": 1 + 1, "other": 2 * 3 + 1}
     assert Counter(map(purpose, model.requests)) == calls
 
 
