@@ -13,7 +13,7 @@ from lingloom.store.schema.log import IS_OPEN, conversations, turns
 if TYPE_CHECKING:
     from lingloom.loom import Loom
 
-_TURNS_AT_ONCE = 500
+_TURNS_AT_ONCE = 200
 
 
 class Pruned(NamedTuple):

@@ -22,6 +22,7 @@ from lingloom.text import estimate_tokens, storable
 
 BEFORE_FIRST_TURN = 0
 _TOPIC = "client_history"
+_TEXTS_AT_ONCE = 500
 
 
 class _Text(NamedTuple):
@@ -103,10 +104,11 @@ _DROP_LINK = Prepared(
     .returning(histories.c.parent, histories.c.exchange)
 )
 _IS_IN_A_HISTORY = exists().where(histories.c.exchange == exchanges.c.digest)
-_DROP_TEXT = Prepared(
-    exchanges.delete()
-    .where(exchanges.c.digest == bindparam("digest"), exchanges.c.turn_id.is_(None), ~_IS_IN_A_HISTORY)
-    .where(~exists().where(conversations.c.client_system == bindparam("digest")))
+_DROP_TEXTS = exchanges.delete().where(
+    exchanges.c.digest.in_(bindparam("digests", expanding=True)),
+    exchanges.c.turn_id.is_(None),
+    ~_IS_IN_A_HISTORY,
+    ~exists().where(conversations.c.client_system == exchanges.c.digest),
 )
 
 
@@ -178,13 +180,13 @@ def delete_conversations(connection: Connection, ids: Collection[int]) -> None:
         )
     )
     connection.execute(conversations.delete().where(conversations.c.id.in_(ids)))
-    texts = {system for system, _ in gone if system}
+    texts = [system for system, _ in gone if system]
     for _, history in gone:
         while history and (dropped := _DROP_LINK.first(connection, digest=history)):
             history = dropped.parent
-            texts.add(dropped.exchange)
-    for digest in texts:
-        _DROP_TEXT.run(connection, digest=digest)
+            texts.append(dropped.exchange)
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        connection.execute(_DROP_TEXTS, {"digests": texts[start : start + _TEXTS_AT_ONCE]})
 
 
 def _add_text(connection: Connection, text: _Text, turn_id: int | None = None) -> None:

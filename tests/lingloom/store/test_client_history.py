@@ -1,7 +1,9 @@
+import asyncio
 from datetime import timedelta
 
 from sqlalchemy import func, select
 
+from lingloom import Loom
 from lingloom.operations.prune import prune_conversations
 from lingloom.records import Caller
 from lingloom.store.schema import metadata
@@ -83,6 +85,21 @@ async def test_history_stays_while_a_conversation_uses_it_and_goes_with_the_last
     await loom.delete(second.conversation)
     assert await loom.prompts(third.conversation, 1) == before
     await loom.delete(third.conversation)
+    assert await rows(loom, client_histories) == await rows(loom, client_exchanges) == 0
+
+
+async def test_history_that_one_server_deletes_as_another_takes_it_up_stays_whole(loom, service):
+    async def come_and_go(server):
+        for _ in range(15):
+            turn = await server.ask(
+                "solo", "c", source="api", system=SYSTEM, history=[("a", "b"), ("c", "d")]
+            )
+            await server.delete(turn.conversation)
+
+    service.script = lambda request: "d"
+    async with Loom() as other:
+        await asyncio.gather(*map(come_and_go, (loom, other) * 2))
+    assert {"".join(sent(request)) for request in service.requests} == {"abcdc"}
     assert await rows(loom, client_histories) == await rows(loom, client_exchanges) == 0
 
 

@@ -3,6 +3,7 @@ import asyncio
 import openai
 import pytest
 
+from lingloom import Loom
 from lingloom.engine.caps import TURN_TOKENS
 from lingloom.errors import OverLimit
 from lingloom.operations.usage import usage_report
@@ -67,6 +68,15 @@ async def test_a_long_turn_ends_soon_after_the_cap_and_keeps_its_work(loom, serv
     assert (turn.text, turn.limit, await spent(loom)) == ("so far", "daily_cap", 20_000)
     with pytest.raises(OverLimit, match="User 'ada' has used 20,000 of 10,000"):
         await loom.ask("solo", "Hi", caller=Caller(user="ada"))
+
+
+async def test_a_burst_over_two_servers_shares_one_cap(loom, service):
+    service.script = lambda request: [Hold()]
+    await loom.accounts.add_user("ada", daily_tokens=3 * TURN_TOKENS)
+    async with Loom() as other:
+        asking = [one.submit("solo", "Hi", caller=Caller(user="ada")) for one in (loom, other) * 10]
+        outcomes = await asyncio.gather(*asking, return_exceptions=True)
+    assert [o.code for o in outcomes if isinstance(o, Exception)] == ["daily_cap_busy"] * 17
 
 
 async def _is(reading, expected):
