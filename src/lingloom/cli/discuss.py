@@ -80,7 +80,7 @@ async def discuss(loom: Loom, topic: str, **how: Any) -> None:
     \b
     Example: lingloom discuss "Should we back up hourly?" --participants lingxi,zhibridge,lingyi
     """
-    _report(await loom.discuss(topic, **how, on_message=_follower()))
+    _report(await loom.discuss(topic, **how, on_message=_follower()), how)
 
 
 @click.command("continue")
@@ -89,7 +89,7 @@ async def discuss(loom: Loom, topic: str, **how: Any) -> None:
 @with_loom
 async def continue_(loom: Loom, thread: str, **how: Any) -> None:
     """Hold a further roundtable in a mail thread."""
-    _report(await loom.continue_discussion(thread, **how, on_message=_follower()))
+    _report(await loom.continue_discussion(thread, **how, on_message=_follower()), how)
 
 
 @click.command()
@@ -130,7 +130,7 @@ def _follower() -> Callable[[Message], None] | None:
     return None if wants_json() else show
 
 
-def _report(held: Discussion) -> None:
+def _report(held: Discussion, how: dict[str, Any]) -> None:
     lines = [
         held.text,
         "",
@@ -139,9 +139,9 @@ def _report(held: Discussion) -> None:
     ]
     reply(held.to_json(), "\n".join(lines))
     if not wants_json():
-        _note(
-            f"Next: lingloom {'plan' if held.consensus_reached else 'continue'} {shlex.quote(held.thread_id)}"
-        )
+        words = ["lingloom", "plan" if held.consensus_reached else "continue", held.thread_id]
+        words += (f"--{name}={how[name]}" for name in ("mailbox", "connection", "model") if how[name])
+        _note(f"Next: {shlex.join(words)}{' --trial' if how['trial'] else ''}")
 
 
 def _plan_text(made: Plan) -> str:

@@ -41,10 +41,11 @@ def test_after_a_kill_the_same_command_asks_and_posts_nothing_twice(model, is_re
 
 def test_people_see_the_talk_then_the_outcome_and_the_plan(model, tmp_path):
     model.script = table(statement="At night.\x1b[2J")
-    done = lingloom(*DISCUSS, "--body", "-", input="\ufeffIt is slow.")
+    done = lingloom(*DISCUSS, "--model", "m", "--body", "-", input="\ufeffIt is slow.")
     (header,) = Mailbox().list_threads()
     assert "lingflow (open): It is slow." in done.stderr
     assert "lingxi (reply): At night.\\x1b[2J" in done.stderr
+    assert f"Next: lingloom plan {header.thread_id} --model=m" in done.stderr
     assert done.stdout.startswith(f"Decided: {PROPOSAL}")
     assert f"thread={header.thread_id}" in done.stdout
 
