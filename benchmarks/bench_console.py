@@ -27,7 +27,20 @@ USERS = 2000
 DAYS = 90
 REPEATS = 5
 TARGET_MS = 200
-WORDS = ["invoice", "refund", "python", "report", "summary", "translate", "homework", "发票", "退款", "作业", "翻译", "总结"]
+WORDS = [
+    "invoice",
+    "refund",
+    "python",
+    "report",
+    "summary",
+    "translate",
+    "homework",
+    "发票",
+    "退款",
+    "作业",
+    "翻译",
+    "总结",
+]
 
 # What each page asks for. The steps of one page are timed one after another, which is slower than a browser.
 PAGES = {

@@ -52,10 +52,9 @@ def publish(edit: Edit, name: str, expected_version: int | None) -> RevisionInfo
 
 
 def publish_agent(edit: Edit, name: str) -> RevisionInfo:
+    description = agents.get(edit.sql, name).description
     nodes = (Node(id=name, role="agent", agent=name),)
-    alone = TeamSpec(
-        template="topic_auction", description=agents.get(edit.sql, name).description, nodes=nodes
-    )
+    alone = TeamSpec(template="topic_auction", description=description, nodes=nodes)
     team = teams.find(edit.sql, name) or teams.create(edit, name, alone)
     if [node.agent for node in team.draft.nodes] != [name]:
         raise Conflict("team_exists", f"Another team is named {name!r}. Make a team for this agent by hand.")

@@ -9,15 +9,16 @@ import pytest
 
 PUBLIC = {
     *("/health/live", "/health/ready", "/login", "/logout"),
+    *("/v1", "/v1/{unknown:path}"),  # always 404
     *("/admin/sign-in", "/admin/strings.json"),
     # The chat's empty page, and what it needs to draw its login form.
     *("/", "/thread/{conversation:path}", "/assets/{name}", "/favicon", "/favicon.ico", "/logo"),
-    *("/auth/config", "/project/translations"),
+    *("/auth/config", "/project/translations", "/set-session-cookie"),
 }
-# Mounts that have no table: files, the 404s of unknown paths, and the socket, which has tests of its own.
-PLAIN_MOUNTS = {"/admin/static", "/public", "/api", "/health", "/ws/socket.io"}
+# Mounts that have no table: files, and the 404s of unknown paths. The chat's socket has tests of its own.
+PLAIN_MOUNTS = {"/admin/static", "/public", "/api", "/health"}
 # The chat's stock page sends no CSRF token, so its writes rest on the origin check alone.
-WITHOUT_CSRF_TOKEN = ("/project/", "/set-session-cookie")
+WITHOUT_CSRF_TOKEN = "/project/"
 READS = ("GET", "HEAD", "OPTIONS")
 
 # In a process of its own, since Chainlit lives in globals.
@@ -32,7 +33,7 @@ def walk(routes, prefix=""):
         if inner := getattr(route.route, "routes", None):
             yield from walk(inner, prefix + route.path)
         else:
-            any_method = [None] if isinstance(route.route, Mount) else ["GET", "POST"]
+            any_method = [None] if isinstance(route.route, Mount) else ["GET", "POST", "PUT", "PATCH", "DELETE"]
             yield from ((method, prefix + route.path) for method in route.methods or any_method)
 
 print(json.dumps(list(walk(app.routes))))
@@ -66,6 +67,7 @@ def replies(client, routes, **headers):
 
 def others(found, status):
     assert found.pop(status)
+    found.pop(405, None)  # a route that declares no methods is tried with all
     return found
 
 

@@ -139,6 +139,7 @@ async def test_what_cannot_be_stored_is_refused_by_name(api, refusal):
     for value in ('"\\ud800"', "NaN", "1e999", "[" * 5000 + "]" * 5000, "[" * 150 + "]" * 150, "{"):
         reply = await api.post("/agents", content=agent % value, headers={"Content-Type": "application/json"})
         assert refusal(reply) == (422, "invalid_json"), value[:9]
+    assert refusal(await api.post("/agents/no such/publish")) == (404, "agent_not_found")
     assert refusal(await api.get("/teams/a%00")) == (404, "team_not_found")
     assert refusal(await api.get("/users", params={"limit": "many"})) == (422, "invalid")
     renamed = {"name": "other", "connection": "main", "model": "m"}
