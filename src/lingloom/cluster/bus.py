@@ -16,7 +16,8 @@ EVERYONE = "all"
 PART_CHARS = 7900
 """A payload must be under 8,000 bytes. The JSON is ASCII, and the part's numbers come on top."""
 _GATHER_SECONDS = 0.002
-_SEND = "SELECT pg_notify(%s, part) FROM unnest(%s::text[]) AS part"
+# Binary, because escaping JSON for an array in text form takes longer than all else that is done with it.
+_SEND = "SELECT pg_notify(%s, part) FROM unnest(%b::text[]) AS part"
 
 
 class Bus:

@@ -69,7 +69,6 @@ class Engine:
         task = self._spawn(self._accept(request, accepted, takers))
         if takers:
             self._handed_out.add(task)
-            task.add_done_callback(self._handed_out.discard)
         return accepted
 
     def take(self, conversation: str, turn_id: int, on_start: Callable[[LiveTurn], None]) -> None:
@@ -125,8 +124,12 @@ class Engine:
     def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(job)
         self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(self._forget)
         return task
+
+    def _forget(self, task: asyncio.Task[Any] | None) -> None:
+        self._tasks.discard(task)
+        self._handed_out.discard(task)
 
     def _lock(self, conversation: str) -> asyncio.Lock:
         return self._locks.get(conversation) or self._locks.setdefault(conversation, asyncio.Lock())
@@ -208,6 +211,7 @@ class Engine:
         finally:
             live.abort(_shutting_down())
             self._watcher.remove(live)
+            self._forget(asyncio.current_task())  # its caller may send again before the callback has run
 
     def _claim_queued(self, turn_id: int, conversation: str) -> asyncio.Future[Claim | None]:
         return self._database.write_together(claim_queued, turn_id, conversation, self._liveness.me)

@@ -179,6 +179,12 @@ async def test_overload_is_refused_with_a_time_to_retry(serving, service):
     assert [(await live.result()).text for live in sent] == ["ok", "ok"]
 
 
+async def test_a_turn_that_has_ended_makes_room_at_once(serving):
+    server = await serving(local_turns=0, max_active_turns=1)
+    for _ in range(3):
+        assert (await (await server.submit("solo", "Hi")).result()).status == "done"
+
+
 async def test_a_draining_worker_takes_nothing_new_and_streams_what_it_has(front, worker, service):
     holds = [Hold(), Hold()]
     service.script = lambda request: ["a", holds[0], "b", holds[1]] if request.last == "first" else "ok"
