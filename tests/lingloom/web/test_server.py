@@ -53,6 +53,7 @@ async def test_sigterm_fails_readiness_and_lets_a_turn_reach_its_user(server, se
     assert (tab.answers, server.process.wait(60)) == (["In time"], 0)
 
 
+@pytest.mark.databases("sqlite", "postgresql")
 async def test_a_turn_that_cannot_wait_is_finished_by_the_next_server(server, service):
     hold, admin = Hold(), server.login()
     service.script = by_agent(judge=[[hold], "Verdict"])
