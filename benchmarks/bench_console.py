@@ -140,10 +140,12 @@ async def measure(variables):
         for _ in range(REPEATS):
             for name, requests in PAGES.items():
                 samples[name].append(await open_page(site, requests))
+        export_ms = await open_page(site, ["conversations.csv"])
     rows = [(name, statistics.median(times), max(times)) for name, times in samples.items()]
     report.table(
         f"Console pages with {CONVERSATIONS:,} conversations", ("page", "median ms", "worst ms"), rows
     )
+    report.console.print(f"Exporting all of them as CSV: {export_ms / 1000:.1f} s")
     report.target("the slowest console page, ms", max(row[1] for row in rows), at_most=TARGET_MS)
 
 

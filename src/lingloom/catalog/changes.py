@@ -42,7 +42,15 @@ def between(old: Blueprint | None, new: Blueprint) -> list[Change]:
         for field, (old_lines, new_lines) in compared.items():
             if old_lines != new_lines:
                 changes.append(Change(part, name, field, list(_compare(old_lines, new_lines))))
+    if old and (order := _order(old, new)) != (new_order := _order(new, old)):
+        changes.append(Change("team", "", "nodes", list(_compare(order, new_order))))
     return changes
+
+
+def _order(blueprint: Blueprint, other: Blueprint) -> list[str]:
+    """Of the nodes that both have. It breaks ties in an auction, and chooses a supervisor's fallback."""
+    shared = {node.id for node in other.team.nodes}
+    return [node.id for node in blueprint.team.nodes if node.id in shared]
 
 
 def _parts(blueprint: Blueprint) -> dict[tuple[Any, str], dict[str, Any]]:

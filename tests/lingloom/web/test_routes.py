@@ -33,7 +33,7 @@ def walk(routes, prefix=""):
         if inner := getattr(route.route, "routes", None):
             yield from walk(inner, prefix + route.path)
         else:
-            any_method = [None] if isinstance(route.route, Mount) else ["GET", "POST", "PUT", "PATCH", "DELETE"]
+            any_method = [None] if isinstance(route.route, Mount) else "GET POST PUT PATCH DELETE".split()
             yield from ((method, prefix + route.path) for method in route.methods or any_method)
 
 print(json.dumps(list(walk(app.routes))))

@@ -29,6 +29,8 @@ async def test_conversations_are_found_by_text_team_user_and_status(api, loom, s
     )
     for query in ({"q": "0%"}, {"q": "小艾"}, {"user": "ada"}, {"status": "done"}, {"offset": 1}):
         assert await found(**query) == [("a", "done")]
+    for query in ({"limit": 1}, {"offset": 1}, {"offset": 9}):
+        assert (await api.get("/conversations", params=query)).json()["total"] == 2
     assert await found(user="nobody") == await found(q="\x00") == []
 
 

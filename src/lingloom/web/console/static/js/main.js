@@ -71,6 +71,7 @@ async function showPage(path, signal) {
   const parts = path.split("/").filter(Boolean);
   drawMenu(parts[0] ?? "");
   sidebar.classList.remove("open");
+  for (const open of document.querySelectorAll("dialog")) open.close();
   main.ariaBusy = "true";
   const content = await build(parts, signal).catch(failure);
   if (signal.aborted) return;

@@ -1,0 +1,138 @@
+// One workdir, live: a page of its graph, and the task that is chosen there.
+
+import { api, at } from "../lib/api.js";
+import { debounced, fill, h, keyed, refill } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { t, term } from "../lib/i18n.js";
+import { keepFresh, latestOnly, onChange } from "../lib/live.js";
+import { ROOT, query, remember } from "../lib/router.js";
+import { pager, searchBox } from "../ui/list.js";
+import { badge, button, emptyState, linkButton, notice, page } from "../ui/parts.js";
+import { showError } from "../ui/toast.js";
+import { graph, outline } from "./graph.js";
+import { TONES } from "./states.js";
+import { taskPanel } from "./task.js";
+
+const PAGE_SIZE = 60;
+const VERDICT_TONES = { PASS: "good", PASS_WITH_NOTES: "good", FAIL: "bad" };
+
+export const runnerBadge = (isAlive) => (isAlive ? badge(t("runner active"), "good") : badge(t("no runner")));
+
+export async function workdirPage(workdir, signal) {
+  const { q = "", state = "", around = "", task = "", attempt = "", offset } = query();
+  const wanted = { q, state, around, task, attempt, offset: Math.max(0, Number.parseInt(offset) || 0) };
+
+  /** A task that has been removed must not take the graph with it. */
+  function load() {
+    const { task, attempt, ...selection } = wanted;
+    return Promise.all([
+      api.get("/work/graph", { workdir, ...selection, limit: PAGE_SIZE }),
+      task && api.get("/work/task", { workdir, task, attempt }).catch(dropTask),
+    ]);
+  }
+
+  function dropTask(error) {
+    if (!["task_not_found", "attempt_not_found"].includes(error.code)) throw error;
+    Object.assign(wanted, { task: "", attempt: "" });
+    showError(error);
+  }
+
+  async function change(values) {
+    const before = wanted.task;
+    Object.assign(wanted, "task" in values && { attempt: "" }, values);
+    if (signal.aborted) return;
+    remember(wanted);
+    await reload().catch(showError);
+    if ("offset" in values) picture.scrollTop = 0;
+    if (values.task === "") keyed(picture, before)?.focus();
+    else if (values.task || values.around) keyed(picture, wanted.task)?.scrollIntoView({ block: "nearest" });
+  }
+
+  const filter = (values) => change({ around: "", offset: 0, ...values });
+  const filterSoon = debounced(() => filter({ q: search.querySelector("input").value }), 200);
+  const search = searchBox(t("Search by id or title"), q, filterSoon);
+  const picture = graph((id) => change({ task: id }), signal);
+  const panel = taskPanel(change);
+  const [about, warnings, chips, strip, nothing, pages] = [
+    "div.row",
+    "div.stack",
+    "div.row",
+    "div",
+    "div",
+    "div",
+  ].map((tag) => h(tag));
+
+  const drawGraph = onChange(picture.draw);
+  const drawFrame = onChange((found, { state, around }) => {
+    const { tasks, total, offset, counts } = found;
+    const turnTo = (start) => change({ offset: start });
+    refill(about, facts(found));
+    fill(
+      warnings,
+      found.warnings.map((text) => notice("warn", text)),
+    ).hidden = !found.warnings.length;
+    refill(chips, stateFilters(counts, around ? "" : state, around, filter));
+    fill(strip, total > PAGE_SIZE && outline(found, turnTo));
+    fill(nothing, !total && emptyState(whyEmpty(counts)));
+    refill(pages, total > 0 && pager(offset, tasks.length, total, turnTo, PAGE_SIZE));
+    picture.hidden = !total;
+  });
+
+  function draw([found, chosen]) {
+    panel.hidden = !chosen;
+    if (chosen) panel.draw(chosen);
+    drawFrame(found, { state: wanted.state, around: wanted.around });
+    drawGraph(found.tasks, wanted.task);
+  }
+
+  const reload = latestOnly(load, draw);
+  const first = await load();
+  draw(first);
+  return page(
+    { title: workdir, lead: first[0].objective, back: { path: "/work", title: t("Work") }, actions: about },
+    keepFresh(reload, signal),
+    warnings,
+    h(
+      "div.workdir",
+      h("section.card", h("div.list-tools", search, chips), strip, picture, nothing, pages),
+      panel,
+    ),
+  );
+}
+
+function facts({ has_runner, verdict, thread_id }) {
+  return [
+    verdict && verdict !== "pending" && badge(t("verdict {verdict}", { verdict }), VERDICT_TONES[verdict]),
+    runnerBadge(has_runner),
+    thread_id &&
+      linkButton(t("Thread"), ROOT + at`/mail?thread=${thread_id}`, { symbol: "mail", "data-key": "thread" }),
+  ];
+}
+
+/** The legend is also the filter. A chosen state stays in it when its last task has moved on. */
+function stateFilters(counts, chosen, around, filter) {
+  const chip = ([state, number]) =>
+    button(
+      [h("i"), `${term(state)} ${count(number)}`],
+      () => filter({ state: state === chosen ? "" : state }),
+      {
+        kind: `small state-filter ${TONES[state]}`,
+        "aria-pressed": String(state === chosen),
+        "data-key": state,
+      },
+    );
+  return [
+    Object.entries({ ...counts, ...(chosen && { [chosen]: counts[chosen] ?? 0 }) }).map(chip),
+    around &&
+      button(t("Linked to {task}", { task: around }), () => filter({}), {
+        kind: "small primary",
+        symbol: "close",
+      }),
+  ];
+}
+
+function whyEmpty(counts) {
+  return Object.keys(counts).length
+    ? { symbol: "search", title: t("Nothing matches"), text: t("Try other words, or clear the filters.") }
+    : { symbol: "layout", title: t("No tasks yet"), text: t("Add one in a terminal, with lll task add.") };
+}
