@@ -12,8 +12,7 @@ from lingbase.errors import Refusal
 from lingloom.errors import NotFound
 from lingloom.records import Turn
 from lingloom.store.sql import to_json
-from lingloom.web.errors import headers_of, status_of
-from lingloom.web.security import BodyTooLarge
+from lingloom.web.errors import BodyTooLarge, headers_of, status_of
 
 log = logging.getLogger("lingloom.api")
 
