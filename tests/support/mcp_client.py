@@ -1,4 +1,4 @@
-"""`lingloom mcp` in a process of its own, reached through the official client."""
+"""The MCP server, reached through the official client: as `lingloom mcp`, or in this process."""
 
 import json
 import os
@@ -7,6 +7,10 @@ from contextlib import asynccontextmanager
 
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
+from mcp.shared.memory import create_connected_server_and_client_session
+
+from lingloom.mcp.access import Access
+from lingloom.mcp.server import build_server
 
 MAX_RESULT_BYTES = 24_000
 
@@ -42,4 +46,12 @@ async def connected(*options, command=(sys.executable, "-m", "lingloom", "mcp"),
     server = StdioServerParameters(command=command[0], args=words, env=dict(os.environ))
     async with stdio_client(server, errors) as streams, ClientSession(*streams) as session:
         await session.initialize()
+        yield Agent(session)
+
+
+@asynccontextmanager
+async def in_process(**options):
+    """Without the cost of starting a process. The options are those of `Access`."""
+    access = Access(**options)
+    async with access.opened, create_connected_server_and_client_session(build_server(access)) as session:
         yield Agent(session)

@@ -35,8 +35,7 @@ def tools_for(access: Access) -> dict[str, Tool]:
     return {tool.name: tool for tool in tools}
 
 
-async def serve(access: Access) -> None:
-    """Answer one client until it hangs up."""
+def build_server(access: Access) -> Server:
     tools = tools_for(access)
     who = f" You are {access.member}." if access.member else " Use join before your first mail."
     server = Server("lingloom", __version__, INSTRUCTIONS + who)
@@ -64,6 +63,12 @@ async def serve(access: Access) -> None:
     server.list_tools()(list_tools)  # type: ignore[no-untyped-call]
     # The SDK's own check compiles the schema for each call, and quotes a bad value whole, however long.
     server.call_tool(validate_input=False)(call_tool)
+    return server
+
+
+async def serve(access: Access) -> None:
+    """Answer one client until it hangs up."""
+    server = build_server(access)
     # Left to itself, the SDK closes `sys.stdout`. And a library's stray `print` must not reach the client.
     replies = await anyio.open_file(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False)
     with redirect_stdout(sys.stderr):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.docs import ROOT
-from tests.support.mcp_client import connected
+from tests.support.mcp_client import connected, in_process
 
 PAGE = (ROOT / "docs/mcp.md").read_text("utf-8")
 
@@ -50,7 +50,7 @@ async def test_the_hook_shows_an_agent_its_mail_until_it_is_acknowledged(client,
 async def test_the_page_lists_every_tool():
     rows = PAGE.partition("## Tools")[2].partition("\n## ")[0]
     listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]*\|([^|]*)", rows, re.M)))
-    async with connected("--allow-commands") as agent:
+    async with in_process(allows_commands=True) as agent:
         tools = await agent.tools()
     assert sorted(listed) == sorted(tools)
     assert all(tool.description for tool in tools.values())

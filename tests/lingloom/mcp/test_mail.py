@@ -4,12 +4,12 @@ import sys
 
 from lingmessage.types import create_message
 from tests.support.command import lingloom_json, started
-from tests.support.mcp_client import connected
+from tests.support.mcp_client import connected, in_process
 
 
 async def test_two_agents_discuss_vote_and_decide(mailbox, monkeypatch):
     monkeypatch.setenv("LINGMESSAGE_SECRET_KEY", "a long random text")
-    async with connected("--as", "ada") as ada, connected("--as", "Bo") as bo:
+    async with in_process(member="ada") as ada, connected("--as", "Bo") as bo:
         waiting = asyncio.create_task(bo("inbox", wait=120))
         assert {"ada", "bo"} <= {member["name"] for member in (await bo("members"))["members"]}
         mail = {"recipients": "bo", "topic": "发布日", "body": "Ship on Monday?", "key": "ship", "sign": True}
@@ -45,7 +45,7 @@ async def test_two_agents_discuss_vote_and_decide(mailbox, monkeypatch):
 
 
 async def test_mistakes_are_tool_errors_that_name_the_cause():
-    async with connected() as agent:
+    async with in_process() as agent:
         mail = {"sender": "ada", "recipients": ["lingyi, lingzhi"], "topic": "Hi", "body": "Hello"}
         assert (await agent.refusal("send", **mail))["code"] == "unknown_member"
         await agent("join", name="ada")
@@ -72,7 +72,7 @@ async def test_long_mail_comes_in_parts_and_none_of_it_is_lost(mailbox):
     header, first = mailbox.open_thread("lingyi", ["all"], "big", "题" * 1000, "题" * 1000, long)
     for number in range(40):
         mailbox.reply(header.thread_id, "lingyi", "all", "", f"{number} " + "字" * 3000)
-    async with connected("--as", "ada") as ada:
+    async with in_process(member="ada") as ada:
         part = (await ada("inbox"))["messages"][0]
         text = part["body"]
         while "next_start" in part:
@@ -110,6 +110,8 @@ async def test_mail_and_tasks_need_no_database_and_no_engine(home, workdir, tmp_
     with (tmp_path / "imports").open("w") as errors:
         async with connected("--as", "ada", "--workdir", workdir.root, command=command, errors=errors) as ada:
             await ada("send", recipients=["all"], topic="Hi", body="Hello")
+            refusal = await ada.refusal("task_add", title="Count", goal="Count", command="true")
+            assert refusal["code"] == "commands_not_allowed"
             await ada("task_add", title="Count", goal="Count")
             await ada("task_finish", claim_id=(await ada("task_claim"))["claim_id"])
     imported = (tmp_path / "imports").read_text()

@@ -4,7 +4,7 @@ from mcp import McpError, types
 
 from lingloom.records import Caller
 from tests.support.loopback import Hold, in_turn
-from tests.support.mcp_client import connected
+from tests.support.mcp_client import in_process
 from tests.support.openai_service import error
 from tests.support.waiting import eventually
 
@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 async def test_a_team_answers_at_once_later_or_in_parts(loom, service):
     hold, long = Hold(), "答案 " * 10_000
     service.script = in_turn("Forty-two", [hold, long], error(500, "Overloaded"), "Private")
-    async with connected() as agent:
+    async with in_process() as agent:
         assert "solo" in [team["team"] for team in (await agent("teams"))["teams"]]
         asking = {"team": "solo", "text": "How many?", "conversation": "c", "message_id": "one"}
         assert [(await agent("ask", **asking))["text"] for _ in range(2)] == ["Forty-two"] * 2
@@ -38,7 +38,7 @@ async def test_a_turn_ends_when_it_is_stopped_or_its_call_is_cancelled(loom, ser
     async def is_stopped(conversation):
         return (await loom.turn(conversation, 1)).status == "stopped"
 
-    async with connected() as agent:
+    async with in_process() as agent:
         await agent("ask", team="solo", text="Think", conversation="stopped", wait=0)
         await hold.reached()
         assert (await agent("stop", conversation="stopped"))["stopped"] == [1]

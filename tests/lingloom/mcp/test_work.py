@@ -2,7 +2,7 @@ import asyncio
 from pathlib import Path
 
 import lll
-from tests.support.mcp_client import connected
+from tests.support.mcp_client import connected, in_process
 
 
 async def work_until_none_is_left(agent):
@@ -15,8 +15,11 @@ async def work_until_none_is_left(agent):
 
 
 async def test_two_agents_share_a_queue_without_taking_the_same_task(workdir):
-    options = ("--workdir", workdir.root, "--as")
-    async with connected(*options, "ada") as ada, connected(*options, "bo") as bo:
+    async with (
+        connected("--workdir", workdir.root, "--as", "ada", "--allow-commands") as ada,
+        in_process(workdir=workdir.root, member="bo") as bo,
+    ):
+        assert "command" in (await ada.tools())["task_add"].inputSchema["properties"]
         adding = [agent("task_add", title="Shelf", goal="Count it") for agent in [ada, bo] * 15]
         ids = [added["task_id"] for added in await asyncio.gather(*adding)]
         held = await asyncio.gather(ada("task_claim"), bo("task_claim"))
@@ -37,7 +40,7 @@ async def test_nothing_can_start_or_approve_a_command_by_default(workdir, tmp_pa
     (tmp_path / "lll-work" / "shortcut").symlink_to(elsewhere.root)
     lll.add_tasks(workdir, [{"title": "Planned", "goal": "Do it", "proposed": {"verify_cmd": "true"}}])
     lll.add_task(workdir, title="Test before the release", goal="Test it", command="false")
-    async with connected("--as", "ada") as ada:
+    async with in_process(member="ada") as ada:
         assert "runner" in (await ada.refusal("task_claim", workdir=workdir.root, task_id="T002"))["message"]
         assert workdir.root in [found["path"] for found in (await ada("workdirs"))["workdirs"]]
         task = {"workdir": Path(workdir.root).name, "title": "T", "goal": "G"}
@@ -57,7 +60,7 @@ async def test_nothing_can_start_or_approve_a_command_by_default(workdir, tmp_pa
 async def test_the_check_decides_and_a_question_reaches_the_thread(workdir, mailbox):
     header, _ = mailbox.open_thread("lingyi", ["all"], "books", "Books", "Books", "Count them")
     lll.link_thread(workdir, header.thread_id)
-    async with connected("--workdir", workdir.root, "--allow-commands") as agent:
+    async with in_process(workdir=workdir.root, allows_commands=True) as agent:
         check = "cat; seq 100000; echo No count; test -f count"
         await agent("task_add", title="Count", goal="数" * 100_000, verify=check)
         claim = await agent("task_claim", owner="ada")
@@ -78,7 +81,7 @@ async def test_the_check_decides_and_a_question_reaches_the_thread(workdir, mail
 
 async def test_a_lite_workdir_that_another_process_grows_is_followed(tmp_path):
     lite = lll.create_workdir(tmp_path / "lite", objective="Count", lite=True)
-    async with connected("--as", "ada", "--workdir", lite.root) as ada:
+    async with in_process(member="ada", workdir=lite.root) as ada:
         assert "notes.md" in (await ada("resume"))["brief"]
         lll.add_task(lite, title="Count", goal="Count")
         assert (await ada("resume"))["counts"] == {"pending": 1}
