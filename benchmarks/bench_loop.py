@@ -97,6 +97,8 @@ def commands(scratch: Path) -> None:
     }
     on_long_queue = {
         "status": command("status", long.root),
+        "status --json": command("status", long.root, "--json"),
+        "status --json --compact": command("status", long.root, "--json", "--compact"),
         "task add": command("task", "add", long.root, *add),
     }
     read = f"{IMPORTS}; rows = [json.loads(line) for line in open({json.dumps(long.layout.queue)})]"
@@ -105,9 +107,6 @@ def commands(scratch: Path) -> None:
         **starts,
         "read the long queue": python(read),
         **on_long_queue,
-        "read and print it": python(f"{read}; print(json.dumps(rows))"),
-        "status --json --compact": command("status", long.root, "--json", "--compact"),
-        "status --json": command("status", long.root, "--json"),
     }
     report.interleaved_ms(jobs, 1)
     ms = report.interleaved_ms(jobs, 15)
@@ -118,6 +117,3 @@ def commands(scratch: Path) -> None:
         report.target(f"lll {name} ÷ imports", ms[name] / ms["imports alone"], at_most=1.5)
     for name in on_long_queue:
         report.target(f"lll {name} ÷ one read", ms[name] / ms["read the long queue"], at_most=1)
-    report.target(
-        "lll status --json ÷ one read and print", ms["status --json"] / ms["read and print it"], at_most=1.1
-    )

@@ -12,7 +12,7 @@ from lingbase.jsonl import parse_rows
 from lll.definitions import check_out, default_out, read_definition, uses_worktree
 from lll.graph import describe_cycle, find_cycles
 from lll.layout import absolute
-from lll.store.rows import Row, task_number
+from lll.store.rows import Row, extra_fields, task_number
 from lll.texts import one_line, some
 from lll.workdir import Workdir
 
@@ -49,7 +49,13 @@ def import_tasks(workdir: Workdir, source: StrPath | BinaryIO) -> list[Row]:
         raise Refusal(
             "no_tasks", f"{name} holds no tasks. Write one JSON object a line, with a title and a goal."
         )
-    return _add(workdir, tasks)
+    added = _add(workdir, tasks)
+    if extra := extra_fields(dict.fromkeys(field for _, row in tasks for field in row)):
+        workdir.warn(
+            f"These fields are kept, but have no effect: {some(extra)}. "
+            "A task's command, check and dependencies go in command, verify_cmd and depends_on."
+        )
+    return added
 
 
 def _add(workdir: Workdir, tasks: Iterable[tuple[str, Mapping[str, Any]]]) -> list[Row]:

@@ -10,7 +10,7 @@ from lingbase.errors import Refusal
 from lingbase.names import suggest
 from lll.layout import Layout
 from lll.running.executors import EXECUTORS
-from lll.statuses import ACTIVE
+from lll.statuses import ACTIVE, DONE
 from lll.store.rows import (
     DEFAULT_ACCEPTANCE,
     DEFAULT_LEASE,
@@ -59,6 +59,10 @@ def read_definition(typed: Mapping[str, Any], settings: Row) -> Row:
     # A row from another queue may be finished, but its claim and its check mean nothing here.
     if given.get("status", "pending") not in ACTIVE:
         row["status"] = given.get("status", "pending")
+    if row.get("proposed") and row["status"] in DONE:
+        raise Refusal(
+            "not_approved", "A task whose commands are only proposed cannot be done. Make it pending."
+        )
     row["use_worktree"] = uses_worktree(row)
     for name in ("title", "goal"):
         if not row[name].strip():

@@ -9,7 +9,7 @@ from lingbase.limits import check_text_length
 from lll.link import exchange_mail, is_linked, with_news
 from lll.statuses import ACTIVE, CLAIMABLE
 from lll.store.folders import log_step
-from lll.store.rows import UNCLAIMED, Row, is_waiting_for_answer
+from lll.store.rows import UNCLAIMED, Row, is_waiting_for_answer, uncounted
 from lll.texts import one_line
 from lll.workdir import Workdir
 
@@ -53,12 +53,11 @@ def answer_question(workdir: Workdir, task_id: str, answer: str, *, actor: str =
 
 def block(workdir: Workdir, row: Row, question: str, key: str) -> Row:
     """This and `unblock` work inside `queue.changing`."""
-    attempts = max(0, (row.get("attempts") or 0) - bool(row.get("claim_id")))
     row = workdir.queue.put(
         row,
         **UNCLAIMED,
+        **(uncounted(row) if row.get("claim_id") else {}),
         status="blocked",
-        attempts=attempts,
         not_before=None,
         error=f"It asked: {one_line(question, 500)}",
         question={"key": key, "text": question[:MAX_CHARS]},

@@ -150,11 +150,10 @@ def add_handoff(workdir: Workdir, text: str, status: str) -> Row:
     layout = workdir.layout
     make_folder(layout.state)
     with FileLock(layout.state):
-        page = update_fields(read_markdown(layout.handoff) or "# Internal LLL Handoff\n", {"status": status})
-        _replace(layout.handoff, to_bytes(f"{page.rstrip()}\n\n## Handoff at {now()}\n\n{text.strip()}\n"))
-    event = log_event(
-        workdir, "handoff", status="ok", message=status, artifacts=[layout.relative(layout.handoff)]
-    )
+        section = f"\n## Handoff at {now()}\n\n{text.strip()}\n"
+        event = _update_document(
+            layout, layout.handoff, "Internal LLL Handoff", {"status": status}, "handoff", status, section
+        )
     return {"handoff": layout.handoff, "event": event}
 
 
@@ -178,28 +177,27 @@ def _read_document(path: str) -> Row:
     return read_object(path) if path.endswith(".json") else dict(read_fields(read_markdown(path)))
 
 
-def _update_document(layout: Layout, path: str, title: str, fields: Row, event: str, message: str) -> Row:
-    """Set some fields. The values that they replace go to the run log first."""
+def _update_document(
+    layout: Layout, path: str, title: str, fields: Row, event: str, message: str, section: str = ""
+) -> Row:
+    """Set some fields, and add a section to a page. The values that are replaced go to the run log first."""
     old = _read_document(path)
     if path.endswith(".json"):
         content = indented_json(old | fields)
     else:
         fields = {re.sub(r"\W", "_", name).lower(): _as_text(value) for name, value in fields.items()}
-        content = to_bytes(update_fields(read_markdown(path) or f"# {title}\n", fields))
+        page = update_fields(read_markdown(path) or f"# {title}\n", fields)
+        content = to_bytes(f"{page.rstrip()}\n{section}")
+    if len(content) > MAX_RECORD_BYTES:
+        raise too_large(os.path.basename(path))
     replaced = {name: old[name] for name in fields if old.get(name) and old[name] != fields[name]}
     row = _append(
         layout,
         layout.runs,
         event_row(event, message=message, artifacts=[layout.relative(path)], replaced=replaced),
     )
-    _replace(path, content)
-    return {name: value for name, value in row.items() if name != "replaced"}
-
-
-def _replace(path: str, content: bytes) -> None:
-    if len(content) > MAX_RECORD_BYTES:
-        raise too_large(os.path.basename(path))
     replace_file(path, content)
+    return {name: value for name, value in row.items() if name != "replaced"}
 
 
 def _as_text(value: object) -> str:

@@ -12,7 +12,7 @@ from lingbase.errors import Refusal
 from lingbase.files import O_BINARY, read_json, read_text, write_all
 
 _BLOCK = re.compile(r"^```text[ \t]*\n(.*?)^```", re.MULTILINE | re.DOTALL)
-_FIELD = re.compile(r"^[-* ]*(\w+)[* ]*[:：][* \t]*(.*)$", re.MULTILINE)
+_FIELD = re.compile(r"^[-* ]*(\w+)[* ]*[:：][* \t]*(.*)\n?", re.MULTILINE)
 _one_value = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -114,11 +114,17 @@ def read_fields(markdown: str) -> dict[str, str]:
 
 
 def update_fields(markdown: str, fields: Mapping[str, object]) -> str:
-    """Set fields in the first block, and keep every other line of the page."""
+    """Set fields in the first block. No line is lost but those that `read_fields` had them from."""
 
     def others(text: str) -> str:
-        lines = text.splitlines(keepends=True)
-        return "".join(x for x in lines if not ((field := _FIELD.match(x)) and field[1].lower() in fields))
+        unseen = set(fields)
+
+        def drop_first(line: re.Match[str]) -> str:
+            is_first = line[1].lower() in unseen
+            unseen.discard(line[1].lower())
+            return "" if is_first else line[0]
+
+        return _FIELD.sub(drop_first, text)
 
     if found := _BLOCK.search(markdown):
         merged = block(fields).removesuffix("```") + others(found[1]) + "```"

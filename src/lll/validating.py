@@ -15,8 +15,8 @@ from lll.link import load_link
 from lll.naming import name_advice, name_report
 from lll.records import VERDICTS, as_list, read_validation
 from lll.statuses import ACTIVE
-from lll.store.folders import TASK_FILES
-from lll.store.rows import Row
+from lll.store.folders import FOLDERS_AT_ONCE, TASK_FILES
+from lll.store.rows import Row, is_untouched
 from lll.texts import read_object, some
 from lll.times import moment_of, now
 from lll.workdir import Workdir
@@ -26,6 +26,7 @@ _OLD_ROOT_NAMES = (
     *("output", "00-index.md", "00_index.md", "99-next-steps.md", "99_next_steps.md"),
     *("Next Step.md", "Next Steps.md"),
 )
+_URL_OR_THE_LIKE = r"[A-Za-z][\w+.-]+:(?!\d+(-\d+)?$)"
 _RECOVERY_KEYS = ("updated_at", "status", "checkpoint", "next_action", "resume_order")
 
 
@@ -38,6 +39,8 @@ class Inspection:
         self.warnings: list[str] = []
         self.claimants: dict[str, set[str]] = {}
         self.validation: Row = {}
+        self.logged_verdict: str | None = None
+        self.begun_since_verdict: set[str] = set()
         if mode not in ("auto", "full", "lite"):
             raise Refusal("invalid_option", f"{mode!r} is not a mode. Use auto, full or lite.")
         self.mode = mode if mode != "auto" else "lite" if self.layout.name == "lite" else "full"
@@ -81,7 +84,7 @@ class Inspection:
                 check_out(self.layout, task_id, out)
             except Refusal as error:
                 yield error.message
-        if self.mode == "full":
+        if self.mode == "full" and not (len(self.rows) > FOLDERS_AT_ONCE and is_untouched(row)):
             # `artifacts/` is not asked for: git drops it when it is empty.
             present = os.listdir(folder) if os.path.isdir(folder) else []
             if lacking := [name for name in TASK_FILES if name not in present]:
@@ -127,16 +130,18 @@ class Inspection:
 
     def _read_event(self, row: Row) -> None:
         task_id = str(row.get("task_id"))
-        if row.get("event") == "claimed":
+        if row.get("event") in ("queued", "claimed"):
+            self.begun_since_verdict.add(task_id)
+        if row.get("event") == "validation_updated":
+            self.logged_verdict, self.begun_since_verdict = row.get("message"), set()
+        elif row.get("event") == "claimed":
             self.claimants.setdefault(task_id, set()).add(str(row.get("message")))
         elif row.get("event") == "removed" and task_id not in self.rows:
             self.warnings.append(f"{task_id} was removed from the queue by hand. Its row is in the run log.")
 
     def _missing_evidence(self, row: Row, where: str) -> list[str]:
         def is_missing(item: object) -> bool:
-            if not isinstance(item, str) or re.match(
-                r"[A-Za-z][\w+.-]+:(?!\d+(-\d+)?$)", item
-            ):  # a URL or the like
+            if not isinstance(item, str) or re.match(_URL_OR_THE_LIKE, item):
                 return False
             places = (item, re.sub(r"(#.*|:\d+(-\d+)?)$", "", item))  # it may point inside a file
             return "\0" in item or not any(exists(self.layout.resolve(place)) for place in places)

@@ -1,16 +1,18 @@
+import asyncio
 import contextlib
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from lingmessage import Mailbox
 from lll.cli import main
+from tests.support.waiting import eventually
 
 
 class Loop:
@@ -75,20 +77,20 @@ class Loop:
 
     def start(self, command, *options):
         words = [sys.executable, "-m", "lll", *command.split(), self.root, *options, "--json"]
-        self.processes.append(
-            subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE, stdin=subprocess.DEVNULL)
-        )
+        # A test run in the background ignores SIGINT, and its children would too.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            pipes = {"stdout": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+            self.processes.append(subprocess.Popen(list(map(str, words)), **pipes))
+        finally:
+            signal.signal(signal.SIGINT, before)
         return self.processes[-1]
 
     def reply_of(self, process):
         return json.loads(process.communicate(timeout=200)[0])
 
     def wait_for(self, condition):
-        deadline = time.monotonic() + 120
-        while not (value := condition()):
-            assert time.monotonic() < deadline, "the condition never held"
-            time.sleep(0.01)
-        return value
+        return asyncio.run(eventually(condition))
 
     def pid_in(self, path):
         return int(self.wait_for(lambda: path.exists() and path.read_text().strip()))

@@ -9,6 +9,7 @@ import pytest
 
 import lll
 from lll.cli import build_parser
+from tests.support.docs import run_examples
 
 
 def all_parsers(parser):
@@ -57,26 +58,13 @@ def test_every_public_name_exists():
 
 
 @pytest.mark.parametrize("page", ["docs/work-loop.md", "skills/lins-living-loop/SKILL.md"])
-def test_the_examples_run(checkout, home, tmp_path, page):
-    """The `sh` blocks of a page are one script. Its `python` blocks run after it."""
-    text = (checkout / page).read_text()
-    (tools := tmp_path / "bin").mkdir()
-    for name, module in (("lll", "lll"), ("lingmessage", "lingmessage.cli")):
-        (tools / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" -m {module} "$@"\n')
-    (tools / "python3").symlink_to(sys.executable)
-    (tools / "claude").write_text(
-        "#!/bin/sh\ngrep -q '## Goal' && echo 'A stand-in agent wrote this.' > summary.md\n"
-    )
-    for name in ("lll", "lingmessage", "claude"):
-        (tools / name).chmod(0o755)
-    environment = {**os.environ, "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
-    environment |= {
-        f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
-    }
-    for language, program in (("sh", ["sh", "-exc"]), ("python", [sys.executable, "-c"])):
-        script = "\n".join(re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
-        done = subprocess.run([*program, script], cwd=home, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout[-1500:] + done.stderr[-1500:]
+def test_the_examples_run(home, tmp_path, monkeypatch, page):
+    (agent := tmp_path / "claude").write_text("#!/bin/sh\ngrep -q '## Goal' && echo Written > summary.md\n")
+    agent.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    for name in ("AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"):
+        monkeypatch.setenv(f"GIT_{name}", "test")
+    run_examples(page, home)
     assert list(home.glob("lll-work/*/internal/closeout-report.json"))
 
 

@@ -191,3 +191,34 @@ def test_other_layouts_work_in_place(bare, name):
     if name == "0.2":
         recovery = bare("status")["recovery"]
         assert (recovery["mine"], recovery["operational_queue"]["nonterminal_count"]) == ("x", 0)
+
+
+def test_a_verdict_does_not_cover_work_that_began_after_it(loop):
+    loop.add("true", "--member", "ada")
+    loop("validation set", "--verdict", "PASS", "--validator", "bo")
+    loop("run drain")
+    assert "before the work on T001 began" in loop.refusal("closeout")["message"]
+    loop("validation set", "--verdict", "PASS", "--validator", "ada")
+    assert "ada worked on T001" in loop.refusal("closeout")["message"]
+    loop.add()
+    claim = loop("task claim", "--owner", "cy")
+    loop("validation set", "--verdict", "PASS", "--validator", "bo")
+    loop("task finish", claim["claim_id"])
+    loop("closeout")
+
+
+@pytest.mark.parametrize(
+    ("page", "words"),
+    [
+        ("handoff.md", ["handoff"]),
+        ("recovery-state.md", ["checkpoint"]),
+        ("validation-report.md", ["validation set", "--verdict", "PASS"]),
+    ],
+)
+def test_a_page_that_was_written_by_hand_loses_no_words(loop, page, words):
+    lines = [f"- {name}: {name}-{number}" for number in (1, 2) for name in ("Status", "Summary")]
+    (loop.state / page).write_text("\n".join(["# Mine", *lines]))
+    loop(*words)
+    text = (loop.state / page).read_text()
+    assert all(line in text for line in lines[2:])
+    assert all(line.split()[-1] in text + str(loop.rows("runs.jsonl")) for line in lines)

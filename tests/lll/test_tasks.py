@@ -143,3 +143,33 @@ def test_a_deep_chain_is_imported_explained_and_validated(loop):
     assert len(loop("resume")["brief"]) < 2000
     loop.edit(lambda rows: rows[-1].update(depends_on=["c0"]))
     assert "cycle: c0, c1" in loop.refusal("validate")["message"]
+
+
+def test_an_import_names_fields_without_effect_and_finishes_no_proposal(loop, tmp_path):
+    (source := tmp_path / "rows").write_text(
+        '{"title": "T", "goal": "G", "Verify": "true", "check": "false"}'
+    )
+    assert "no effect: check." in loop("task import", source)["warnings"][0]
+    source.write_text('{"title": "T", "goal": "G", "status": "done", "proposed": {"verify_cmd": "false"}}')
+    assert loop.refusal("task import", source)["code"] == "not_approved"
+
+
+def test_the_end_of_a_huge_import_gets_its_folders_when_they_are_needed(loop, monkeypatch):
+    for module in ("store.folders", "validating"):
+        monkeypatch.setattr(f"lll.{module}.FOLDERS_AT_ONCE", 2)
+    ids = loop.add_many([{"command": "test -s task.md"}] * 3 + [{"status": "failed"}])
+    assert [loop.folder(task_id).exists() for task_id in ids] == [True, True, False, True]
+    loop("validate")
+    assert loop("run drain")["counts"] == {"succeeded": 3}
+    (loop.folder("T003") / "task.md").unlink()
+    assert "T003 lacks task.md" in loop.refusal("validate")["message"]
+
+
+def test_a_long_list_is_whole_and_cannot_steer_a_terminal(loop):
+    rows = [{"title": f"Shelf {number}", "mine": 1} for number in range(650)]
+    rows[100] |= {"mine": True, "acceptance": ["Its own"]}
+    rows[250]["title"], rows[450]["title"] = "书\u202e", "\x7f\x1b"
+    loop.add_many(rows)
+    printed = loop.run("status", loop.root, "--json")[1]
+    assert printed.rstrip().isprintable()
+    assert repr(list(loop.tasks().values())) == repr(loop.rows("tasks.jsonl"))

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import lll
 from lingbase.errors import Refusal
-from lingbase.replies import Parser, print_json, print_text, warn
+from lingbase.replies import Parser, json_text, print_json, print_text, warn
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[Parser]
 else:
     Commands = object
+
+_ROWS_AT_ONCE = 200
 
 
 class Reply(NamedTuple):
@@ -56,11 +59,23 @@ class Call:
         whole: dict[str, Any] = {**fields, **reply.fields}
         if self.warnings:
             whole["warnings"] = [*whole.get("warnings", ()), *self.warnings]
-        if self.args.json:
+        if self.args.json and "tasks" in whole:
+            self._print_with_tasks(whole.pop("tasks"), whole)
+        elif self.args.json:
             print_json(whole)
         elif reply.text:
             print_text(reply.text)
         return 0 if whole.get("ok", True) else 1
+
+    def _print_with_tasks(self, tasks: list[dict[str, Any]], fields: dict[str, Any]) -> None:
+        """Print a long queue piece by piece, and as it is stored wherever that is plain ASCII."""
+        sys.stdout.write(json_text({"ok": True, **fields, "tasks": []}).removesuffix("]}"))
+        for start in range(0, len(tasks), _ROWS_AT_ONCE):
+            rows = tasks[start : start + _ROWS_AT_ONCE]
+            stored = b",".join([self.workdir.queue.line(row["id"]) for row in rows])
+            text = stored.decode() if stored.isascii() and b"\x7f" not in stored else json_text(rows)[1:-1]
+            sys.stdout.write(f",{text}" if start else text)
+        sys.stdout.write("]}\n")
 
 
 def add_group(commands: Commands, name: str, summary: str) -> Commands:

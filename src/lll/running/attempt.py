@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import time
 from collections.abc import Callable
@@ -27,6 +28,20 @@ from lll.workdir import Workdir
 if TYPE_CHECKING:
     from lll.mail import Thread
 
+# These are no task's fault, and would use up the attempts of every other task too.
+_MACHINE_FAULTS = frozenset(
+    {
+        errno.ENOSPC,
+        errno.EDQUOT,
+        errno.EROFS,
+        errno.EIO,
+        errno.EMFILE,
+        errno.ENFILE,
+        errno.ENOMEM,
+        errno.EAGAIN,
+    }
+)
+
 
 @dataclass
 class Outcome:
@@ -47,9 +62,8 @@ class Outcome:
     """Whether a team's turn broke off, so that the next attempt should continue it."""
 
 
-class _Failure(Exception):
-    def __init__(self, stage: str, message: str) -> None:
-        self.stage, self.message = stage, message
+def _failure(message: str) -> Refusal:
+    return Refusal("attempt_failed", message)
 
 
 class Attempt:
@@ -82,7 +96,7 @@ class Attempt:
         self._job: Job
 
     def execute(self, job: Job) -> Outcome:
-        """Do all of it, as the runner does."""
+        """Do all of it, as the runner does. Only a fault of the machine, such as a full disk, is raised."""
         return self._conclude(job, self.prepare, self._work, self._check, self._deliver, self._acknowledge)
 
     def review(self, job: Job) -> Outcome:
@@ -102,7 +116,7 @@ class Attempt:
                 task["id"],
                 task.get("attempts") or 1,
                 merges=task.get("delivery") == "merge",
-                afresh=is_new and task.get("failed_in") in ("conflict", "merge"),
+                afresh=is_new and self._is_out_of_date(),
             )
             self.outcome.place = {"worktree": layout.relative(self._tree), "branch": branch}
             self.record(failed_in=None, **self.outcome.place)
@@ -127,10 +141,21 @@ class Attempt:
         """Run the task's own command. This is what executors call."""
         return self._run("executor_exit", command, cwd or self._cwd, (output, "stderr.log"), stdin)
 
-    def needs_person(self, question: str) -> Exception:
+    def needs_person(self, question: str) -> Refusal:
         """Return what an executor raises to block its task."""
         self.outcome.question = question
-        return _Failure(self._stage, "It needs a person.")
+        return _failure("It needs a person.")
+
+    def _is_out_of_date(self) -> bool:
+        """Tell whether the integration branch has code that the last attempt's worktree needed."""
+        task = self.task
+        dependencies = filter(None, map(self.workdir.queue.rows.get, task.get("depends_on") or ()))
+        merged = (
+            str(row.get("commit"))
+            for row in dependencies
+            if row.get("integration_branch") and row.get("repo") == task["repo"]
+        )
+        return task.get("failed_in") in ("conflict", "merge") or self._repository.lacks(task["id"], merged)
 
     def _fetch_mail(self, needs_brief: bool) -> list[Row]:
         """Make the worker a member, and return its mail. It may hold orders, so no work starts without it."""
@@ -171,8 +196,10 @@ class Attempt:
             try:
                 for step in steps:
                     step()
-            except _Failure as failure:
-                self.outcome.failed_in, self.outcome.error = failure.stage, failure.message
+            except OSError as error:
+                if error.errno in _MACHINE_FAULTS:
+                    raise
+                self.outcome.failed_in, self.outcome.error = self._stage, explain(error)
             except Refusal as refusal:
                 self.outcome.failed_in = "conflict" if refusal.code == "merge_conflict" else self._stage
                 self.outcome.error = refusal.message
@@ -198,7 +225,8 @@ class Attempt:
         if self._tree and self.task.get("delivery") in ("local-commit", "merge"):
             self._stage = "commit"
             title = self.task.get("title") or self.task["id"]
-            commit = self.outcome.place["commit"] = self._repository.commit(self._tree, title)
+            branch, commit = self._repository.commit(self._tree, title)
+            self.outcome.place |= {"branch": branch, "commit": commit}
             if self.task["delivery"] == "merge":
                 self._merge(commit, title)
 
@@ -206,7 +234,7 @@ class Attempt:
         turn = FileLock(join(self.workdir.layout.locks, "merge.lock"))
         while not turn.acquire(0.1):
             if self._job.is_stopped:
-                raise _Failure("commit", "It was stopped while it waited to merge.")
+                raise _failure("It was stopped while it waited to merge.")
         try:
             folder, tip, candidate = self._repository.merge(commit, title)
             if self.task.get("claimed_check"):
@@ -229,7 +257,7 @@ class Attempt:
 
     def _run(self, event: str, command: str, cwd: str, logs: tuple[str, str], stdin: str) -> Exit:
         if not os.path.isdir(cwd):
-            raise _Failure(self._stage, f"The working directory {cwd} is gone.")
+            raise _failure(f"The working directory {cwd} is gone.")
         paths = (join(self.folder, logs[0]), join(self.folder, logs[1]))
         started = time.monotonic()
         result = self._job.run(
@@ -246,12 +274,12 @@ class Attempt:
 
     def require(self, result: Exit, subject: str) -> None:
         if result.timed_out:
-            raise _Failure(self._stage, f"{subject} timed out after {self._timeout:g} s.")
+            raise _failure(f"{subject} timed out after {self._timeout:g} s.")
         if self._job.is_stopped and self._job.was_cut_short:
-            raise _Failure(self._stage, f"{subject} was stopped.")
+            raise _failure(f"{subject} was stopped.")
         if result.code:
             how = f"was ended by signal {-result.code}" if result.code < 0 else f"exited with {result.code}"
-            raise _Failure(self._stage, f"{subject} {how}.")
+            raise _failure(f"{subject} {how}.")
 
     def record(self, **changes: Any) -> None:
         """Store progress, unless the task is no longer ours."""
@@ -259,7 +287,7 @@ class Attempt:
         with queue.changing(fold=not self.task.get("runner"), despite_damage=True):
             row = queue.rows.get(self.task["id"])
             if row is None or not self._still_holds(row):
-                raise _Failure(self._stage, "The task was changed or taken over meanwhile.")
+                raise _failure("The task was changed or taken over meanwhile.")
             if question := own_question(row):
                 raise self.needs_person(question)
             queue.put(row, **changes)

@@ -62,8 +62,10 @@ def write_brief(workdir: Workdir, task: Row, cwd: str, member: str | None, mail:
         "Rules": f"{CONTRACT} {_how_to_ask(task, member)}" if member else CONTRACT,
     }
     if task.get("team") and task.get("runner"):
-        facts = facts[:1]
         sections |= _for_a_team(layout, task, may_ask=bool(member))
+        # Small models copy a Markdown document back, and answer what they read last.
+        sections["Goal"] = f"{task.get('title') or ''}\n{sections.pop('Goal')}".strip()
+        return "\n\n".join(f"{heading}:\n{text}" for heading, text in sections.items() if text)
     body = "".join(f"\n## {heading}\n\n{text}\n" for heading, text in sections.items() if text)
     return f"# Task {task['id']}: {task.get('title') or ''}\n\n{bullets(facts)}\n{body}"
 

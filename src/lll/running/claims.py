@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from lingbase.errors import Refusal
 from lingbase.files import read_text
 from lingbase.limits import check_text_length
 from lll.graph import obstacle
-from lll.link import exchange_mail
+from lll.link import exchange_mail, explain
 from lll.running.attempt import Attempt, Outcome
 from lll.running.brief import output_of
 from lll.running.executors import executor_of
@@ -27,17 +29,44 @@ from lll.store.rows import DEFAULT_TIMEOUT, Row, is_undisturbed
 from lll.tasks import require_approved
 from lll.workdir import Workdir
 
+_PASSED_OVER = 10
+
 
 def claim_task(
     workdir: Workdir, owner: str, *, task_id: str | None = None, replaces_runner: bool = True
 ) -> Row | None:
-    """Claim the named task, or else the next one that has no command. Return None if there is none.
+    """Claim the named task, or else the next one that has no command and can start. None if there is none.
 
     Without `replaces_runner`, a named task that has a command or a team is refused.
     """
     if not owner.strip() or len(owner) > 100:
         raise Refusal("invalid_owner", "The owner must be a name of 1 to 100 characters.")
     exchange_mail(workdir)
+    unfit: dict[str, Refusal] = {}  # held until the end, so that the tasks behind them come up
+    try:
+        while task := _take(workdir, owner.strip(), task_id, replaces_runner):
+            attempt = Attempt(workdir, task)
+            try:
+                attempt.prepare()
+            except (Refusal, OSError) as error:
+                code = error.code if isinstance(error, Refusal) else "io_error"
+                unfit[task["claim_id"]] = Refusal(code, f"{task['id']} cannot be started. {explain(error)}")
+                if task_id or len(unfit) == _PASSED_OVER:
+                    break
+            else:
+                for refusal in unfit.values():
+                    workdir.warn(refusal.message)
+                return _describe_start(attempt)
+    finally:
+        for claim_id, refusal in unfit.items():
+            with suppress(Refusal):  # it was cancelled meanwhile
+                release_claim(workdir, claim_id, note=refusal.message)
+    if unfit:
+        raise next(iter(unfit.values()))
+    return None
+
+
+def _take(workdir: Workdir, owner: str, task_id: str | None, replaces_runner: bool) -> Row | None:
     queue = workdir.queue
     with queue.changing():
         reap_held(workdir)
@@ -49,13 +78,11 @@ def claim_task(
             reason = "it is for a runner to do"
         if reason:
             raise Refusal("not_claimable", f"{row['id']} cannot be claimed: {reason}. See 'lll status'.")
-        task = start_attempt(workdir, row, owner.strip())
-    attempt = Attempt(workdir, task)
-    try:
-        attempt.prepare()
-    except (Refusal, OSError) as error:
-        release_claim(workdir, task["claim_id"], note=str(error))
-        raise
+        return start_attempt(workdir, row, owner)
+
+
+def _describe_start(attempt: Attempt) -> Row:
+    workdir, task = attempt.workdir, attempt.task
     worktree = attempt.outcome.place.get("worktree")
     return {
         **_describe(task),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
@@ -15,21 +15,20 @@ from lingbase.errors import Refusal
 from lingbase.locks import FileLock
 from lll.layout import Layout
 from lll.running import branches
+from lll.running.processes import inherited_environment
 from lll.texts import excerpt, one_line, some
 
 _GIT_SECONDS = 600
 # Upkeep would go on in the background, and be ended with the attempt.
 _SETTINGS = ("-c", "core.quotePath=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
-# Set when we are started from a git hook. They would aim every command at the user's checkout.
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
 class Repository:
     def __init__(self, layout: Layout, stored_path: str, variables: Mapping[str, str]) -> None:
         self.path = layout.resolve(stored_path)
         self._layout, self._stored_path = layout, stored_path
-        inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
-        self._environment = {**inherited, **variables, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+        quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+        self._environment = {**inherited_environment(), **variables, **quiet}
         if not os.path.isdir(self.path) or not self._ask(self.path, "rev-parse", "-q", "--verify", "HEAD"):
             message = f"{self.path} is not a git repository with a commit. Mend the task's repo."
             raise Refusal("invalid_repo", message)
@@ -51,23 +50,27 @@ class Repository:
         is_reused = self._adopt(folder)
         if not is_reused or afresh:
             start = self._start(merges)
-            stem = f"{self._prefix}/{task_id.replace('.', '+')}-attempt"  # git forbids '..' and '.lock'
-            branch = next(name for number in count(attempt) if not self._tip(name := f"{stem}-{number}"))
             if is_reused:
                 self.commit(folder, f"Keep the work of {task_id}")
-                self._git(folder, "checkout", "-q", "-b", branch, start)
+                self._git(folder, "checkout", "-q", "-b", self._new_branch(folder, attempt), start)
             else:
-                self._add_worktree(folder, start, "-b", branch)
-        return folder, self._ask(folder, "symbolic-ref", "-q", "--short", "HEAD") or "HEAD"
+                self._add_worktree(folder, start, "-b", self._new_branch(folder, attempt))
+        return folder, self._branch_of(folder)
 
-    def commit(self, folder: str, title: str) -> str:
-        """Commit every change in a worktree, and return its head."""
+    def commit(self, folder: str, title: str) -> tuple[str, str]:
+        """Commit every change in a task's worktree, and return its branch and head."""
         if not self._adopt(folder):  # git would look upward, and might find the user's checkout
             raise Refusal("lost_worktree", f"{folder} is no longer this task's worktree. Retry the task.")
+        branch = self._branch_of(folder)
+        if not branch.startswith(
+            self._stem(folder)
+        ):  # the worker has switched, maybe to a branch of the user's
+            self._git(folder, "branch", branch := self._new_branch(folder, 1))
+            self._git(folder, "symbolic-ref", "HEAD", f"refs/heads/{branch}")
         self._git(folder, "add", "-A")
         if self._git(folder, "diff", "--cached", "--name-only"):
             self._git(folder, *self._identity, "commit", "-q", "-m", f"agent-loop: {one_line(title, 72)}")
-        return self._git(folder, "rev-parse", "HEAD")
+        return branch, self._git(folder, "rev-parse", "HEAD")
 
     def merge(self, commit: str, title: str) -> tuple[str, str, str]:
         """Merge on a spare checkout. Return its folder, the branch's tip and the candidate for the next."""
@@ -92,10 +95,8 @@ class Repository:
         return folder, tip, self._git(folder, "rev-parse", "HEAD")
 
     def publish(self, tip: str, candidate: str) -> None:
-        if (
-            f"branch refs/heads/{self.integration}"
-            in self._git(self.path, "worktree", "list", "--porcelain").splitlines()
-        ):
+        checkouts = self._git(self.path, "worktree", "list", "--porcelain").splitlines()
+        if f"branch refs/heads/{self.integration}" in checkouts:
             message = (
                 f"{self.integration} is checked out, so it cannot be moved. "
                 "Switch that checkout to another branch."
@@ -105,8 +106,25 @@ class Repository:
         with suppress(OSError):  # the merge has happened, and must not be taken for a failure
             branches.note_merge(self._layout, self._stored_path, candidate)
 
+    def lacks(self, task_id: str, commits: Iterable[str]) -> bool:
+        """Tell whether a task has a worktree that is without one of these commits."""
+        folder = join(self._layout.worktrees, task_id)
+        return exists(folder) and any(
+            self._ask(folder, "merge-base", "--is-ancestor", commit, "HEAD") is None for commit in commits
+        )
+
     def is_published(self, commit: str) -> bool:
         return self._ask(self.path, "merge-base", "--is-ancestor", commit, self.integration) is not None
+
+    def _stem(self, folder: str) -> str:
+        task = os.path.basename(folder).replace(".", "+")  # git forbids '..' and '.lock'
+        return f"{self._prefix}/{task}-attempt-"
+
+    def _new_branch(self, folder: str, first: int) -> str:
+        return next(name for number in count(first) if not self._tip(name := f"{self._stem(folder)}{number}"))
+
+    def _branch_of(self, folder: str) -> str:
+        return self._ask(folder, "symbolic-ref", "-q", "--short", "HEAD") or "HEAD"
 
     def _start(self, merges: bool) -> str:
         """The commit that new work starts from."""
@@ -117,10 +135,8 @@ class Repository:
         if start and not merges:
             return start
         start = start or self._git(self.path, "rev-parse", "HEAD")
-        if merges:
-            self._ask(
-                self.path, "update-ref", f"refs/heads/{self.integration}", start, ""
-            )  # another may be first
+        if merges:  # another runner may be first to make the branch
+            self._ask(self.path, "update-ref", f"refs/heads/{self.integration}", start, "")
             return self._tip(self.integration) or start
         is_inside = self._layout.root.startswith(os.path.realpath(self.path) + os.sep)
         outside = ["--", ".", f":(exclude,literal){self._layout.root}"] if is_inside else []

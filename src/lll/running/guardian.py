@@ -1,6 +1,6 @@
 """Ending an attempt's processes. Run as a script, this is the guardian of one runner.
 
-The guardian reads `+GROUP` and `-GROUP` lines from a pipe. When the pipe closes, the runner is gone, and
+The guardian reads `GROUP` and `-GROUP` lines from a pipe. When the pipe closes, the runner is gone, and
 the guardian kills the groups that are left. It imports nothing of ours, so that it starts quickly.
 """
 

@@ -20,6 +20,8 @@ from lll.store import presence
 GRACE_SECONDS = 5.0
 _WATCH_SECONDS = 0.05
 _QUICK_SECONDS = 0.1  # too short for process ids to come round again
+# Set when we are started from a git hook. They would aim every git command at the user's checkout.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
 class Exit(NamedTuple):
@@ -29,6 +31,10 @@ class Exit(NamedTuple):
     @property
     def ok(self) -> bool:
         return self.code == 0 and not self.timed_out
+
+
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _LOCATING}
 
 
 def marks_of(layout: Layout, run_id: str) -> list[str]:
@@ -42,7 +48,7 @@ class Keeper:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.name = f"{os.getpid()}-{os.urandom(4).hex()}"
-        self.environment = dict(os.environ)
+        self.environment = inherited_environment()
         self.jobs: set[Job] = set()
         self._lock = FileLock(presence.runner_lock(self.layout, self.name))
         self._guardian: subprocess.Popen[bytes] | None = None

@@ -196,10 +196,7 @@ class Runner:
         task = running.task
         try:
             return Attempt(self.workdir, task, still_holds=lambda row: holds(row, task)).execute(running.job)
-        except (NotADirectoryError, FileNotFoundError, FileExistsError, IsADirectoryError) as error:
-            return Outcome("setup", f"{error.filename}: {error.strerror}.")
         except OSError as error:
-            # A full disk is not the task's fault, and would use up every other task's attempts too.
             self._fail(error)
             return Outcome("setup", str(error), was_stopped=True)
 
@@ -231,9 +228,8 @@ class Runner:
         if streak.pauses and any(
             row.get("runner") and lane_of(row) == "agent" for row in self._schedule.held()
         ):
-            return (
-                time.time() + _SHORT_WAIT_SECONDS * 2
-            )  # one task at a time finds out whether it works again
+            # One task at a time finds out whether it works again.
+            return time.time() + _SHORT_WAIT_SECONDS * 2
         return moment_of(streak.until)
 
     def _next_chance(self) -> float:

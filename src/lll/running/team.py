@@ -48,7 +48,8 @@ def ask_team(attempt: Attempt) -> Exit:
     if status == "stopped":
         raise attempt.needs_person(f"Someone stopped the turn of team {task['team']}. Shall it go on?")
     if status != "done":
-        raise Refusal("turn_failed", f"{subject} did not answer: {reply['error']['message']}")
+        cause = reply["error"]["message"] if reply.get("error") else f"its turn is {status}."
+        raise Refusal("turn_failed", f"{subject} did not answer: {cause}")
     if text.strip().startswith(NEEDS_PERSON):
         raise attempt.needs_person(text.strip().removeprefix(NEEDS_PERSON).strip() or text)
     _save_answer(attempt, text)
@@ -92,7 +93,7 @@ def _continue(attempt: Attempt, turn: Row) -> Row:
 
 
 def _ask(attempt: Attempt, turn: Row, path: str, key: str, *options: str) -> Row:
-    ids = [f"--conversation={turn['conversation']}", f"--message-id={key}"]
+    ids = [f"--conversation={turn['conversation']}", f"--message-id={key}", "--source=task"]
     return _call(attempt, turn, ["ask", *ids, *options, "--", turn["team"], "-"], path)
 
 

@@ -20,7 +20,7 @@ from lll.running.schedule import lane_of
 from lll.statuses import ACTIVE
 from lll.store.folders import add_to_handoff, log_step
 from lll.store.logs import error_row
-from lll.store.rows import DEFAULT_LEASE, UNCLAIMED, Row, attempts_allowed, cleared, own_question
+from lll.store.rows import DEFAULT_LEASE, UNCLAIMED, Row, attempts_allowed, cleared, own_question, uncounted
 from lll.texts import fenced, json_bytes, one_line
 from lll.times import now, stamp
 from lll.workdir import Workdir
@@ -115,9 +115,8 @@ def end_attempt(workdir: Workdir, claimed: Row, outcome: Outcome, *, note: str =
 
 def give_back(workdir: Workdir, row: Row, reason: str) -> Row:
     """Return a claimed task to the queue without using up an attempt."""
-    attempts = max(0, (row.get("attempts") or 0) - 1)
-    row = workdir.queue.put(row, **UNCLAIMED, runner=None, status="pending", attempts=attempts)
     workdir.queue.log("released", task_id=row["id"], run_id=row.get("run_id"), status="info", message=reason)
+    row = workdir.queue.put(row, **UNCLAIMED, **uncounted(row), runner=None, status="pending")
     workdir.queue.afterwards(lambda: log_step(workdir.layout, row, reason))
     return row
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from os.path import join
 
@@ -11,7 +11,7 @@ from lingbase.errors import Refusal, describe_os_error
 from lingbase.files import replace_file
 from lll.layout import Layout
 from lll.statuses import ACTIVE, OPEN
-from lll.store.rows import Row
+from lll.store.rows import Row, is_untouched
 from lll.texts import (
     block,
     bullets,
@@ -30,6 +30,8 @@ from lll.texts import (
 from lll.times import now
 
 TASK_FILES = ("task.md", "status.json", "log.txt", "handoff.md")
+# Six files and folders for each of a great many tasks would keep the queue locked for long.
+FOLDERS_AT_ONCE = 10_000
 CONTRACT = (
     "Keep notes, logs and evidence in the task's folder, and leave the workdir's shared files to `lll`. "
     "End by writing its handoff.md: outputs, main results, risks and the next step. "
@@ -38,8 +40,11 @@ CONTRACT = (
 
 
 def refresh_derived_files(
-    layout: Layout, rows: dict[str, Row], changed: Iterable[str], warn: Callable[[str], None]
+    layout: Layout, rows: dict[str, Row], changed: Collection[str], warn: Callable[[str], None]
 ) -> None:
+    if len(changed) > FOLDERS_AT_ONCE:  # the rest get their folders at their first change
+        new = [key for key, row in rows.items() if key in changed and is_untouched(row)]
+        changed = set(changed).difference(new[FOLDERS_AT_ONCE:])
     for task_id in changed:
         if row := rows.get(task_id):
             try:

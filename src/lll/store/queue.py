@@ -94,6 +94,13 @@ class Queue:
             raise Refusal("unknown_task", message)
         return self.rows[task_id]
 
+    def line(self, task_id: str) -> bytes:
+        """A row as JSON, which is encoded at most once."""
+        line = self._lines.get(task_id)
+        if line is None:
+            line = self._lines[task_id] = encode_line(self.rows[task_id])[:-1]
+        return line
+
     def put(self, row: Row, **changes: Any) -> Row:
         """Store a new or changed row. This and the next two work inside `changing`."""
         row = {**row, **changes, "updated_at": now(), "rev": (row.get("rev") or 0) + 1}
@@ -150,13 +157,16 @@ class Queue:
         snapshot = queue_file.take_snapshot(self.layout.queue)
         recent = self._journal.read_since_fold()
         if recent and recent[0][0] == FOLDED and snapshot.matches(recent[0][1]):
-            self.rows, self._lines = queue_file.parse_own(snapshot.data)
+            self._signature, lines = snapshot.signature, snapshot.data.split(b"\n")[:-1]
+            del snapshot  # a second copy of the file
+            self.rows = queue_file.parse_own(lines)
+            self._lines = dict(zip(self.rows, lines, strict=True))
             self._apply(recent)
         else:
             if self._journal.exists():
                 snapshot = queue_file.settled(snapshot, self.layout.queue)
             self._merge(snapshot)
-        self._signature = snapshot.signature
+            self._signature = snapshot.signature
 
     def _merge(self, snapshot: queue_file.Snapshot) -> None:
         """Load a queue file that someone else wrote, against all that the journal knows."""
@@ -231,7 +241,7 @@ class Queue:
     def _write_file(self) -> None:
         refresh_derived_files(self.layout, self.rows, self._unfolded, self._warn)
         started = time.monotonic()
-        data = b"\n".join([*map(self._line, self.rows), b""])
+        data = b"\n".join([*map(self.line, self.rows), b""])
         signature = queue_file.replace_unless_changed(self.layout.queue, data, self._signature)
         if signature is None:
             return  # the next command merges that edit
@@ -246,14 +256,8 @@ class Queue:
         self.folded_at = time.monotonic()
         self.fold_seconds = self.folded_at - started
 
-    def _line(self, task_id: str) -> bytes:
-        line = self._lines.get(task_id)
-        if line is None:
-            line = self._lines[task_id] = encode_line(self.rows[task_id])[:-1]
-        return line
-
     def _entry(self, task_id: str) -> bytes:
-        return entry(TASK, self._line(task_id))
+        return entry(TASK, self.line(task_id))
 
     def _try(self, write: Callable[[], None]) -> None:
         """The journal already holds the change, so a failure here must not be reported as its failure."""

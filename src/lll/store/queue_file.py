@@ -20,6 +20,10 @@ from lll.store.rows import STATE_FIELDS, Row, clean_row
 Signature = tuple[int, int, int]
 _SETTLE_SECONDS = 0.05
 _BATCH = 200
+_OFTEN_ALIKE = (
+    *("status", "carrier", "preset", "executor", "delivery", "acceptance", "inputs", "depends_on"),
+    *("timeout_seconds", "lease_ttl_seconds", "created_at", "updated_at", "verify_cmd", "repo"),
+)
 
 
 class Snapshot(NamedTuple):
@@ -88,18 +92,27 @@ def replace_unless_changed(path: str, data: bytes, expected: Signature | None) -
     return signature
 
 
-def parse_own(data: bytes) -> tuple[dict[str, Row], dict[str, bytes]]:
-    """Return the rows and lines of a file that the loop wrote. It needs no checks, and parses in batches."""
-    lines = data.split(b"\n")[:-1]
+def parse_own(lines: list[bytes]) -> dict[str, Row]:
+    """Return the rows of a file that the loop wrote. It needs no checks, and parses in batches."""
     was_collecting = gc.isenabled()
     gc.disable()  # the collector would walk the growing list again and again
     try:
-        batches = (b",".join(lines[start : start + _BATCH]) for start in range(0, len(lines), _BATCH))
-        rows = {row["id"]: row for batch in batches for row in json.loads(b"[%b]" % batch)}
+        starts = range(0, len(lines), _BATCH)
+        return {row["id"]: row for start in starts for row in _parse_batch(lines[start : start + _BATCH])}
     finally:
         if was_collecting:
             gc.enable()
-    return rows, dict(zip(rows, lines, strict=True))
+
+
+def _parse_batch(lines: list[bytes]) -> list[Row]:
+    """Neighbours share the values that they have in common, which halves the memory of a long queue."""
+    rows: list[Row] = json.loads(b"[%b]" % b",".join(lines))
+    first, last = rows[0], rows[-1]
+    common = {name: x for name in _OFTEN_ALIKE if (x := first.get(name)) is not None and x == last.get(name)}
+    for row in rows:
+        if common.items() <= row.items():
+            row |= common
+    return rows
 
 
 def parse_edited(data: bytes, path: str) -> tuple[dict[str, Row], list[Refusal]]:

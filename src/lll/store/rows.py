@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from lingbase.errors import Refusal
@@ -65,6 +65,11 @@ def clean_fields(typed: Mapping[str, Any]) -> Row:
     return row
 
 
+def extra_fields(names: Iterable[str]) -> list[str]:
+    """Those of these fields that the loop keeps and never reads."""
+    return [name for name in names if _stored_name(name) not in (*_READERS, *STATE_FIELDS, "created_at")]
+
+
 def task_number(task_id: str) -> int:
     digits = task_id[1:]
     return int(digits) if task_id[0] == "T" and digits.isdigit() else 0
@@ -77,6 +82,21 @@ def priority_of(row: Row) -> int:
 
 def attempts_allowed(row: Row) -> int:
     return int((row.get("max_attempts") or 1) + (row.get("extra_attempts") or 0))
+
+
+def uncounted(row: Row) -> Row:
+    """The changes that take back the present attempt.
+
+    An agent's own claim leaves no output, so it must not hide the last check's from the next brief.
+    """
+    changes: Row = {"attempts": max(0, (row.get("attempts") or 0) - 1)}
+    if row.get("previous_run_id") and row["status"] == "in_progress":
+        changes["run_id"] = row["previous_run_id"]
+    return changes
+
+
+def is_untouched(row: Row) -> bool:
+    return row["status"] == "pending" and not row.get("attempts") and (row.get("rev") or 0) <= 1
 
 
 def is_undisturbed(current: Row, before: Row) -> bool:

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -59,3 +61,39 @@ def test_agents_that_share_a_queue_never_take_the_same_task(loop):
     with ThreadPoolExecutor(6) as pool:
         claims = list(pool.map(lambda number: lll.claim_task(workdirs[number % 3], f"a{number}"), range(24)))
     assert sorted(claimed["task_id"] for claimed in claims) == ids
+
+
+def test_a_task_that_cannot_start_does_not_hold_up_those_behind_it(loop):
+    loop.add_many([{"cwd": "nowhere"}, {}])
+    claim = loop("task claim", "--owner", "ada")
+    assert (claim["task_id"], "T001 cannot be started" in claim["warnings"][0]) == ("T002", True)
+    refusal = loop.refusal("task claim", "--owner", "ada")
+    assert (refusal["code"], refusal["message"][:4]) == ("missing_cwd", "T001")
+    assert (loop.statuses(), loop.tasks()["T001"]["attempts"]) == (["pending", "in_progress"], 0)
+
+
+def test_a_task_that_is_cancelled_while_its_worktree_is_made_is_refused(loop, tmp_path):
+    git = ["git", "-C", tmp_path, "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    subprocess.run([*git, "init", "-q", "repo"], check=True)
+    subprocess.run([*git, "-C", "repo", "commit", "-q", "--allow-empty", "-m", "Start"], check=True)
+    (hook := tmp_path / "repo/.git/hooks/post-checkout").parent.mkdir(exist_ok=True)
+    cancel = f'"{sys.executable}" -m lll task set-status "$workdir" T001 cancelled'
+    # Cancelling ends whatever has the attempt's marks.
+    hook.write_text(f'#!/bin/sh\nworkdir="$LLL_WORKDIR"; unset LLL_WORKDIR; {cancel}\nexit 0\n')
+    hook.chmod(0o755)
+    loop.add(None, "--repo", tmp_path / "repo")
+    assert "T001 cannot be started" in loop.refusal("task claim", "--owner", "ada")["message"]
+    assert loop.statuses() == ["cancelled"]
+
+
+def test_the_checks_output_outlasts_a_release_and_a_question(loop):
+    def claim():
+        return loop("task claim", "--owner", "ada")
+
+    loop.add(None, "--verify", "expr 40 + 2; false")
+    loop("task finish", claim()["claim_id"], code=1)
+    loop("task release", claim()["claim_id"])
+    assert "\n42\n" in claim()["brief"]
+    loop("task ask", "T001", "Why?")
+    loop("task answer", "T001", "Because")
+    assert "\n42\n" in claim()["brief"]

@@ -132,3 +132,33 @@ def test_an_integration_branch_that_the_user_has_checked_out_is_not_moved(loop, 
     git(repo, "worktree", "add", "-q", tmp_path / "mine", loop("run once")["result"]["integration_branch"])
     assert "is checked out" in loop.refusal("run once")["message"]
     assert git(tmp_path / "mine", "status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("switch", ["develop", "--detach"])
+def test_a_worker_that_switches_branch_gets_no_commit_on_the_users(loop, repo, switch):
+    git(repo, "branch", "develop")
+    loop.add_many([merging(repo, "one", command=f"git checkout -q {switch}; echo one >> list")])
+    loop("run drain")
+    assert git(repo, "rev-parse", "develop") == git(repo, "rev-parse", "main")
+    row = loop.tasks()["one"]
+    assert (git(repo, "rev-parse", row["branch"]), merged(loop, repo)) == (row["commit"], ["start", "one"])
+
+
+def test_under_a_git_hook_a_workers_commits_stay_in_its_worktree(loop, repo, monkeypatch):
+    command = "echo one >> list; git -c user.name=a -c user.email=a@example.com commit -qam Mine"
+    loop.add_many([merging(repo, "one", command=command)])
+    with monkeypatch.context() as hook:
+        hook.setenv("GIT_DIR", str(repo / ".git"))
+        hook.setenv("GIT_INDEX_FILE", str(repo / ".git/index"))
+        loop("run drain")
+    assert (merged(loop, repo), git(repo, "status", "--porcelain")) == (["start", "one"], "")
+
+
+def test_a_retry_has_the_code_of_a_dependency_that_came_later(loop, repo):
+    loop.add_many([merging(repo, "two", verify_cmd="grep -q one list", max_attempts=1)])
+    loop("run drain", code=1)
+    loop.add_many([merging(repo, "one")])
+    loop.edit(lambda rows: rows[0].update(depends_on=["one"]))
+    loop("task retry", "two")
+    loop("run drain")
+    assert merged(loop, repo) == ["start", "one", "two"]

@@ -186,3 +186,10 @@ def test_four_runners_run_each_of_500_tasks_exactly_once(loop):
     assert sum(loop.reply_of(runner)["iterations"] for runner in runners) == 500
     assert sorted(ran(loop)) == ids
     assert {(row["status"], row["attempts"]) for row in loop.rows("tasks.jsonl")} == {("succeeded", 1)}
+
+
+def test_a_task_that_spoils_its_own_files_fails_alone(loop):
+    loop.add('ln -s verify.log "$(dirname "$LLL_PROMPT_FILE")"', "--verify", "true", "--max-attempts", "1")
+    loop.add("true")
+    assert loop("run drain", code=1)["counts"] == {"failed_terminal": 1, "succeeded": 1}
+    assert loop.tasks()["T001"]["failed_in"] == "check"

@@ -1,16 +1,26 @@
+import contextlib
+import io
+import json
 import os
+import sqlite3
 import sys
 
 import pytest
 import tomli_w
 
-from tests.support.command import lingloom_json
+from lingloom.cli import main
 from tests.support.coze_service import CozeService, Question
 from tests.support.loopback import Hold, in_turn
 from tests.support.openai_service import OpenAIService, error
 from tests.support.teams import by_agent, cooperative, team_document
 
 WHOLE_PANEL = ["coder", "judge", "qa_lead", "writer"]
+
+
+def lingloom_json(*words):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        main([*map(str, words), "--json"])
+    return json.loads(output.getvalue())
 
 
 @pytest.fixture
@@ -66,6 +76,8 @@ def test_a_team_gets_what_it_cannot_open_and_a_retry_gets_the_checks_output(loop
     assert "Some books" in second.partition("## The last attempt")[2].partition("\nNo number\n")[0]
     assert (loop.folder("T002") / "answer.md").read_text() == "四十二 books"
     assert loop.tasks()["T002"]["checked"]
+    with contextlib.closing(sqlite3.connect(next(loop.root.parents[1].glob("loom/*.db")))) as database:
+        assert database.execute("SELECT DISTINCT source FROM conversations").fetchall() == [("task",)]
 
 
 @pytest.mark.parametrize("end", ["kill", "terminate"])
