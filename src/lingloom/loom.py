@@ -208,7 +208,7 @@ class Loom:
     async def delete(self, conversation: str, *, caller: Caller = OPERATOR) -> None:
         await self.database.write(commands.delete, conversation, caller)
 
-    async def keep_recovering(self) -> None:
+    async def keep_recovering(self, *, as_worker: bool = False) -> None:
         """Take over the turns of dead processes, until cancelled. A server or worker runs this.
 
         On PostgreSQL it also starts sharing turns with the other processes, which goes on until `drain`.
@@ -216,9 +216,9 @@ class Loom:
         if not self.settings.is_sqlite and self._member is None:
             from lingloom.cluster.member import Member
 
-            self._member = Member(
-                self.database.url, self._liveness.me, self._engine, self.settings.local_turns
-            )
+            # A worker takes all that it can, even if it shares its variables with a server.
+            own_turns = self.settings.max_active_turns if as_worker else self.settings.local_turns
+            self._member = Member(self.database.url, self._liveness.me, self._engine, own_turns)
             self._engine.join(self._member)
         is_failing = False
         while True:

@@ -30,7 +30,7 @@ async def worker(loom: "Loom") -> None:
             "A worker needs PostgreSQL. Set LINGLOOM_DATABASE_URL, or run `lingloom serve` alone.",
         )
     configure_logging(loom.settings)
-    await _until_signalled(loom.keep_recovering())
+    await _until_signalled(loom.keep_recovering(as_worker=True))
     await _until_signalled(loom.drain(DRAIN_SECONDS))
     reply({}, "The worker has stopped.")
 

@@ -8,6 +8,7 @@ from lingloom.cluster.queue import JobQueue
 from lingloom.engine import ownership
 from lingloom.errors import Forbidden, OverLimit, Unavailable
 from lingloom.records import Caller
+from tests.support.command import started
 from tests.support.openai_service import Answer, Hold, error
 from tests.support.postgres import query
 from tests.support.teams import TEAMS
@@ -218,3 +219,10 @@ async def test_streaming_works_again_after_a_restart_of_the_database(front, work
     holds[2].release()
     assert (await live.result()).text == "abc"
     assert len(service.requests) == 1
+
+
+async def test_a_worker_offers_help_even_with_the_variables_of_a_server_that_runs_nothing(front, monkeypatch):
+    monkeypatch.setenv("LINGLOOM_LOCAL_TURNS", "0")
+    with started("worker"):
+        await eventually(front._member._has_help)
+        assert (await (await front.submit("solo", "Hi")).result()).status == "done"
