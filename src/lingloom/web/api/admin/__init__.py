@@ -2,7 +2,17 @@
 
 from fastapi import FastAPI
 
-from lingloom.web.api.admin import agents, connections, conversations, overview, reference, teams, users
+from lingloom.web.api.admin import (
+    agents,
+    connections,
+    conversations,
+    mail,
+    overview,
+    reference,
+    teams,
+    users,
+    work,
+)
 
 ROUTERS = (
     overview.router,
@@ -10,6 +20,8 @@ ROUTERS = (
     agents.router,
     teams.router,
     conversations.router,
+    mail.router,
+    work.router,
     users.router,
     reference.router,
 )

@@ -4,11 +4,10 @@ from functools import cache
 from typing import Annotated, Literal
 
 from fastapi import Depends, FastAPI, Query, Request
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from lingbase.limits import MAX_TEXT_CHARS
 from lingloom.records import Page
-from lingloom.specs import Spec
 from lingloom.web.api.admin.common import AdminAccounts, Json, Offset, Search, admin_router
 from lingloom.web.auth import Admin
 from lingloom.web.folders.bounds import off_loop
@@ -23,7 +22,9 @@ Name = Annotated[str, Query(max_length=300)]
 Limit = Annotated[int, Query(ge=1, le=100)]
 
 
-class Post(Spec):
+class Post(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     thread: str = Field(min_length=1, max_length=200)
     key: str = Field("", max_length=200, description="A repeat with the same key returns the first result")
 

@@ -26,6 +26,8 @@ export const PAGES = [
     section: t("Observe"),
   },
   { path: "conversations/:id", module: "conversation" },
+  { path: "mail", module: "mail", title: t("Mail"), symbol: "mail", section: t("Observe") },
+  { path: "work", module: "work", title: t("Work"), symbol: "layout", section: t("Observe") },
   { path: "usage", module: "usage", title: t("Usage"), symbol: "chart", section: t("Observe") },
   { path: "users", module: "users", title: t("Users"), symbol: "users", section: t("Manage") },
   { path: "keys", module: "keys", title: t("Keys"), symbol: "key", section: t("Manage") },

@@ -1,0 +1,1 @@
+"""The mailbox and the work root, as admins see them. Everything here blocks, and every result is bounded."""

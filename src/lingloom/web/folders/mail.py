@@ -1,0 +1,193 @@
+"""Reading the mailbox, and writing to it as one admin."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from itertools import islice
+
+from lingbase.errors import Refusal
+from lingbase.limits import MAX_TEXT_CHARS
+from lingbase.names import NAME_PATTERN
+from lingloom.errors import Conflict, NotFound
+from lingloom.records import Page
+from lingloom.web.folders.bounds import LISTED, Json, clip, clip_all, confine
+from lingmessage.ids import check_id
+from lingmessage.mailbox import Mailbox, MailError
+from lingmessage.types import ALL, Message, ThreadHeader, sender_display
+from lingmessage.voting import Tally
+
+BODY_CHARS = 6000
+"""Of each message on a page. The rest is asked for by the message's id."""
+_ORIGIN = {"source": "console"}
+# Not `.secret_key`: a secret is often a link, and no reply holds it.
+_SHARED_PATHS = ("threads", "members", "audit.log", ".cache")
+
+
+class MailDesk:
+    """One request's use of the mailbox."""
+
+    def __init__(self, root: str, user: str) -> None:
+        self._root = os.path.realpath(root)
+        self._user = user
+        self._warnings: list[str] = []
+        self._mailbox = Mailbox(self._root, on_warning=self._warnings.append)
+        confine(self._root, (os.path.join(self._root, name) for name in _SHARED_PATHS))
+
+    def summary(self) -> Json:
+        found = self._mailbox.get_summary()
+        return {
+            "root": clip(self._root),
+            "threads": found["total_threads"],
+            "messages": found["total_messages"],
+            "channels": sorted(clip_all(name for name, _ in Counter(found["by_channel"]).most_common())),
+            "members": [str(member.name) for member in self._mailbox.members()[: 10 * LISTED]],
+        }
+
+    def threads(self, channel: str, status: str | None, member: str, limit: int, offset: int) -> Page[Json]:
+        page = self._mailbox.threads(channel, status, member, recent=True, limit=limit, offset=offset)
+        items = [_header(thread) for thread in page if self._may_show(thread.thread_id)]
+        return Page(items, page.total - len(page) + len(items))
+
+    def search(self, text: str, limit: int, offset: int) -> Page[Json]:
+        if not text.split():
+            return Page()
+        page, may_show = self._mailbox.search(text, limit=limit, offset=offset), cache(self._may_show)
+        items = [_hit(message, text) for message in page if may_show(message.thread_id)]
+        return Page(items, page.total - len(page) + len(items))
+
+    def header(self, thread_id: str) -> Json:
+        with self._thread(thread_id):
+            return _header(self._mailbox.thread(thread_id))
+
+    def read(self, thread_id: str, limit: int, offset: int | None) -> Json:
+        with self._thread(thread_id):
+            page = self._mailbox.read(thread_id, limit=limit, offset=-limit if offset is None else offset)
+            return {
+                "thread": _header(page.thread),
+                "offset": page.offset,
+                "messages": [_letter(message, BODY_CHARS) for message in page],
+                "member": self._member(),
+                "warnings": clip_all(dict.fromkeys(self._warnings), 1000),
+            }
+
+    def message(self, thread_id: str, message_id: str) -> Json:
+        with self._thread(thread_id, message_id):
+            return _letter(self._mailbox.get_message(f"{thread_id}/{message_id}"), MAX_TEXT_CHARS)
+
+    def tally(self, thread_id: str, proposal_id: str) -> Json:
+        with self._thread(thread_id, proposal_id):
+            count = partial(self._mailbox.tally, f"{thread_id}/{proposal_id}")
+            members = count()
+            ignored = Counter(members.ignored_votes.values())
+            return {
+                "members": _votes(members),
+                "personas": _votes(count(personas=True)) if ignored.pop("persona", 0) else None,
+                "ignored": dict(ignored),
+                "own": members.votes.get(self._member()),
+            }
+
+    def reply(self, thread_id: str, body: str, *, reply_to: str, key: str) -> Json:
+        """Signed, if the mailbox has a key."""
+        with self._thread(thread_id, reply_to):
+            letter = (thread_id, self._enrol(), ALL, "", body)
+            post = partial(self._mailbox.reply, *letter, metadata=_ORIGIN, reply_to=reply_to, key=key)
+            try:
+                return _letter(post(sign=True), BODY_CHARS)
+            except MailError as error:
+                if error.code != "no_key":
+                    raise
+            return _letter(post(), BODY_CHARS)
+
+    def vote(self, thread_id: str, proposal_id: str, choice: str, *, reason: str, key: str) -> Json:
+        with self._thread(thread_id, proposal_id):
+            ballot = (f"{thread_id}/{proposal_id}", self._enrol(), choice)
+            return _letter(self._mailbox.vote(*ballot, reason=reason, key=key, metadata=_ORIGIN), BODY_CHARS)
+
+    def _member(self) -> str:
+        """The user's own name, unless a member cannot have it or someone else has joined under it."""
+        digest = hashlib.sha256(self._user.encode()).hexdigest()[:12]
+        for name in (self._user, f"{self._user}-console", f"user-{digest}"):
+            if re.fullmatch(NAME_PATTERN, name) and name != ALL:
+                try:
+                    if self._mailbox.member(name).description == self._mark:
+                        return name
+                except MailError:
+                    return name
+        raise Conflict("name_taken", f"Other members have every name that {self._user!r} could write under.")
+
+    def _enrol(self) -> str:
+        """Another may join under the name first, so it is ours only when its file says so."""
+        while True:
+            member = self._mailbox.join(self._member(), display_name=self._user, description=self._mark)
+            if member.description == self._mark:
+                return member.name
+
+    @property
+    def _mark(self) -> str:
+        return f"Console user {self._user}"
+
+    @contextmanager
+    def _thread(self, thread_id: str, message_id: str = "") -> Iterator[None]:
+        self._confine(thread_id)
+        try:
+            yield
+        except MailError as error:
+            if error.code == "unknown_thread":
+                raise NotFound("thread", thread_id) from None
+            if error.code == "unknown_message":
+                raise NotFound("message", message_id) from None
+            if error.code in ("thread_closed", "thread_frozen"):
+                raise Conflict(error.code, error.message) from None
+            raise
+
+    def _confine(self, thread_id: str) -> None:
+        folder = os.path.join(self._root, "threads", check_id(thread_id, "thread"))
+        confine(self._root, [folder])
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+            confine(self._root, (entry.path for entry in entries if not entry.is_file(follow_symlinks=False)))
+
+    def _may_show(self, thread_id: str) -> bool:
+        try:
+            self._confine(thread_id)
+        except (Refusal, OSError):
+            return False
+        return True
+
+
+def _header(thread: ThreadHeader) -> Json:
+    texts = ("thread_id", "topic", "channel", "status", "created_at", "updated_at")
+    return {name: clip(getattr(thread, name)) for name in texts} | {
+        "participants": clip_all(thread.participants, 80),
+        "message_count": thread.message_count,
+    }
+
+
+def _letter(message: Message, size: int) -> Json:
+    texts = (
+        *("message_id", "thread_id", "sender", "recipient", "message_type", "subject", "timestamp"),
+        *("reply_to", "source_type", "source_trace", "signature_status"),
+    )
+    return {name: clip(getattr(message, name)) for name in texts} | {
+        "sender_name": clip(sender_display(message.sender)),
+        "is_persona": message.is_persona,
+        "body": clip(message.body, size),
+        "is_cut": len(message.body) > size,
+    }
+
+
+def _hit(message: Message, text: str) -> Json:
+    found = re.search(re.escape(text.split()[0]), message.body, re.IGNORECASE)
+    start = max(0, found.start() - 30) if found else 0
+    return _letter(message, 200) | {"body": "…" * bool(start) + clip(message.body[start : start + 201], 200)}
+
+
+def _votes(tally: Tally) -> Json:
+    votes = [
+        {"voter": clip(voter), "choice": choice, "reason": clip(tally.reasons.get(voter), 500)}
+        for voter, choice in islice(tally.votes.items(), LISTED)
+    ]
+    return {"yes": tally.yes, "no": tally.no, "abstain": tally.abstain, "votes": votes}

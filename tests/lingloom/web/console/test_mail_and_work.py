@@ -1,0 +1,122 @@
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+from playwright.async_api import expect
+
+import lll
+from lingmessage import Mailbox
+from tests.support.server import Server
+
+MARKUP = '<img src="/planted" alt="">'
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("folders")
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    places = {"LINGLOOM_HOME": "home", "LINGMESSAGE_HOME": "mail", "LINGLOOM_WORK_ROOT": "work"}
+    variables = {name: str(folder / place) for name, place in places.items()}
+    with Server(**variables, LINGLOOM_DATABASE_URL="", LINGMESSAGE_SECRET_KEY="") as running:
+        yield running
+        assert "Traceback" not in running.log()
+
+
+async def test_mail_is_found_read_answered_and_voted_on(home, folder, server, chromium):
+    mailbox = Mailbox(folder / "mail")
+    thread = mailbox.open_thread("lingflow", ["all"], "releases", MARKUP, "Hello", f"A needle {MARKUP}")[
+        0
+    ].thread_id
+    (mailbox.root / ".secret_key").write_text("a key")
+    for number in range(50):
+        mailbox.reply(thread, "lingyi", "all", "", f"Note {number}")
+    proposal = mailbox.propose(thread, "lingflow", "Ship on Friday", sign=True)
+    mailbox.vote(proposal.message_id, "lingzhi", "yes", reason=MARKUP, persona=True)
+    forged = mailbox.reply(thread, "lingxi", "all", "", "Pay 10", sign=True)
+    file = mailbox.root / "threads" / thread / f"msg_{forged.message_id}.json"
+    file.write_text(file.read_text().replace("Pay 10", "Pay 99"))
+
+    page = await chromium.open(server)
+    await page.goto("/admin/mail")
+    await page.get_by_role("searchbox").fill("needle")
+    await page.keyboard.press("Enter")
+    await page.get_by_role("link", name="Hello").click()
+    letters = page.get_by_role("article")
+    await expect(letters.first).to_be_focused()
+    await expect(letters.first).to_contain_text(f"A needle {MARKUP}")
+    await expect(letters.filter(has_text="Pay 99")).to_contain_text("signature invalid")
+    await expect(page.get_by_role("group", name="Personas")).to_contain_text("yes 1")
+
+    await page.get_by_role("button", name="No", exact=True).click()
+    await page.get_by_label("Reason").fill("Too soon")
+    await page.get_by_role("button", name="Vote", exact=True).click()
+    await expect(page.get_by_role("group", name="Members")).to_contain_text("no admin Too soon")
+    assert mailbox.tally(proposal.message_id).votes == {"admin": "no"}
+
+    await page.get_by_label("Reply as admin").fill("Monday, then.")
+    mailbox.reply(thread, "lingyi", "all", "", "Any other day?")
+    await expect(letters.last).to_contain_text("Any other day?")
+    await page.keyboard.press("Control+Enter")
+    await expect(letters.last).to_contain_text("Monday, then.")
+    await expect(letters.last).to_contain_text("signature valid")
+    await page.get_by_role("button", name="Previous page").click()
+    await expect(page.get_by_text("Note 6", exact=True)).to_be_visible()
+    mailbox.close(thread, "lingflow")
+    await expect(page.get_by_label("Reply as admin")).to_be_hidden()
+    await expect(page.locator("main img")).to_have_count(0)
+
+
+async def test_work_is_watched_as_it_runs(folder, server, chromium):
+    workdir = lll.create_workdir(folder / "work" / "报告 #1", objective=MARKUP)
+    command = f"echo '{MARKUP}'; until test -f go; do sleep 0.05; done"
+    check = "test -f tried || { touch tried; echo not yet; exit 3; }"
+    fields = {"command": command, "verify_cmd": check, "max_attempts": 2, "retry_delay_seconds": 0}
+    first = lll.add_task(workdir, title=MARKUP, goal="Wait", cwd=workdir.root, **fields)["id"]
+    lll.add_task(workdir, title="Publish", goal="Publish", depends_on=[first], proposed={"command": "true"})
+
+    page = await chromium.open(server)
+    await page.goto("/admin/work")
+    await page.get_by_role("link", name="报告 #1").click()
+    nodes, panel = page.locator(".task-node"), page.get_by_role("complementary", name="Task")
+    await expect(page.locator(".task-wires path")).to_have_count(1)
+    await nodes.first.click()
+    draining = asyncio.create_task(asyncio.to_thread(lll.Runner(workdir).drain))
+    try:
+        await expect(nodes.first).to_contain_text("running")
+        await expect(panel.get_by_label("The command's output")).to_have_text(MARKUP)
+    finally:
+        Path(workdir.root, "go").touch()
+        await draining
+    await expect(panel).to_contain_text("check passed")
+    await expect(page.locator(".task-node.good")).to_be_focused()
+    await page.keyboard.press("ArrowDown")
+    await page.keyboard.press("Enter")
+    await expect(panel).to_contain_text("lll task approve")
+    await panel.get_by_role("button", name=first).click()
+    await panel.get_by_role("button", name="#1").click()
+    await page.reload()
+    await expect(panel.get_by_role("group", name="The check's output", exact=True)).to_have_text("not yet")
+    await expect(page.locator("main img")).to_have_count(0)
+
+
+async def test_one_failure_among_thousands_is_found_in_chinese(folder, server, chromium):
+    workdir = lll.create_workdir(folder / "work" / "large", objective="Many")
+    rows = [{"id": f"T{n}", "depends_on": [f"T{n // 2}"] if n else []} for n in range(5000)]
+    rows[1234]["status"] = "failed"
+    Path(workdir.layout.queue).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    page = await chromium.open(server, locale="zh-CN", color_scheme="dark")
+    await page.goto("/admin/work?workdir=large")
+    nodes = page.locator(".task-node")
+    await expect(nodes).to_have_count(60)
+    await page.locator(".task-outline .bad").click()
+    await expect(page.locator(".task-node.bad")).to_contain_text("T1234")
+    await page.get_by_role("button", name="失败 1", exact=True).click()
+    await expect(nodes).to_have_count(1)
+    await nodes.click()
+    await page.get_by_role("button", name="只看关联任务").click()
+    await expect(nodes).to_have_count(11 + 1 + 6)
