@@ -33,7 +33,7 @@ export function stepView(turn, step) {
       "header.row",
       h("strong", node === AUCTION ? t("Auction") : node),
       kind === "person" && badge(t("the person's answer"), "warn"),
-      kind === "reply" && step.try > 0 && badge(t("second try"), "warn"),
+      kind === "reply" && step.try === 1 && badge(t("second try"), "warn"),
       kind === "reply" &&
         h(
           "small",
