@@ -55,7 +55,7 @@ async def decide_and_plan(mailbox, folder, trial):
         return await loom.plan(
             held.thread_id,
             workdir=folder / "work",
-            teams=["supervisor"],
+            teams=["auction"],
             max_tasks=2,
             commands=False,
             mailbox=mailbox,

@@ -1,11 +1,14 @@
 """What all commands share."""
 
 import functools
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import click
 
+from lingbase.errors import Refusal
+from lingbase.limits import MAX_TEXT_CHARS
 from lingbase.replies import print_json, print_text, printable
 
 
@@ -21,6 +24,16 @@ JSON = click.option(
 
 def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("json"))
+
+
+def text_or_stdin(_: click.Context, __: click.Parameter, text: str) -> str:
+    if text != "-":
+        return text
+    try:
+        with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as stdin:
+            return stdin.read(MAX_TEXT_CHARS + 1)
+    except UnicodeDecodeError:
+        raise Refusal("not_utf8", "Standard input is not UTF-8 text. Convert it to UTF-8.") from None
 
 
 def with_loom(command: Callable[..., Awaitable[int | None]]) -> Callable[..., int | None]:

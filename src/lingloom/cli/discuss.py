@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lingbase.replies import printable
-from lingloom.cli.common import reply, wants_json, with_loom
-from lingloom.cli.turns import _message
+from lingloom.cli.common import reply, text_or_stdin, wants_json, with_loom
 
 if TYPE_CHECKING:
     from lingloom.discuss.convening import Discussion
@@ -61,7 +60,7 @@ def _table_options(who: str, rounds: int, speakers: int) -> Callable[[Command], 
 @click.option(
     "--body",
     default="",
-    callback=_message,
+    callback=text_or_stdin,
     help="The opening message; - reads standard input. Default: a model's.",
 )
 @click.option(

@@ -2,35 +2,23 @@
 
 from __future__ import annotations
 
-import sys
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Unpack
 
 import click
 
 from lingbase.errors import Refusal
-from lingbase.limits import MAX_TEXT_CHARS
 from lingbase.replies import print_json, print_text
-from lingloom.cli.common import reply, wants_json, with_loom
+from lingloom.cli.common import reply, text_or_stdin, wants_json, with_loom
 
 if TYPE_CHECKING:
     from lingloom.loom import Asking, Loom
     from lingloom.records import Turn
 
 
-def _message(_: click.Context, __: click.Parameter, text: str) -> str:
-    if text != "-":
-        return text
-    try:
-        with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as stdin:
-            return stdin.read(MAX_TEXT_CHARS + 1)
-    except UnicodeDecodeError:
-        raise Refusal("not_utf8", "Standard input is not UTF-8 text. Convert it to UTF-8.") from None
-
-
 @click.command()
 @click.argument("team")
-@click.argument("text", callback=_message)
+@click.argument("text", callback=text_or_stdin)
 @click.option("--conversation", metavar="ID", help="Continue this conversation. A new ID starts one.")
 @click.option("--answer", type=int, metavar="TURN", help="Answer this waiting turn, or be refused.")
 @click.option("--message-id", metavar="KEY", help="A repeat with the same KEY joins the first one's turn.")

@@ -7,7 +7,6 @@ from typing import Any
 
 from lingbase.errors import Refusal
 from lingbase.files import StrPath
-from lingloom.engine.run import TurnRun
 from lingloom.records import StepKey
 from lingloom.templates.base import Run
 from lingmessage import Mailbox
@@ -18,8 +17,7 @@ async def once(run: Run, key: StepKey, job: Callable[[], Mapping[str, Any]]) -> 
 
     A crash can come between the job and its record, so doing the job again must be harmless.
     """
-    is_due = isinstance(run, TurnRun) and all(step.key != key for step in run.recorded.values())
-    return (await run.decide(key, await asyncio.to_thread(job) if is_due else {})).data
+    return (await run.decide(key, await asyncio.to_thread(job) if run.is_due(key) else {})).data
 
 
 def options_of(run: Run) -> Mapping[str, Any]:

@@ -76,6 +76,9 @@ class _Replay(Context):
             key = key._replace(attempt=key.attempt + 2)
         return step
 
+    def is_due(self, key: StepKey) -> bool:
+        return False
+
     async def decide(self, key: StepKey, data: object, remember: object = None) -> Step:
         if key not in self._by_key:
             raise _EndOfLog

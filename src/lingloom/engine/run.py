@@ -110,6 +110,9 @@ class TurnRun(Context):
             )
         return self._by_key[key]
 
+    def is_due(self, key: StepKey) -> bool:
+        return key not in self._by_key
+
     async def gather(self, jobs: Iterable[Awaitable[T]]) -> list[T]:
         jobs = list(jobs)
         with self._budget.shared_by(len(jobs)):

@@ -56,6 +56,9 @@ class Run(Protocol):
     ) -> Step:
         """Record `data`, unless this step is recorded already. `remember` is kept for later turns."""
 
+    def is_due(self, key: StepKey) -> bool:
+        """Whether this step is yet to be done: it is not in the log, and the run is no mere replay."""
+
     async def gather(self, jobs: Iterable[Awaitable[T]]) -> list[T]:
         """Run jobs at once. If one fails the others still finish, since their calls are paid for."""
 

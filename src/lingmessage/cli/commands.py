@@ -266,7 +266,7 @@ def dispatch(args: Namespace, *, as_json: bool) -> None:
     def warn_once(warning: str) -> None:
         if warning not in warned:
             warned.add(warning)
-            replies.warn(warning)
+            replies.warn(warning if as_json else text.translated(warning))
 
     try:
         reply = HANDLERS[args.command](Mailbox(getattr(args, "mailbox", None), on_warning=warn_once), args)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from os.path import join
 
 from lll.layout import Layout
@@ -24,7 +25,10 @@ NEEDS_PERSON = "NEEDS A PERSON:"
 _EXCERPT_BYTES = 4000
 _TEAM_BYTES = 48_000  # for the inputs, and again for the dependencies: a team cannot open a file
 _DEPENDENCIES_SHOWN = 20
+_MISSION_HEAD = r"(?s)\A.*?## Objective\s*"
 _TEAM_ASKS = f" If it cannot be done without a person, reply only with {NEEDS_PERSON} and your question."
+
+Quote = Callable[[str], str]
 
 
 def run_folder(layout: Layout, task_id: str, run_id: str) -> str:
@@ -47,6 +51,9 @@ def write_brief(workdir: Workdir, task: Row, cwd: str, member: str | None, mail:
         f"Task folder (read its task.md too): {folder}",
         f"Workdir, which the inputs are relative to: {layout.root}",
     ]
+    is_for_team = bool(task.get("team") and task.get("runner"))
+    # Small models copy a Markdown document back, so a team's brief is plain text.
+    quote: Quote = str if is_for_team else fenced
     mission = excerpt(layout.mission, _EXCERPT_BYTES)
     answered = [entry.get("message_id") for entry in task.get("answers") or ()]
     sections = {
@@ -54,17 +61,16 @@ def write_brief(workdir: Workdir, task: Row, cwd: str, member: str | None, mail:
         "Acceptance": bullets(task.get("acceptance") or ()),
         "Check": check and f"The task is done only when this exits 0 where you work:\n\n{fenced(check)}",
         "Inputs": bullets(task.get("inputs") or ()),
-        "The last attempt": _last_attempt(layout, task),
-        "Answers to this task's questions": "\n\n".join(map(_answer, task.get("answers") or ())),
-        "Unread mail": "\n\n".join(_letter(x) for x in mail if x["message_id"] not in answered),
-        "Results of the tasks that this one depends on": _dependencies(workdir, task),
+        "The last attempt": _last_attempt(layout, task, quote),
+        "Answers to this task's questions": "\n\n".join(_answer(x, quote) for x in task.get("answers") or ()),
+        "Unread mail": "\n\n".join(_letter(x, quote) for x in mail if x["message_id"] not in answered),
+        "Results of the tasks that this one depends on": _dependencies(workdir, task, is_for_team),
         "The mission that this task serves": mission and fenced(mission),
         "Rules": f"{CONTRACT} {_how_to_ask(task, member)}" if member else CONTRACT,
     }
-    if task.get("team") and task.get("runner"):
+    if is_for_team:
         sections |= _for_a_team(layout, task, may_ask=bool(member))
-        # Small models copy a Markdown document back, and answer what they read last.
-        sections["Goal"] = f"{task.get('title') or ''}\n{sections.pop('Goal')}".strip()
+        sections["Goal"] = f"{task.get('title') or ''}\n{sections.pop('Goal')}".strip()  # now read last
         return "\n\n".join(f"{heading}:\n{text}" for heading, text in sections.items() if text)
     body = "".join(f"\n## {heading}\n\n{text}\n" for heading, text in sections.items() if text)
     return f"# Task {task['id']}: {task.get('title') or ''}\n\n{bullets(facts)}\n{body}"
@@ -76,8 +82,11 @@ def _for_a_team(layout: Layout, task: Row, *, may_ask: bool) -> dict[str, str]:
     judged = "Your answer is saved as $LLL_ANSWER_FILE. This must then exit 0:"
     return {
         "Acceptance": bullets(x for x in task.get("acceptance") or () if x != DEFAULT_ACCEPTANCE),
-        "Check": f"{judged}\n\n{fenced(check)}" if check else "",
+        "Check": f"{judged}\n{check}" if check else "",
         "Inputs": _inputs_in_full(layout, task),
+        "The mission that this task serves": re.sub(
+            _MISSION_HEAD, "", excerpt(layout.mission, _EXCERPT_BYTES)
+        ),
         "Rules": f"Reply with the finished work itself, and nothing else.{_TEAM_ASKS if may_ask else ''}",
     }
 
@@ -89,18 +98,18 @@ def _how_to_ask(task: Row, member: str) -> str:
     )
 
 
-def _answer(entry: Row) -> str:
+def _answer(entry: Row, quote: Quote) -> str:
     return (
-        f"Asked:\n{fenced(str(entry['question']))}\n\n{entry['by']} answered:\n{fenced(str(entry['answer']))}"
+        f"Asked:\n{quote(str(entry['question']))}\n\n{entry['by']} answered:\n{quote(str(entry['answer']))}"
     )
 
 
-def _letter(message: Row) -> str:
+def _letter(message: Row, quote: Quote) -> str:
     body = message["body"]
     if len(body) > _EXCERPT_BYTES:
         body = f"{body[:_EXCERPT_BYTES]}\n[The rest is in thread {message['thread_id']}]"
     sender = f"{'a model speaking as ' if message['is_persona'] else ''}{one_line(message['sender'], 100)}"
-    return f"From {sender}, about {one_line(message['subject'], 200)!r}:\n{fenced(body)}"
+    return f"From {sender}, about {one_line(message['subject'], 200)!r}:\n{quote(body)}"
 
 
 def _inputs_in_full(layout: Layout, task: Row) -> str:
@@ -109,12 +118,12 @@ def _inputs_in_full(layout: Layout, task: Row) -> str:
     }
     texts = {name: excerpt(path, _TEAM_BYTES // len(paths)) for name, path in paths.items()}
     return "\n\n".join(
-        f"{name}:\n{fenced(text)}" if text else f"{name} is missing, empty or not a file."
+        f"{name}:\n{text}" if text else f"{name} is missing, empty or not a file."
         for name, text in texts.items()
     )
 
 
-def _last_attempt(layout: Layout, task: Row) -> str:
+def _last_attempt(layout: Layout, task: Row, quote: Quote) -> str:
     run_id = task.get("previous_run_id")
     if not run_id:
         return ""
@@ -124,24 +133,25 @@ def _last_attempt(layout: Layout, task: Row) -> str:
         f"Its files: {run_folder(layout, task['id'], run_id)}",
     ]
     return "\n\n".join(
-        [*map(str, parts), *(f"{OUTPUT_LOGS[name]}:\n{fenced(text)}" for name, text in output.items())]
+        [*map(str, parts), *(f"{OUTPUT_LOGS[name]}:\n{quote(text)}" for name, text in output.items())]
     )
 
 
-def _dependencies(workdir: Workdir, task: Row) -> str:
+def _dependencies(workdir: Workdir, task: Row, is_for_team: bool) -> str:
     layout, parts = workdir.layout, []
     ids = task.get("depends_on") or []
-    size = max(_EXCERPT_BYTES, _TEAM_BYTES // len(ids) if ids and task.get("team") else 0)
+    size = max(_EXCERPT_BYTES, _TEAM_BYTES // len(ids) if ids and is_for_team else 0)
     for row in filter(None, map(workdir.queue.rows.get, ids[:_DEPENDENCIES_SHOWN])):
-        parts.append(
-            f"### {row['id']}: {row.get('title') or ''}\n\nIts folder: {layout.task_folder(row['id'])}"
-        )
-        if handoff := read_handoff(layout, row, _EXCERPT_BYTES):
-            parts.append(fenced(handoff))
-        if run_id := row.get("run_id"):
-            log = join(run_folder(layout, row["id"], run_id), "stdout.log")
-            if output := excerpt(log, size, from_end=True):
-                parts.append(f"Its output:\n{fenced(output)}")
+        title = f"{row['id']}: {row.get('title') or ''}"
+        log = row.get("run_id") and join(run_folder(layout, row["id"], row["run_id"]), "stdout.log")
+        output = log and excerpt(log, size, from_end=True)
+        # A team's answer is all that there is to know of its task.
+        handoff = "" if output and row.get("team") else read_handoff(layout, row, _EXCERPT_BYTES)
+        if is_for_team:
+            parts.append("\n".join(filter(None, (title, handoff, output))))
+        else:
+            parts += (f"### {title}", f"Its folder: {layout.task_folder(row['id'])}")
+            parts += filter(None, (handoff and fenced(handoff), output and f"Its output:\n{fenced(output)}"))
     if len(ids) > _DEPENDENCIES_SHOWN:
         parts.append(f"{len(ids) - _DEPENDENCIES_SHOWN:,} more have their folders in {layout.agents}.")
     return "\n\n".join(parts)

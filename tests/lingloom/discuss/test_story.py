@@ -10,7 +10,7 @@ import lll
 from lingmessage import Mailbox
 from tests.support.docs import ROOT, run_examples
 from tests.support.openai_service import Hold
-from tests.support.roundtable import purpose, speaker
+from tests.support.roundtable import TASKS, plan, purpose, speaker, table
 
 KILLED_AT_STAGE = """
 import os, pathlib, signal, sys, backup_story
@@ -51,11 +51,12 @@ def finish(folder):
 
 def test_the_story_doubles_nothing_wherever_it_is_killed(model, tmp_path):
     folder = tmp_path / "the shop"
+    model.script = table(plan=plan(*(task | {"worker": "team:auction"} for task in TASKS)))
     kill_in_call(model, folder, lambda request: speaker(request) == "zhibridge")
     kill_in_call(model, folder, lambda request: purpose(request) == "plan")
     kill_at_stage(folder, "approve")
     kill_at_stage(folder, "work")
-    kill_in_call(model, folder, lambda request: "## Reply from" in request.last)
+    kill_in_call(model, folder, lambda request: "\nGoal:\n" in request.last)
     for stage in ("mend", "close", "thread"):
         kill_at_stage(folder, stage)
     printed = finish(folder)
@@ -71,8 +72,8 @@ def test_the_story_doubles_nothing_wherever_it_is_killed(model, tmp_path):
     assert (folder / "work" / "notice.md").read_text() == "CHG-1042\n" + "The backup runs at 03:00.\n" * 2
     tasks = {row["id"]: row["status"] for row in lll.list_tasks(lll.Workdir(folder / "work"))}
     assert tasks == dict.fromkeys(("T001", "T002", "publish"), "succeeded")
-    # The three calls that a kill cut off are made again, and no other. A team's turn is three calls.
-    calls = {"pick": 1, "statement": 3 + 1, "proposal": 1, "vote": 3, "plan": 1 + 1, "other": 2 * 3 + 1}
+    # The three calls that a kill cut off are made again, and no other.
+    calls = {"pick": 1, "statement": 3 + 1, "proposal": 1, "vote": 3, "plan": 1 + 1, "other": 2 + 1}
     assert Counter(map(purpose, model.requests)) == calls
 
 

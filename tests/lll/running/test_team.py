@@ -73,7 +73,7 @@ def test_a_team_gets_what_it_cannot_open_and_a_retry_gets_the_checks_output(loop
     first, second = (request.last for request in service.requests)
     assert all(text in first for text in ("Count the books", "the first line", "Shelf A is the tall one"))
     assert "handoff.md says" not in first
-    assert "Some books" in second.partition("## The last attempt")[2].partition("\nNo number\n")[0]
+    assert "Some books" in second.partition("The last attempt:")[2].partition("\nNo number\n")[0]
     assert (loop.folder("T002") / "answer.md").read_text() == "四十二 books"
     assert loop.tasks()["T002"]["checked"]
     with contextlib.closing(sqlite3.connect(next(loop.root.parents[1].glob("loom/*.db")))) as database:
