@@ -6,11 +6,12 @@ from typing import Any, TypeVar, Unpack
 
 from sqlalchemy import Connection
 
-from lingloom.accounts import admin_password, keys, passwords, roster, rotation, sessions, users
+from lingloom.accounts import admin_password, groups, keys, passwords, roster, rotation, sessions, users
+from lingloom.accounts.groups import Group
 from lingloom.accounts.keys import Key, NewKey
 from lingloom.accounts.roster import Imported
 from lingloom.accounts.sessions import Session
-from lingloom.accounts.users import Credentials, Group, User, UserFields
+from lingloom.accounts.users import Credentials, User, UserFields
 from lingloom.records import ADMIN, Caller, Page
 from lingloom.settings import Settings
 from lingloom.store import audit
@@ -69,7 +70,7 @@ class Accounts:
         return await self._edit(roster.apply, people, await passwords.generate(len(people)))
 
     async def groups(self) -> list[Group]:
-        return await self._database.read(users.list_groups)
+        return await self._database.read(groups.listed)
 
     async def set_group_active(self, name: str, active: bool) -> Group:
         return await self._edit(users.set_group_active, name, active)

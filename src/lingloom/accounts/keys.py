@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, or_, select
+from sqlalchemy import Connection, bindparam, select
 
 from lingloom.accounts import rules, users
 from lingloom.errors import NotFound, Unauthenticated
@@ -14,7 +14,7 @@ from lingloom.records import Caller, Page, now_ms, to_datetime
 from lingloom.store import audit
 from lingloom.store.schema import accounts as tables
 from lingloom.store.schema.accounts import keys
-from lingloom.store.sql import Prepared, paged
+from lingloom.store.sql import Prepared, holding, paged
 from lingloom.text import storable
 
 _MARK = "llk-"
@@ -84,8 +84,7 @@ def search(connection: Connection, user: str | None, text: str, limit: int, offs
     if user is not None:
         statement = statement.where(keys.c.user_id == users.existing(connection, user).id)
     if text:
-        columns = (keys.c.label, keys.c.prefix, tables.users.c.name)
-        statement = statement.where(or_(*(c.icontains(storable(text), autoescape=True) for c in columns)))
+        statement = statement.where(holding(text, keys.c.label, keys.c.prefix, tables.users.c.name))
     return paged(connection, statement, _describe, limit=limit, offset=offset)
 
 

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
 from lingloom.accounts import rules, users
+from lingloom.accounts.groups import GroupNames
 from lingloom.accounts.users import Credentials, User, UserFields
 from lingloom.errors import Invalid
 from lingloom.records import Issue
@@ -101,18 +102,19 @@ def parse(text: str, source: str) -> list[Person]:
 def apply(
     connection: Connection, actor: str, people: Sequence[Person], generated: Sequence[tuple[str, str]]
 ) -> Imported:
-    result = Imported([], [], [])
+    result, group_names = Imported([], [], []), GroupNames(connection)
     for (name, fields), (password, password_hash) in zip(people, generated, strict=True):
-        if row := users.lookup(connection, name):
-            user = users.describe(row)
-            if all(getattr(user, field) == value for field, value in fields.items()):
-                result.unchanged.append(user)
-            else:
-                result.updated.append(users.update(connection, actor, name, None, fields))
+        if "group" in fields:
+            fields["group"] = group_names.ensure(fields["group"])
+        if not (row := users.lookup(connection, name)):
+            added = users.add(connection, actor, name, password_hash, fields, group_names)
+            result.created.append(Credentials(added, password))
+            continue
+        user = users.describe(row)
+        if all(getattr(user, field) == value for field, value in fields.items()):
+            result.unchanged.append(user)
         else:
-            result.created.append(
-                Credentials(users.add(connection, actor, name, password_hash, fields), password)
-            )
+            result.updated.append(users.update(connection, actor, name, None, fields, group_names))
     return result
 
 

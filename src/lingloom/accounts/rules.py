@@ -11,9 +11,14 @@ MAX_LABEL_CHARS = 160
 MAX_DAILY_TOKENS = 10**15
 
 
+def folded(text: str) -> str:
+    """Without the differences of letter case and full-width forms."""
+    return unicodedata.normalize("NFKC", text).lower()
+
+
 def canonical(name: str) -> str:
-    """A user's name as it is stored and looked up: letter case and full-width forms make no difference."""
-    typed = unicodedata.normalize("NFKC", name.strip()[: MAX_NAME_CHARS + 1]).lower()
+    """A user's name as it is stored and looked up."""
+    typed = folded(name.strip()[: MAX_NAME_CHARS + 1])
     return typed if typed.isprintable() else ascii(typed)
 
 

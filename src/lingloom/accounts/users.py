@@ -4,22 +4,22 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, TypedDict
 
-from sqlalchemy import Connection, bindparam, func, or_, select
+from sqlalchemy import Connection, bindparam, select
 
 from lingbase.errors import Refusal
 from lingloom.accounts import rules
+from lingloom.accounts.groups import Group, GroupNames, listed
 from lingloom.errors import Conflict, Forbidden, NotFound
 from lingloom.records import ADMIN, Caller, Page, now_ms, to_datetime
 from lingloom.store import audit
 from lingloom.store.schema.accounts import groups, sessions, users
 from lingloom.store.schema.log import conversations
-from lingloom.store.sql import Prepared, binds, find, paged
+from lingloom.store.sql import Prepared, find, holding, paged
 from lingloom.text import storable
 
 WITH_GROUP = select(users, groups.c.active.label("group_active")).select_from(users.outerjoin(groups))
-# Prepared, because a roster runs them for every line while all other writers wait.
+# Prepared, because a roster runs it for every line while all other writers wait.
 _BY_NAME = Prepared(WITH_GROUP.where(users.c.name == bindparam("name")))
-_ADD_GROUP = Prepared(groups.insert().values(binds(groups, "name")), "ON CONFLICT (name) DO NOTHING")
 _SUGGESTION_POOL = 2000
 
 
@@ -60,12 +60,6 @@ class Credentials(NamedTuple):
     """Only if it was generated. It cannot be shown again."""
 
 
-class Group(NamedTuple):
-    name: str
-    active: bool
-    users: int
-
-
 def describe(row: Any) -> User:
     return User(
         name=row.name,
@@ -92,18 +86,24 @@ def existing(connection: Connection, name: str) -> Any:
 def search(connection: Connection, text: str, group: str | None, limit: int, offset: int) -> Page[User]:
     statement = WITH_GROUP.order_by(users.c.name)
     if text:
-        columns = (users.c.name, users.c.display_name, users.c.group_name)
-        statement = statement.where(or_(*(c.icontains(storable(text), autoescape=True) for c in columns)))
+        statement = statement.where(holding(text, users.c.name, users.c.display_name, users.c.group_name))
     if group is not None:
-        statement = statement.where(users.c.group_name == storable(group))
+        statement = statement.where(users.c.group_name == GroupNames(connection).spelling(storable(group)))
     return paged(connection, statement, describe, limit=limit, offset=offset)
 
 
-def add(connection: Connection, actor: str, name: str, password_hash: str, fields: UserFields) -> User:
+def add(
+    connection: Connection,
+    actor: str,
+    name: str,
+    password_hash: str,
+    fields: UserFields,
+    group_names: GroupNames | None = None,
+) -> User:
     name = rules.user_name(name)
     if lookup(connection, name):
         raise Conflict("user_exists", f"The user {name!r} exists. Choose another name.")
-    values = {"role": "user"} | _columns(connection, fields)
+    values = {"role": "user"} | _columns(fields, group_names or GroupNames(connection))
     connection.execute(
         users.insert(), {"name": name, "password_hash": password_hash, "created_ms": now_ms(), **values}
     )
@@ -112,10 +112,16 @@ def add(connection: Connection, actor: str, name: str, password_hash: str, field
 
 
 def update(
-    connection: Connection, actor: str, name: str, password_hash: str | None, fields: UserFields
+    connection: Connection,
+    actor: str,
+    name: str,
+    password_hash: str | None,
+    fields: UserFields,
+    group_names: GroupNames | None = None,
 ) -> User:
     row = existing(connection, name)
-    changed = {key: new for key, new in _columns(connection, fields).items() if getattr(row, key) != new}
+    wanted = _columns(fields, group_names or GroupNames(connection))
+    changed = {key: new for key, new in wanted.items() if getattr(row, key) != new}
     if changed:
         connection.execute(users.update().filter_by(id=row.id).values(changed))
         _keep_an_admin(connection, "demote" if "role" in changed else "disable")
@@ -143,13 +149,9 @@ def delete(connection: Connection, actor: str, name: str) -> None:
     audit.record(connection, actor, "user.delete", row.name)
 
 
-def list_groups(connection: Connection) -> list[Group]:
-    members = select(func.count()).where(users.c.group_name == groups.c.name).scalar_subquery()
-    return [Group(*row) for row in connection.execute(select(groups, members).order_by(groups.c.name))]
-
-
 def set_group_active(connection: Connection, actor: str, name: str, active: bool) -> Group:
-    known = {group.name: group for group in list_groups(connection)}
+    name = GroupNames(connection).spelling(name)
+    known = {group.name: group for group in listed(connection)}
     if name not in known:
         raise NotFound("group", name, known)
     if known[name].active != active:
@@ -162,7 +164,7 @@ def set_group_active(connection: Connection, actor: str, name: str, active: bool
     return known[name]._replace(active=active)
 
 
-def _columns(connection: Connection, fields: UserFields) -> dict[str, Any]:
+def _columns(fields: UserFields, group_names: GroupNames) -> dict[str, Any]:
     if unknown := set(fields) - UserFields.__optional_keys__:
         raise Refusal("invalid_field", f"A user has no field {min(unknown)!r}.")
     values: dict[str, Any] = {}
@@ -171,18 +173,12 @@ def _columns(connection: Connection, fields: UserFields) -> dict[str, Any]:
     if "role" in fields:
         values["role"] = rules.role(fields["role"])
     if "group" in fields:
-        values["group_name"] = _ensure_group(connection, rules.label(fields["group"] or "", "group"))
+        values["group_name"] = group_names.ensure(fields["group"])
     if "active" in fields:
         values["active"] = bool(fields["active"])
     if "daily_tokens" in fields:
         values["daily_tokens"] = rules.daily_tokens(fields["daily_tokens"])
     return values
-
-
-def _ensure_group(connection: Connection, name: str) -> str | None:
-    if name:
-        _ADD_GROUP.run(connection, name=name)
-    return name or None
 
 
 def _keep_an_admin(connection: Connection, verb: str) -> None:

@@ -4,12 +4,11 @@ import json
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection, select
 
 from lingloom.records import Page, now_ms, to_datetime
 from lingloom.store.schema.accounts import audit
-from lingloom.store.sql import paged, to_json
-from lingloom.text import storable
+from lingloom.store.sql import holding, paged, to_json
 
 
 class AuditEntry(NamedTuple):
@@ -33,8 +32,7 @@ def search(connection: Connection, text: str, limit: int, offset: int) -> Page[A
     """Newest first. `text` is part of the actor, the action or the subject."""
     statement = select(audit).order_by(audit.c.id.desc())
     if text:
-        columns = (audit.c.actor, audit.c.action, audit.c.subject)
-        statement = statement.where(or_(*(c.icontains(storable(text), autoescape=True) for c in columns)))
+        statement = statement.where(holding(text, audit.c.actor, audit.c.action, audit.c.subject))
     return paged(connection, statement, _describe, limit=limit, offset=offset)
 
 

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from operator import add
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Row, Select, Table, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, bindparam, func, or_, select
 from sqlalchemy.sql import ClauseElement
 
 from lingloom.records import Page
+from lingloom.text import storable
 
 T = TypeVar("T")
 
@@ -129,6 +130,11 @@ def save(connection: Connection, table: Table, key: Mapping[str, Any], /, **valu
     """Update the row with this key, or insert it."""
     if not connection.execute(table.update().filter_by(**key).values(values)).rowcount:
         connection.execute(table.insert().values({**key, **values}))
+
+
+def holding(text: str, *columns: ColumnElement[str]) -> ColumnElement[bool]:
+    """Whether any of the columns has this text in it, in any letter case."""
+    return or_(*(column.icontains(storable(text), autoescape=True) for column in columns))
 
 
 def paged(

@@ -58,3 +58,12 @@ async def test_a_roster_that_fails_halfway_changes_nothing(accounts):
     with pytest.raises(Refusal, match="no active admin"):
         await accounts.import_roster("name,group\nada,new\nadmin,gone\n")
     assert (await accounts.users()).total == 2
+
+
+async def test_a_group_is_one_group_however_it_is_typed(accounts):
+    await accounts.import_roster("name,group\nada,Class A\nbob,class a\n")
+    await accounts.add_user("cy", group="CLASS Ａ")
+    assert len((await accounts.import_roster("name,group\nada,CLASS A\n")).unchanged) == 1
+    assert (await accounts.users(group="class A")).total == 3
+    assert await accounts.set_group_active("class a", False) == ("Class A", False, 3)
+    assert len(await accounts.groups()) == 1

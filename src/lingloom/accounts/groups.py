@@ -1,0 +1,44 @@
+"""Groups of users. A group is made when it is first named, and keeps that spelling."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, select
+
+from lingloom.accounts import rules
+from lingloom.store.schema.accounts import groups, users
+from lingloom.store.sql import Prepared, binds
+
+_ADD = Prepared(groups.insert().values(binds(groups, "name")))
+
+
+class Group(NamedTuple):
+    name: str
+    active: bool
+    users: int
+
+
+class GroupNames:
+    """For one transaction. Letter case and full-width forms make no difference, as with users' names."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def spelling(self, typed: str) -> str:
+        return self._stored.get(rules.folded(typed), typed)
+
+    def ensure(self, typed: str | None) -> str | None:
+        if not (name := rules.label(typed or "", "group")):
+            return None
+        if rules.folded(name) not in self._stored:
+            _ADD.run(self._connection, name=name)
+        return self._stored.setdefault(rules.folded(name), name)
+
+    @cached_property
+    def _stored(self) -> dict[str, str]:
+        return {rules.folded(name): name for name in self._connection.scalars(select(groups.c.name))}
+
+
+def listed(connection: Connection) -> list[Group]:
+    members = select(func.count()).where(users.c.group_name == groups.c.name).scalar_subquery()
+    return [Group(*row) for row in connection.execute(select(groups, members).order_by(groups.c.name))]
