@@ -99,6 +99,8 @@ async def _unknown_path(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "http":
         missing = NotFound("path", f"{scope['method']} {scope['path']}")
         await errors.refusal_response(missing)(scope, receive, send)
+    else:
+        await send({"type": "websocket.close"})
 
 
 @cache

@@ -1,14 +1,17 @@
 """Refusals as HTTP replies."""
 
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 
 from lingbase.errors import Refusal
 from lingbase.limits import too_large
+from lingloom.catalog.teamfile import issue_of
 from lingloom.errors import (
     Conflict,
     Forbidden,
+    Invalid,
     NotFound,
     OverLimit,
     ProviderError,
@@ -16,6 +19,7 @@ from lingloom.errors import (
     Unauthenticated,
     Unavailable,
 )
+from lingloom.specs import Spec
 from lingloom.store.sql import to_json
 
 _BY_CLASS = {
@@ -30,6 +34,7 @@ _BY_CLASS = {
 }
 _BY_CODE = {"too_large": 413, "too_long": 413, "wrong_master_key": 503}
 _UNAVAILABLE_SECONDS = 2
+_MAX_ISSUES = 50
 
 
 class BodyTooLarge(HTTPException):
@@ -68,3 +73,15 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(BodyTooLarge)
     async def refuse_body(request: Request, error: BodyTooLarge) -> Response:
         return await refuse(request, error.refusal)
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_malformed(request: Request, error: RequestValidationError) -> Response:
+        return await refuse(request, _malformed(error))
+
+
+def _malformed(error: RequestValidationError) -> Refusal:
+    """FastAPI's own reply would quote the request, which may hold a password or a token."""
+    details = error.errors()[:_MAX_ISSUES]
+    if details[0]["type"] == "json_invalid":
+        return Refusal("invalid_json", f"The body cannot be read as JSON: {details[0]['ctx']['error']}.")
+    return Invalid("The request", [issue_of({**each, "loc": each["loc"][1:]}, Spec) for each in details])

@@ -115,6 +115,23 @@ async def test_a_body_past_the_limit_is_refused_declared_or_not(site):
             assert (refused.status_code, refused.json()["error"]["code"]) == (413, "too_large")
 
 
+async def test_a_malformed_request_is_refused_without_being_quoted(site):
+    user, headers = await site.user(), {"Content-Type": "application/json"}
+    for path in ("/account/password", "/project/threads", "/project/action", "/set-session-cookie"):
+        for body in ('{"current": "hunter2"}', '{"session_id": "\\ud800"}', '{"new": NaN}', "hunter2"):
+            refused = user.post(path, content=body, headers=headers)
+            assert (refused.status_code, refused.json()["ok"]) == (422, False)
+            assert "hunter2" not in refused.text
+
+
+def test_a_stray_socket_is_refused_and_the_log_stays_json(site):
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+    upgrade["Sec-WebSocket-Key"] = "A" * 22 + "=="
+    for path in ("/api/admin/teams", "/health/live", "/public/chat.js", "/ws/socket.io/"):
+        assert site.server.client().get(path, headers=upgrade).status_code == 403
+    assert all(line.startswith("{") for line in site.server.log().splitlines())
+
+
 def test_unknown_api_paths_are_json(site):
     for method, path in (("GET", "/api/nothing"), ("POST", "/api/admin/nothing"), ("GET", "/health/other")):
         reply = site.server.client().request(method, path)

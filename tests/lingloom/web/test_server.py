@@ -15,7 +15,7 @@ from tests.support.teams import by_agent
 from tests.support.waiting import eventually
 
 
-def test_a_first_start_shows_a_password_and_keeps_its_files_in_the_home(home, tmp_path, monkeypatch):
+async def test_a_first_start_shows_a_password_and_keeps_its_files_in_the_home(home, tmp_path, monkeypatch):
     (work := tmp_path / "work").mkdir()
     (work / ".env").write_text("LINGLOOM_DATABASE_URL=nonsense\nUI=nonsense\n")
     monkeypatch.chdir(work)
@@ -26,6 +26,8 @@ def test_a_first_start_shows_a_password_and_keeps_its_files_in_the_home(home, tm
             == []
         )
         assert admin.get("/health/live").json()["status"] == "ok"
+        async with ChatTab(server.url, cookie_of(server.add_user("ada"))) as tab:
+            assert tab.notes == ["No team is open to you yet. Ask an admin to publish one."]
         assert server.stop(signal.SIGINT) == 0
     assert [path.name for path in work.iterdir()] == [".env"]
     assert (home / "chainlit").is_dir()
@@ -48,9 +50,13 @@ async def test_sigterm_fails_readiness_and_lets_a_turn_reach_its_user(server, se
         await eventually(lambda: admin.get("/health/ready").status_code == 503)
         assert admin.get("/health/ready").json()["error"]["code"] == "shutting_down"
         assert admin.get("/health/live").status_code == 200
+        await tab.socket.call("client_message", {"message": {"id": "late", "output": "Too late"}})
+        await tab.until(lambda: tab.notes)
+        assert "will be sent" in tab.notes[0]
         hold.release()
         await tab.idle()
     assert (tab.answers, server.process.wait(60)) == (["In time"], 0)
+    assert [data["id"] == "late" for _, data, _ in tab.heard("message_settled")] == [False]
 
 
 @pytest.mark.databases("sqlite", "postgresql")

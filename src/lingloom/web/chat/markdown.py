@@ -11,8 +11,11 @@ _SPECIAL = re.compile(
               | ``[^\n]{1,500}?`` | `[^`\n]+` )
     | \\\[ (?P<display> (?:(?!\\[\[\]]).)++ ) \\\]
     | \\\( (?P<inline> (?:(?!\\[()]).)++ ) \\\)
-    | (?P<kept> \\[\\$:] | https?://[^\s!)]++ | \$\$[^$]++\$\$ | \$(?=\S)[^$\n]++(?<=\S)\$(?!\d) )
-    | (?P<misread> \$(?=\d) | (?<!:):(?=\w) )
+    | (?P<kept> \\[\\$:`~<] | ~~+ | https?://[^\s!)]++
+              | \$\$[^$]++\$\$ | \$(?=\S)[^$\n]++(?<=\S)\$(?!\d) | \$[ ][^$\n]++(?<=[ ])\$(?![A-Za-z\d]) )
+    | (?P<margin> ^[ \t>*+\d.-]*+ ) (?P<block> <(?=[A-Za-z/!?])(?![\w.+-]++[:@]) | ::++(?=\w) )
+    | (?P<tag> <[A-Za-z][\w-]*+ (?:[ ]++[\w:-]++="[^"<>\n]*+")++ [ ]*+/?> )
+    | (?P<misread> \$(?=[\w{(]) | (?<!:):(?=\w) | ~ )
     | (?P<image> !\[ (?=[^\[\]]*+\]\() )
     | !\[
     """,
@@ -24,7 +27,8 @@ def from_model(text: str) -> str:
     r"""Images become links, so that showing a reply fetches nothing. Code stays as it is.
 
     The renderer knows only dollar signs for formulas, where models also write \( \) and \[ \] and prices.
-    And it drops a word that follows a colon, taking it for a directive.
+    It drops a word that follows a colon, taking it for a directive, and strikes out what lies between the
+    tildes of two ranges. In what it takes for HTML, it would show the backslashes that prevent all this.
     """
     return _SPECIAL.sub(_rewrite, text)
 
@@ -41,7 +45,7 @@ def literal(text: str) -> str:
 
 
 def _rewrite(found: re.Match[str]) -> str:
-    if found["code"] or found["kept"]:
+    if found["code"] or found["kept"] or found["tag"]:
         return found[0]
     if formula := found["display"] or found["inline"]:
         formula = formula.replace("![", "! [")
@@ -49,6 +53,6 @@ def _rewrite(found: re.Match[str]) -> str:
             return f"${formula.strip()}$"
         # Without any mathematics in it, this is a pair of escaped brackets.
         return f"$${formula}$$" if re.search(r"[\\^_=+\n]", formula) else f"\\[{formula}\\]"
-    if found["misread"]:
-        return f"\\{found[0]}"
+    if marks := found["block"] or found["misread"]:
+        return (found["margin"] or "") + "".join(f"\\{mark}" for mark in marks)
     return "[↗ " if found["image"] else f"!{_JOINER}["

@@ -14,13 +14,13 @@ from chainlit.user import PersistedUser
 from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request, Response
 from pydantic import BaseModel
 from starlette.datastructures import State
-from starlette.staticfiles import StaticFiles
 
 from lingloom.web import auth, errors
+from lingloom.web.assets import Assets
 from lingloom.web.chat import history, pages
 from lingloom.web.chat.data_layer import LogDataLayer, Visitor, visitor
 from lingloom.web.chat.sockets import Sockets
-from lingloom.web.chat.wording import reword, words_for
+from lingloom.web.chat.wording import reword, stock_language, words_for
 
 STICKY_COOKIE = "X-Chainlit-Session-id"
 
@@ -53,15 +53,8 @@ def create_chat(state: State) -> FastAPI:
     errors.install(chat)
     chat.include_router(router)
     chat.include_router(pages.router)
-    chat.mount("/public", _Public(directory=pages.PUBLIC))
+    chat.mount("/public", Assets(directory=pages.PUBLIC))
     return chat
-
-
-class _Public(StaticFiles):
-    def file_response(self, *args: Any, **options: Any) -> Response:
-        response = super().file_response(*args, **options)
-        response.headers["Cache-Control"] = "no-cache"  # kept, but asked after, so an upgrade shows at once
-        return response
 
 
 async def _current_user(request: Request) -> PersistedUser:
@@ -89,7 +82,7 @@ async def login_options() -> dict[str, Any]:
 
 @router.get("/project/translations")
 async def translations(language: Language = "en-US") -> dict[str, Any]:
-    return {"translation": reword(config.load_translation(language), words_for(language))}
+    return {"translation": reword(config.load_translation(stock_language(language)), words_for(language))}
 
 
 @router.get("/project/settings")

@@ -5,6 +5,7 @@ only once. These answer the same events from the log, and no others: editing, au
 """
 
 import asyncio
+import logging
 import uuid
 from contextlib import suppress
 from typing import Any
@@ -24,6 +25,9 @@ from lingloom.web.chat.wording import words_for
 PATH = "/ws/socket.io"
 _MAX_FIELD_CHARS = 1000
 
+_log = logging.getLogger("lingloom.chat.socket")
+_log.setLevel(logging.ERROR)  # at lower levels it quotes every message
+
 
 class Sockets:
     def __init__(self) -> None:
@@ -32,6 +36,8 @@ class Sockets:
             cors_allowed_origins=[],  # `Guard` checks origins, for every route alike
             transports=["websocket"],
             max_http_buffer_size=MAX_RECORD_BYTES,
+            logger=_log,  # left to themselves, both would print plain lines among the JSON ones
+            engineio_logger=_log,
         )
         self._tabs: dict[str, Tab] = {}
         self._server.on("connect", self._connect)
@@ -56,7 +62,7 @@ class Sockets:
         if tab is None:
             raise Conflict("tab_not_connected", "This page has lost its connection. Reload it.")
         if button == "follow_up":
-            await tab.handle(tab.send, text, str(uuid.uuid4()))
+            await tab.handle(tab.send, text)
         else:
             await tab.handle(
                 {"retry": tab.retry, "cancel": tab.stop, "earlier": tab.show_earlier}.get(button)
@@ -93,7 +99,7 @@ class Sockets:
             await tab.handle(tab.stop)
         elif event == "client_message":
             message = payload.get("message") if isinstance(payload, dict) else None
-            await tab.handle(tab.send, _text(message, "output"), _text(message, "id") or str(uuid.uuid4()))
+            await tab.receive(_text(message, "output"), _text(message, "id") or str(uuid.uuid4()))
 
 
 def _text(fields: object, name: str) -> str:

@@ -49,6 +49,8 @@ class Tab:
         self._one_at_a_time = asyncio.Lock()
         self._following: dict[int, asyncio.Task[None]] = {}
         self._is_closed = False
+        self._is_leaving = False
+        """This server takes no more messages."""
         self._is_busy: bool | None = None
         self._id = ""
         self._team: str | None = None
@@ -66,19 +68,24 @@ class Tab:
             if act:
                 await act(caller, *args)
 
+    async def receive(self, text: str, message_id: str) -> None:
+        """A typed message. Until the page hears that it is settled, it sends it again on each new socket."""
+        await self.handle(self.send, text, message_id)
+        if not self._is_leaving:
+            self._outbox.send("message_settled", {"id": message_id})
+
     def close(self) -> None:
         """The turns go on."""
         self._is_closed = True
-        for task in self._following.values():
-            task.cancel()
+        self._stop_following()
 
-    async def send(self, caller: Caller, text: str, message_id: str) -> None:
+    async def send(self, caller: Caller, text: str, typed_id: str | None = None) -> None:
         self._set_busy(True)
+        message_id = typed_id or str(uuid.uuid4())
         answered, self._waiting = self._waiting, None
         try:
-            team = self._team or self.arrival.profile or await self._default_team(caller)
             live = await self._loom.submit(
-                team,
+                self._team or self.arrival.profile or await self._default_team(caller),
                 text,
                 conversation=self._id,
                 caller=caller,
@@ -87,30 +94,28 @@ class Tab:
                 answer=answered,
             )
         except Refusal as error:
-            raise Refusal(error.code, self._words["not_sent"].format(reason=error.message)) from None
-        stretch = Stretch.latest(live.turn, self._words)
-        self._buttons.clear()
-        if stretch.number:
-            self._outbox.remove(stretch._replace(number=stretch.number - 1).note_id)
-        self._outbox.show(stretch.message(text) | {"id": message_id})
-        if self._team is None:
-            self._team = team
-            self._outbox.send("first_interaction", {"interaction": "message", "thread_id": self._id})
-            if await self._loom.is_on_trial_model(self._id):
-                self._outbox.show(stretch.frame(is_open=True), stretch.trial_notice())
-        self._follow(live)
+            self._outbox.show(transcript.entry(message_id, "user_message", text))  # a reconnect clears it
+            self._is_leaving = error.code == "shutting_down"
+            if not (self._is_leaving and typed_id):
+                raise Refusal(error.code, self._words["not_sent"].format(reason=error.message)) from None
+            self._outbox.show(transcript.note(f"{message_id}.note", self._words["held"], icon="hourglass"))
+            return
+        if live.turn.status.is_active and live.turn.turn == (answered or self._last_shown + 1):
+            await self._append(live, text, message_id)
+        else:  # a repeat, or the conversation was continued or deleted elsewhere
+            await self._refresh(caller)
 
     async def stop(self, caller: Caller) -> None:
-        if self._team:
-            for turn in await self._loom.stop(self._id, caller=caller):
-                if turn.turn not in self._following:
-                    self._outbox.show(*Stretch.latest(turn, self._words).outcome(turn))
-                    self._note_ending(turn)
+        if self._team is None:
+            return
+        stopped = await self._loom.stop(self._id, caller=caller)
+        if any(turn.turn not in self._following for turn in stopped) or not (stopped or self._following):
+            await self._refresh(caller)
 
     async def retry(self, caller: Caller) -> None:
         revived = await self._loom.restart(self._id, caller=caller)
         if not revived or revived[0].turn.turn != self._last_shown:  # another tab has moved on
-            await self._open(caller)
+            await self._refresh(caller)
             return
         stretch = Stretch.latest(revived[0].turn, self._words)
         self._buttons.clear()
@@ -134,10 +139,14 @@ class Tab:
         except NotFound as error:
             if self.arrival.thread_id:
                 self._outbox.send("resume_thread_error", error.message)
+            elif not (self.arrival.profile or await history.offered(self._loom, caller)):
+                self._outbox.show(transcript.note("no_teams", self._words["no_teams"]))
             self._id = own
         else:
             await self._show(conversation, caller)
-            self._id, self._team = conversation.id, conversation.team
+
+    async def _refresh(self, caller: Caller) -> None:
+        await self._show(await self._loom.conversation(self._id, caller=caller), caller)
 
     async def _show(self, conversation: Conversation, caller: Caller) -> None:
         turns = await self._loom.show(conversation.id, last=TURNS_A_PAGE, caller=caller)
@@ -145,16 +154,31 @@ class Tab:
         # Told of a profile that it does not list, the page would reconnect for ever.
         metadata = {"chat_profile": conversation.team} if is_offered else {}
         thread = history.thread(conversation, await self._page(turns), **metadata)
+        self._stop_following()
         self._outbox.send("first_interaction", {"interaction": "resume", "thread_id": conversation.id})
         self._outbox.send("resume_thread", thread)
         self._buttons.reset()
         self._buttons.offer_earlier(self._first_shown)
-        self._last_shown = conversation.turns
+        self._id, self._team = conversation.id, conversation.team
+        self._last_shown, self._waiting = turns[-1].turn, None
         for turn in turns:
             if turn.status.is_active:
                 self._follow(await self._loom.follow(conversation.id, turn.turn, caller=caller), shown=turn)
             else:
                 self._note_ending(turn)
+
+    async def _append(self, live: LiveTurn, text: str, message_id: str) -> None:
+        stretch = Stretch.latest(live.turn, self._words)
+        self._buttons.clear()
+        if stretch.number:
+            self._outbox.remove(stretch._replace(number=stretch.number - 1).note_id)
+        self._outbox.show(stretch.message(text) | {"id": message_id})
+        if self._team is None:
+            self._team = live.turn.team
+            self._outbox.send("first_interaction", {"interaction": "message", "thread_id": self._id})
+            if await self._loom.is_on_trial_model(self._id):
+                self._outbox.show(stretch.frame(is_open=True), stretch.trial_notice())
+        self._follow(live)
 
     async def _page(self, turns: list[Turn], parent: str | None = None) -> list[transcript.Entry]:
         self._first_shown = turns[0].turn
@@ -169,6 +193,10 @@ class Tab:
         if not self._is_closed:
             view = LiveView(Stretch.latest(shown or live.turn, self._words), self._outbox)
             self._following[number] = asyncio.create_task(self._relay(live, view))
+
+    def _stop_following(self) -> None:
+        while self._following:
+            self._following.popitem()[1].cancel()
 
     async def _relay(self, live: LiveTurn, view: LiveView) -> None:
         async with self._reporting():

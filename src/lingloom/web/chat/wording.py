@@ -1,5 +1,6 @@
 """What the chat itself says, in English and Chinese."""
 
+import re
 from typing import Any
 
 from lingloom.catalog.starters import TRIAL_NOTICE
@@ -28,6 +29,7 @@ ENGLISH: Words = {
     "trial": TRIAL_NOTICE,
     "trial_team": "Runs on the built-in trial model, which is small and speaks only English.",
     "not_sent": "Not sent. {reason}",
+    "held": "The server is restarting. Keep this page open, and your message will be sent.",
     "no_teams": "No team is open to you yet. Ask an admin to publish one.",
     "fault": "Something went wrong on the server. Reload the page to see what was kept.",
     "no_chats": "No chats yet",
@@ -73,6 +75,7 @@ CHINESE: Words = {
     "（其他服务还需设置 OPENAI_BASE_URL 和 LINGLOOM_MODEL）。",
     "trial_team": "使用内置的试用模型，它很小，而且只会英语。",
     "not_sent": "未发送。{reason}",
+    "held": "服务器正在重启。请保持此页面打开，消息将自动发送。",
     "no_teams": "还没有向你开放的团队，请联系管理员发布。",
     "fault": "服务器出错了。请刷新页面，查看已保存的内容。",
     "no_chats": "还没有对话",
@@ -99,6 +102,13 @@ CHINESE: Words = {
 def words_for(language: str | None) -> Words:
     """`language` is a tag such as zh-CN, or an Accept-Language header."""
     return CHINESE if (language or "").lower().startswith("zh") else ENGLISH
+
+
+def stock_language(language: str) -> str:
+    """Chainlit knows Chinese only as zh-CN and zh-TW, and would answer other tags in English."""
+    if words_for(language) is not CHINESE:
+        return language
+    return "zh-TW" if re.match("zh-(hant|tw|hk|mo)", language.lower()) else "zh-CN"
 
 
 def reword(translation: dict[str, Any], words: Words) -> dict[str, Any]:

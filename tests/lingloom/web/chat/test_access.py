@@ -128,6 +128,13 @@ def test_the_login_form_has_its_words_in_any_language(site):
         assert "Lingloom" in texts["auth"]["login"]["title"]
 
 
+def test_chinese_is_chinese_under_any_tag(site):
+    client = site.server.client()
+    for language, word in {"zh": "确认", "zh-Hans-CN": "确认", "zh-SG": "确认", "zh-HK": "確認"}.items():
+        texts = client.get("/project/translations", params={"language": language}).json()["translation"]
+        assert texts["common"]["actions"]["confirm"] == word
+
+
 def test_every_data_route_of_the_chat_needs_a_session(site):
     anonymous = site.server.client()
     body = EVERY_THREAD | {"threadId": "1", "name": "x", "sessionId": "1", "action": {"name": "retry"}}

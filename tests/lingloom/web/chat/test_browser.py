@@ -1,6 +1,7 @@
 """The chat in real Chromium."""
 
 import re
+import signal
 
 from playwright.async_api import expect
 
@@ -71,7 +72,7 @@ async def test_from_login_to_an_answer_and_back_to_it(site, chromium):
     await expect(page.locator("#thread-history")).to_contain_text("Why is the sky blue?")
 
 
-async def test_a_tab_outlives_a_restart_but_not_its_session(loom, server, service, chromium):
+async def test_a_tab_and_its_messages_outlive_a_restart_but_not_its_session(loom, server, service, chromium):
     chromium.expect("WebSocket connection", "ERR_CONNECTION", "Failed to fetch", *UNAUTHORIZED)
     page = await chromium.open(server)
     await page.goto("/")
@@ -79,9 +80,11 @@ async def test_a_tab_outlives_a_restart_but_not_its_session(loom, server, servic
     await expect(answers(page)).to_have_text("writer read 5 characters")
     await page.wait_for_url("**/thread/*")
     await change_agent(loom, "writer", "bids", model="successor")
-    server.restart()
+    server.process.send_signal(signal.SIGSTOP)  # the socket looks alive, as after a change of network
     await say(page, "beta")
+    server.restart()
     await expect(answers(page)).to_have_text(["writer read 5 characters", "writer read 4 characters"])
+    await expect(page.locator("[data-step-type=user_message]")).to_have_text(["alpha", "beta"])
     [conversation] = (await loom.conversations()).items
     assert [(t.input, t.revision) for t in await loom.show(conversation.id)] == [("alpha", 1), ("beta", 1)]
 

@@ -18,6 +18,11 @@ from lingloom.web.chat import markdown, transcript, wording
         ("\\[\nx\n\\]", "$$\nx\n$$"),
         ("From $5 to $10", r"From \$5 to \$10"),
         ("注意:这里 a:b", r"注意\:这里 a\:b"),
+        ("5~10 or 20~30", r"5\~10 or 20\~30"),
+        ("$HOME and ${PATH}", r"\$HOME and \${PATH}"),
+        ("- ::before\n:::note", "- \\:\\:before\n\\:\\:\\:note"),
+        ('<p style="a:b">$5', r'\<p style="a\:b">\$5'),
+        (r"\`![a](b)`", r"\`[↗ a](b)`"),
     ],
 )
 def test_what_the_renderer_would_fetch_or_misread_is_rewritten(text, shown):
@@ -32,6 +37,8 @@ def test_what_the_renderer_would_fetch_or_misread_is_rewritten(text, shown):
         "~~~\nan open fence ![a](b)",
         "$2^n$ and $$a:b$$ and \\$5",
         "See \\[1\\] at http://x.test:80/a:b, or std::vector",
+        '$ x~y $, ~~gone~~ and <b style="a:b">',
+        "<https://x.test/~a>\n<a@x.test>",
     ],
 )
 def test_code_formulas_and_addresses_stay_as_they_are(text):
@@ -39,7 +46,8 @@ def test_code_formulas_and_addresses_stay_as_they_are(text):
 
 
 @pytest.mark.parametrize(
-    "piece", ["\\[", "\\(", "$a ", "$$ $", "![", "`", "``a", "```\n", "~", " ", "```` `"]
+    "piece",
+    ["\\[", "\\(", "$a ", "$$ $", "![", "`", "``a", "```\n", "~", " ", "```` `", "$ a", ":", '<a b="', "-"],
 )
 def test_a_long_reply_of_unclosed_marks_does_not_hang_the_server(piece):
     assert markdown.from_model(piece * (300_000 // len(piece)))

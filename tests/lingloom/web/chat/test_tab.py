@@ -254,3 +254,40 @@ async def test_the_trial_model_is_pointed_out(site):
     }
     assert "trial model" in profiles["review"]
     assert "trial model" not in profiles["solo"]
+
+
+async def test_a_tab_catches_up_with_what_was_said_in_another(tab_of):
+    async with tab_of() as tab:
+        await tab.ask("a")
+        async with tab_of(thread=tab.thread_id) as other:
+            await other.ask("bb")
+        await tab.ask("ccc")
+    assert tab.messages == ["a", "bb", "ccc"]
+    assert tab.answers == [f"writer read {count} characters" for count in (1, 2, 3)]
+
+
+async def test_a_tab_starts_afresh_once_its_conversation_is_deleted(site, tab_of):
+    async with tab_of() as tab:
+        await tab.ask("a")
+        await site.loom.delete(tab.thread_id)
+        await tab.ask("bb")
+    assert (tab.messages, tab.answers) == (["bb"], ["writer read 2 characters"])
+
+
+async def test_cancelling_a_question_that_was_answered_elsewhere_shows_the_answer(site, tab_of):
+    site.coze.script = lambda r: f"Rain in {r.last}" if r.is_resume else coze_service.Question("Which city?")
+    async with tab_of("flow") as tab:
+        await tab.ask("Weather")
+        async with tab_of(thread=tab.thread_id) as other:
+            await other.ask("Oslo")
+        await tab.press("cancel")
+        await tab.until(lambda: not tab.buttons)
+    assert (tab.answers, tab.notes) == (["Which city?", "Rain in Oslo"], [])
+
+
+async def test_a_repeated_message_does_not_answer_its_own_question(site, tab_of):
+    site.coze.script = lambda request: coze_service.Question("Which city?")
+    async with tab_of("flow") as tab:
+        await tab.ask("Weather", "the-same-id")
+        await tab.ask("Weather", "the-same-id")
+    assert (tab.messages, tab.notes) == (["Weather"], ["Waiting for your answer."])

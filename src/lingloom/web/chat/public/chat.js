@@ -8,3 +8,34 @@ setInterval(async () => {
   const response = await fetch("/user").catch(() => null);
   if (response?.status === 401) location.assign("/login");
 }, 2000);
+
+// Chainlit forgets a message once it is written to a socket, even one that turns out to be dead. So each is
+// kept until the server has settled it, and sent again on the chat's next socket. Its id keeps it one turn.
+const unsettled = new Map();
+const chats = new WeakMap();
+const write = WebSocket.prototype.send;
+
+const eventIn = (frame) => (String(frame).startsWith("42[") ? JSON.parse(frame.slice(2)) : []);
+
+function settle({ data }) {
+  if (unsettled.size === 0) return;
+  const [name, message] = eventIn(data);
+  if (name === "message_settled") unsettled.delete(message.id);
+}
+
+WebSocket.prototype.send = function (frame) {
+  if (String(frame).startsWith("40{")) {
+    chats.set(this, JSON.parse(frame.slice(2)).sessionId);
+    this.addEventListener("message", settle);
+  }
+  const [name, payload] = eventIn(frame);
+  const chat = chats.get(this);
+  for (const kept of name ? unsettled.values() : []) {
+    if (kept.chat === chat && kept.socket !== this) {
+      kept.socket = this;
+      write.call(this, kept.frame);
+    }
+  }
+  if (name === "client_message") unsettled.set(payload.message.id, { chat, frame, socket: this });
+  write.call(this, frame);
+};
