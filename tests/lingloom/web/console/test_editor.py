@@ -80,7 +80,8 @@ async def test_a_team_is_drawn_with_keys_alone(edit, site):
     await page.locator("[data-node=writer]").focus()
     await keys("c", "Shift+Tab", "Enter")
     await expect(page.locator(".edge.faulty")).to_have_count(2)
-    await keys("Control+z", "d")
+    await expect(page.locator(".node.selected")).to_have_attribute("data-node", "coder")
+    await keys("Control+z", "Tab", "d")
     await expect(page.locator(".node.faulty")).to_have_attribute(
         "aria-label", "writer_2, agent, writer, No edges lead from 'front' to 'writer_2'."
     )

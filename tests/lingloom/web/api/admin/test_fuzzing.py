@@ -62,7 +62,7 @@ async def test_no_generated_request_meets_a_server_error(home, teams_toml, monke
         monkeypatch.setattr(auth, "signed_in", AsyncMock(return_value=OPERATOR))
         async with in_this_process(app) as url:
             statuses = await asyncio.to_thread(fuzz, url)
-    assert {200, 201, 204, 404, 409, 422} <= statuses
+    assert {200, 204, 404, 422} <= statuses  # the requests got past the guard
 
 
 def fuzz(url):

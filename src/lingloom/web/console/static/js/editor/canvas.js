@@ -176,8 +176,10 @@ export class Canvas {
   }
 
   #enter(shape, node) {
-    if (this.#source) this.#endEdge(node);
-    else if (shape.matches(".missing")) this.session.join(selectionOf(shape).edge);
+    if (this.#source) {
+      this.#endEdge(node);
+      this.#focused(document.activeElement);
+    } else if (shape.matches(".missing")) this.session.join(selectionOf(shape).edge);
     else this.onOpen();
   }
 
