@@ -45,9 +45,11 @@ def with_loom(command: Callable[..., Awaitable[int | None]]) -> Callable[..., in
         import asyncio
 
         from lingloom.loom import Loom
+        from lingloom.operations.exporters import start_telemetry
 
         async def call() -> int | None:
             async with Loom() as loom:
+                start_telemetry(loom.settings)
                 return await command(loom, **options)
 
         return asyncio.run(call())

@@ -47,7 +47,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("team", "version", name=op.f("revisions_team_version_uq")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("revisions_digest_ix"), "revisions", ["digest"], unique=False)
+    op.create_index(op.f("revisions_digest_ix"), "revisions", ["digest"])
     op.create_table(
         "teams",
         sa.Column("name", sa.Text(), nullable=False),
@@ -74,7 +74,7 @@ def upgrade() -> None:
         sa.Column("duration_ms", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("user_name", "hour", "key_id", "team", name=op.f("usage_pk")),
     )
-    op.create_index(op.f("usage_hour_ix"), "usage", ["hour"], unique=False)
+    op.create_index(op.f("usage_hour_ix"), "usage", ["hour"])
     op.create_table(
         "user_groups",
         sa.Column("name", sa.Text(), nullable=False),
@@ -90,7 +90,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["connection"], ["connections.name"], name=op.f("agents_connection_fk")),
         sa.PrimaryKeyConstraint("name", name=op.f("agents_pk")),
     )
-    op.create_index(op.f("agents_connection_ix"), "agents", ["connection"], unique=False)
+    op.create_index(op.f("agents_connection_ix"), "agents", ["connection"])
     op.create_table(
         "revision_connections",
         sa.Column("revision_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -122,7 +122,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name=op.f("users_name_uq")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("users_group_name_ix"), "users", ["group_name"], unique=False)
+    op.create_index(op.f("users_group_name_ix"), "users", ["group_name"])
     op.create_table(
         "api_keys",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -140,7 +140,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("digest", name=op.f("api_keys_digest_uq")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("api_keys_user_id_ix"), "api_keys", ["user_id"], unique=False)
+    op.create_index(op.f("api_keys_user_id_ix"), "api_keys", ["user_id"])
     op.create_table(
         "conversations",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -159,8 +159,8 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name=op.f("conversations_name_uq")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("conversations_revision_id_ix"), "conversations", ["revision_id"], unique=False)
-    op.create_index(op.f("conversations_updated_ms_ix"), "conversations", ["updated_ms"], unique=False)
+    op.create_index(op.f("conversations_revision_id_ix"), "conversations", ["revision_id"])
+    op.create_index(op.f("conversations_updated_ms_ix"), "conversations", ["updated_ms"])
     op.create_index(
         op.f("conversations_user_id_updated_ms_ix"), "conversations", ["user_id", "updated_ms"], unique=False
     )
@@ -213,7 +213,6 @@ def upgrade() -> None:
         "turns_open_ix",
         "turns",
         ["conversation_id", "number"],
-        unique=False,
         sqlite_where=sa.text("status IN ('queued', 'running', 'waiting')"),
         postgresql_where=sa.text("status IN ('queued', 'running', 'waiting')"),
     )
