@@ -15,7 +15,9 @@ from tests.support.teams import by_agent
 from tests.support.waiting import eventually
 
 
-async def test_a_first_start_shows_a_password_and_keeps_its_files_in_the_home(home, tmp_path, monkeypatch):
+async def test_a_first_start_shows_a_password_and_keeps_its_files_in_the_home(
+    home, teams_toml, tmp_path, monkeypatch
+):
     (work := tmp_path / "work").mkdir()
     (work / ".env").write_text("LINGLOOM_DATABASE_URL=nonsense\nUI=nonsense\n")
     monkeypatch.chdir(work)
@@ -28,6 +30,9 @@ async def test_a_first_start_shows_a_password_and_keeps_its_files_in_the_home(ho
         assert admin.get("/health/live").json()["status"] == "ok"
         async with ChatTab(server.url, cookie_of(server.add_user("ada"))) as tab:
             assert tab.notes == ["No team is open to you yet. Ask an admin to publish one."]
+            assert server.command("apply", teams_toml)["ok"]
+            await tab.ask("Hello")
+            assert (tab.notes, len(tab.answers)) == ([], 1)
         assert server.stop(signal.SIGINT) == 0
     assert [path.name for path in work.iterdir()] == [".env"]
     assert (home / "chainlit").is_dir()

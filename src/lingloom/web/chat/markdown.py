@@ -11,11 +11,11 @@ _SPECIAL = re.compile(
               | ``[^\n]{1,500}?`` | `[^`\n]+` )
     | \\\[ (?P<display> (?:(?!\\[\[\]]).)++ ) \\\]
     | \\\( (?P<inline> (?:(?!\\[()]).)++ ) \\\)
-    | (?P<kept> \\[\\$:`~<] | ~~+ | https?://[^\s!)]++
+    | (?P<kept> \\[\\$:`~<] | ~~+ | (?:https?://|www\.)[^\s!)]++
               | \$\$[^$]++\$\$ | \$(?=\S)[^$\n]++(?<=\S)\$(?!\d) | \$[ ][^$\n]++(?<=[ ])\$(?![A-Za-z\d]) )
     | (?P<margin> ^[ \t>*+\d.-]*+ ) (?P<block> <(?=[A-Za-z/!?])(?![\w.+-]++[:@]) | ::++(?=\w) )
     | (?P<tag> <[A-Za-z][\w-]*+ (?:[ ]++[\w:-]++="[^"<>\n]*+")++ [ ]*+/?> )
-    | (?P<misread> \$(?=[\w{(]) | (?<!:):(?=\w) | ~ )
+    | (?P<misread> \$(?=[\w{(]) | (?<!:):(?=\w) | ~ | (?<=[A-Za-z\d)]) (?:\*(?=[A-Za-z\d]) | \*\*(?=\d)) )
     | (?P<image> !\[ (?=[^\[\]]*+\]\() )
     | !\[
     """,
@@ -27,8 +27,8 @@ def from_model(text: str) -> str:
     r"""Images become links, so that showing a reply fetches nothing. Code stays as it is.
 
     The renderer knows only dollar signs for formulas, where models also write \( \) and \[ \] and prices.
-    It drops a word that follows a colon, taking it for a directive, and strikes out what lies between the
-    tildes of two ranges. In what it takes for HTML, it would show the backslashes that prevent all this.
+    It drops a word that follows a colon, taking it for a directive, and takes the tildes of ranges and the
+    stars of products for emphasis. In what it takes for HTML, it would show our backslashes.
     """
     return _SPECIAL.sub(_rewrite, text)
 

@@ -24,6 +24,8 @@ log = logging.getLogger("lingloom.chat")
 
 RECHECK_SECONDS = 1.0
 """How long a running turn goes on streaming to a user who has been shut out."""
+_STANDBY_ID = "standby"
+"""Of a note on why the chat cannot go on yet. It stands until a message is taken."""
 
 
 class Arrival(NamedTuple):
@@ -98,7 +100,7 @@ class Tab:
             self._is_leaving = error.code == "shutting_down"
             if not (self._is_leaving and typed_id):
                 raise Refusal(error.code, self._words["not_sent"].format(reason=error.message)) from None
-            self._outbox.show(transcript.note(f"{message_id}.note", self._words["held"], icon="hourglass"))
+            self._outbox.show(transcript.note(_STANDBY_ID, self._words["held"], icon="hourglass"))
             return
         if live.turn.status.is_active and live.turn.turn == (answered or self._last_shown + 1):
             await self._append(live, text, message_id)
@@ -140,7 +142,7 @@ class Tab:
             if self.arrival.thread_id:
                 self._outbox.send("resume_thread_error", error.message)
             elif not (self.arrival.profile or await history.offered(self._loom, caller)):
-                self._outbox.show(transcript.note("no_teams", self._words["no_teams"]))
+                self._outbox.show(transcript.note(_STANDBY_ID, self._words["no_teams"]))
             self._id = own
         else:
             await self._show(conversation, caller)
@@ -172,6 +174,7 @@ class Tab:
         self._buttons.clear()
         if stretch.number:
             self._outbox.remove(stretch._replace(number=stretch.number - 1).note_id)
+        self._outbox.remove(_STANDBY_ID)
         self._outbox.show(stretch.message(text) | {"id": message_id})
         if self._team is None:
             self._team = live.turn.team

@@ -19,6 +19,7 @@ from lingloom.web.chat import markdown, transcript, wording
         ("From $5 to $10", r"From \$5 to \$10"),
         ("注意:这里 a:b", r"注意\:这里 a\:b"),
         ("5~10 or 20~30", r"5\~10 or 20\~30"),
+        ("2*3*4 = x**2 + y**2", r"2\*3\*4 = x\*\*2 + y\*\*2"),
         ("$HOME and ${PATH}", r"\$HOME and \${PATH}"),
         ("- ::before\n:::note", "- \\:\\:before\n\\:\\:\\:note"),
         ('<p style="a:b">$5', r'\<p style="a\:b">\$5'),
@@ -38,6 +39,7 @@ def test_what_the_renderer_would_fetch_or_misread_is_rewritten(text, shown):
         "$2^n$ and $$a:b$$ and \\$5",
         "See \\[1\\] at http://x.test:80/a:b, or std::vector",
         '$ x~y $, ~~gone~~ and <b style="a:b">',
+        "*a*, **b** and 共**3**个 at www.x.test/~a",
         "<https://x.test/~a>\n<a@x.test>",
     ],
 )
