@@ -24,7 +24,8 @@ BODY_CHARS = 6000
 """Of each message on a page. The rest is asked for by the message's id."""
 _ORIGIN = {"source": "console"}
 # Not `.secret_key`: a secret is often a link, and no reply holds it.
-_SHARED_PATHS = ("threads", "members", "audit.log", ".cache")
+_SHARED_PATHS = ("threads", "audit.log", "index.json")
+_SHARED_FOLDERS = ("members", ".cache")
 
 
 class MailDesk:
@@ -36,6 +37,8 @@ class MailDesk:
         self._warnings: list[str] = []
         self._mailbox = Mailbox(self._root, on_warning=self._warnings.append)
         confine(self._root, (os.path.join(self._root, name) for name in _SHARED_PATHS))
+        for name in _SHARED_FOLDERS:
+            self._confine_folder(name)
 
     def summary(self) -> Json:
         found = self._mailbox.get_summary()
@@ -43,7 +46,7 @@ class MailDesk:
             "root": clip(self._root),
             "threads": found["total_threads"],
             "messages": found["total_messages"],
-            "channels": sorted(clip_all(name for name, _ in Counter(found["by_channel"]).most_common())),
+            "channels": sorted(clip_all(self._channels(Counter(found["by_channel"])))),
             "members": [str(member.name) for member in self._mailbox.members()[: 10 * LISTED]],
         }
 
@@ -107,6 +110,14 @@ class MailDesk:
             ballot = (f"{thread_id}/{proposal_id}", self._enrol(), choice)
             return _letter(self._mailbox.vote(*ballot, reason=reason, key=key, metadata=_ORIGIN), BODY_CHARS)
 
+    def _channels(self, sizes: Counter[str]) -> Iterator[str]:
+        """The mailbox's index follows links, so a channel is named only for a thread that may be shown."""
+        recent = {thread.channel: [thread] for thread in self._mailbox.threads(recent=True, limit=200)}
+        for name, _ in sizes.most_common(LISTED):
+            sample = recent.get(name) or self._mailbox.threads(name, limit=1)
+            if any(self._may_show(thread.thread_id) for thread in sample):
+                yield name
+
     def _member(self) -> str:
         """The user's own name, unless a member cannot have it or someone else has joined under it."""
         digest = hashlib.sha256(self._user.encode()).hexdigest()[:12]
@@ -145,7 +156,10 @@ class MailDesk:
             raise
 
     def _confine(self, thread_id: str) -> None:
-        folder = os.path.join(self._root, "threads", check_id(thread_id, "thread"))
+        self._confine_folder("threads", check_id(thread_id, "thread"))
+
+    def _confine_folder(self, *names: str) -> None:
+        folder = os.path.join(self._root, *names)
         confine(self._root, [folder])
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
             confine(self._root, (entry.path for entry in entries if not entry.is_file(follow_symlinks=False)))

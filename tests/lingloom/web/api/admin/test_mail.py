@@ -103,11 +103,12 @@ async def test_votes_count_apart_from_personas_and_forgeries(api, mailbox, actio
 
 @pytest.mark.parametrize("linked", ["folder", "message", "header"])
 async def test_no_link_leads_out_of_the_mailbox(api, mailbox, tmp_path, refusal, linked):
-    thread, kept = start(mailbox, "Hidden", "Hidden"), start(mailbox)
+    thread, kept = start(mailbox, "Hidden", "Hidden", "hidden"), start(mailbox)
     folder = mailbox.root / "threads" / thread
     path = {"folder": folder, "message": next(folder.glob("msg_*")), "header": folder / "thread.json"}[linked]
     path.symlink_to(path.rename(tmp_path / "outside"))
     assert [each["thread_id"] for each in (await get(api, "/threads"))["items"]] == [kept]
+    assert (await get(api, ""))["channels"] == ["releases"]
     assert await get(api, "/search", q="hidden") == {"items": [], "total": 0}
     assert refusal(await api.get("/mail/thread", params={"thread": thread})) == (403, "outside_root")
     sent = await api.post("/mail/replies", json={"thread": thread, "body": "Hello"})

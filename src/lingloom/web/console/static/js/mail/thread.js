@@ -16,6 +16,8 @@ import { letter, newKey } from "./letter.js";
 const PAGE_SIZE = 50;
 const TONES = { open: "accent", active: "accent", decided: "good", frozen: "warn" };
 
+const stateOf = ({ status, message_count }) => `${status} ${message_count}`;
+
 export const threadBadge = (status) => badge(term(status), TONES[status]);
 
 export async function threadPage(thread, signal) {
@@ -24,6 +26,7 @@ export async function threadPage(thread, signal) {
   const load = () => api.get("/mail/thread", { thread, offset, limit: PAGE_SIZE });
   let found = await load();
   let drawn = new Map();
+  let polled;
   const { member } = found;
   const takesMail = () => !["closed", "frozen"].includes(found.thread.status);
   const reload = latestOnly(load, draw);
@@ -69,9 +72,11 @@ export async function threadPage(thread, signal) {
     return reload();
   }
 
+  /** Each read leaves an audit row, so one change of the header is worth one read at most. */
   async function update() {
-    const { message_count, status } = await api.get("/mail/header", { thread });
-    if (message_count !== found.thread.message_count || status !== found.thread.status) await reload();
+    const now = stateOf(await api.get("/mail/header", { thread }));
+    if (now !== polled && now !== stateOf(found.thread)) await reload();
+    polled = now;
   }
 
   const place = found.messages.findIndex(({ message_id }) => message_id === given.message);

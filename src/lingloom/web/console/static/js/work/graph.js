@@ -5,6 +5,8 @@ import { count } from "../lib/format.js";
 import { t, term } from "../lib/i18n.js";
 import { TONES } from "./states.js";
 
+const GAP = 40; // between layers, as in the style sheet
+const SWING = 94; // half a task, and half the space beside it
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 /** Returns the element, which has `draw(tasks, chosenId)`. */
@@ -29,10 +31,11 @@ export function graph(onChoose, signal) {
     drawWires();
   }
 
-  function node({ id, title, state, beyond }, place) {
+  function node({ id, title, state, needs, beyond }, place) {
+    const isLinked = needs.includes(chosen) || tasks[chosen]?.needs.includes(place);
     const attributes = {
       type: "button",
-      class: `${TONES[state]} is-${state}`,
+      class: `${TONES[state]} is-${state}${isLinked ? " linked" : ""}`,
       title,
       tabindex: place === Math.max(chosen, 0) ? 0 : -1,
       "aria-pressed": String(place === chosen),
@@ -56,14 +59,21 @@ export function graph(onChoose, signal) {
     );
   }
 
+  /** Edges stop at the frame of a layer that has wrapped, or its rows would seem to depend on each other. */
   function drawWires() {
-    const boxes = nodes.map(boxOf);
-    const paths = tasks.flatMap(({ needs }, place) =>
-      needs.map((need) =>
-        s("path", { class: [need, place].includes(chosen) && "lit", d: wire(boxes[need], boxes[place]) }),
-      ),
+    for (const layer of layers.children)
+      layer.classList.toggle("wrapped", layer.firstChild.offsetTop !== layer.lastChild.offsetTop);
+    const boxes = nodes.map((each) => boxOf(each.closest(".wrapped") ?? each));
+    const [plain, lit] = [new Set(), new Set()];
+    tasks.forEach(({ needs }, place) => {
+      for (const need of needs)
+        ([need, place].includes(chosen) ? lit : plain).add(wire(boxes[need], boxes[place]));
+    });
+    fill(
+      wires,
+      [...plain].map((d) => s("path", { d })),
+      [...lit].map((d) => s("path.lit", { d })),
     );
-    fill(wires, paths);
   }
 
   /** An arrow key moves to the nearest task in its direction. */
@@ -79,7 +89,7 @@ export function graph(onChoose, signal) {
     nodes.reduce((best, other) => (cost(other) < cost(best) ? other : best), event.target).focus();
   }
 
-  const observer = new ResizeObserver(drawWires);
+  const observer = new ResizeObserver(() => requestAnimationFrame(drawWires));
   observer.observe(layers);
   signal.addEventListener("abort", () => observer.disconnect());
   const element = h(
@@ -112,18 +122,17 @@ function boxOf({ offsetLeft, offsetTop, offsetWidth, offsetHeight }) {
     x: offsetLeft + offsetWidth / 2,
     top: offsetTop,
     bottom: offsetTop + offsetHeight,
-    width: offsetWidth,
   };
 }
 
-/** With its arrowhead. A long one swings out, or it would hide behind the tasks in between. */
+/** It turns in the last gap before its end. A long one first swings out of the column that it would hide in. */
 function wire(from, to) {
-  const drop = to.top - from.bottom;
-  const isLong = drop < 0 || drop > 2 * (from.bottom - from.top);
-  const swing = isLong && Math.abs(to.x - from.x) < from.width / 2 ? from.width * 0.9 : 0;
-  const bend = Math.min(Math.abs(drop) * 0.6, 50);
-  const end = to.top - 7;
-  return `M${from.x} ${from.bottom}C${[from.x + swing, from.bottom + bend, to.x + swing, end - bend, to.x, end]}v6m-3.5-4 3.5 4 3.5-4`;
+  const [turn, end] = [to.top - GAP, to.top - 7];
+  const isHidden = Math.abs(turn - from.bottom) > GAP && Math.abs(to.x - from.x) < SWING / 2;
+  const x = from.x + (isHidden ? SWING : 0);
+  const bend = (x1, y1, x2, y2) => `C${[x1, (y1 + y2) / 2, x2, (y1 + y2) / 2, x2, y2]}`;
+  const start = isHidden ? bend(from.x, from.bottom, x, from.bottom + GAP) : "";
+  return `M${from.x} ${from.bottom}${start}V${turn}${bend(x, turn, to.x, end)}v6m-3.5-4 3.5 4 3.5-4`;
 }
 
 /** All the tasks as one strip, with a mark under those on the page. The pager does the same by keyboard. */

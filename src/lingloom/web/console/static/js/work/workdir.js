@@ -45,8 +45,10 @@ export async function workdirPage(workdir, signal) {
     await reload().catch(showError);
     if ("offset" in values) picture.scrollTop = 0;
     if (values.task === "") keyed(picture, before)?.focus();
-    else if (values.task || values.around) keyed(picture, wanted.task)?.scrollIntoView({ block: "nearest" });
+    else if (values.task || values.around) revealChosen();
   }
+
+  const revealChosen = () => keyed(picture, wanted.task)?.scrollIntoView({ block: "nearest" });
 
   const filter = (values) => change({ around: "", offset: 0, ...values });
   const filterSoon = debounced(() => filter({ q: search.querySelector("input").value }), 200);
@@ -88,6 +90,7 @@ export async function workdirPage(workdir, signal) {
   const reload = latestOnly(load, draw);
   const first = await load();
   draw(first);
+  setTimeout(revealChosen);
   return page(
     { title: workdir, lead: first[0].objective, back: { path: "/work", title: t("Work") }, actions: about },
     keepFresh(reload, signal),
