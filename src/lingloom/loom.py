@@ -151,11 +151,15 @@ class Loom:
         """Join a turn, wherever it runs."""
         return self._engine.attend(await self.turn(conversation, turn, caller=caller))
 
-    async def restart(self, conversation: str | None = None, *, caller: Caller = OPERATOR) -> list[LiveTurn]:
+    async def restart(
+        self, conversation: str | None = None, *, caller: Caller = OPERATOR, audited_as: str | None = None
+    ) -> list[LiveTurn]:
         """Like `resume`, without waiting."""
         if conversation is None:
             return await self._engine.adopt_abandoned()
-        revived = await self.database.write(commands.revive, conversation, caller, self._liveness)
+        revived = await self.database.write(
+            commands.audited(commands.revive, "resume", audited_as), conversation, caller, self._liveness
+        )
         return [self._engine.attend(turn) for turn in revived]
 
     async def resume(self, conversation: str | None = None, *, caller: Caller = OPERATOR) -> list[Turn]:
@@ -163,10 +167,17 @@ class Loom:
         return [await live.result() for live in await self.restart(conversation, caller=caller)]
 
     async def stop(
-        self, conversation: str, turn: int | None = None, *, caller: Caller = OPERATOR
+        self,
+        conversation: str,
+        turn: int | None = None,
+        *,
+        caller: Caller = OPERATOR,
+        audited_as: str | None = None,
     ) -> list[Turn]:
         """Stop a conversation's open turns, or just one, in whichever process they run."""
-        stopped = await self.database.write(commands.stop, conversation, caller, turn)
+        stopped = await self.database.write(
+            commands.audited(commands.stop, "stop", audited_as), conversation, caller, turn
+        )
         self._engine.notice(stopped)
         return stopped
 

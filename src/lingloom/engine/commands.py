@@ -1,7 +1,7 @@
 """What a caller can do to stored turns. Everything here runs inside one transaction."""
 
-from collections.abc import Container
-from typing import Any
+from collections.abc import Callable, Container
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
@@ -9,10 +9,12 @@ from lingloom.engine.admission import check_standing, reach, title_of
 from lingloom.engine.caps import check_cap
 from lingloom.engine.ownership import Claim, Owners, is_free, load_claim, settle
 from lingloom.errors import NotFound
-from lingloom.records import Caller, Status, Turn
-from lingloom.store import conversations, steps, turns
+from lingloom.records import OPERATOR, Caller, Status, Turn
+from lingloom.store import audit, conversations, steps, turns
 from lingloom.store.liveness import Liveness
 from lingloom.store.turns import Ending
+
+T = TypeVar("T")
 
 
 def stop(connection: Connection, name: str, caller: Caller, number: int | None) -> list[Turn]:
@@ -96,3 +98,22 @@ def as_it_ran(connection: Connection, name: str, number: int, caller: Caller) ->
     conversation = conversations.find(connection, name)
     row = turns.find(connection, conversation.id, number)
     return load_claim(connection, conversation, row, dict(enumerate(turn.steps)))
+
+
+def note(connection: Connection, name: str, actor: str, action: str, detail: dict[str, Any]) -> Any:
+    """Record an admin's reach into a conversation, and return the conversation."""
+    found = visible(connection, name, OPERATOR)
+    audit.record(connection, actor, f"conversation.{action}", found.name, user=found.user_name, **detail)
+    return found
+
+
+def audited(command: Callable[..., T], action: str, actor: str | None) -> Callable[..., T]:
+    """The command, with an audit row in the same commit if an admin is named."""
+    if actor is None:
+        return command
+
+    def run(connection: Connection, name: str, *args: Any) -> T:
+        note(connection, name, actor, action, {})
+        return command(connection, name, *args)
+
+    return run

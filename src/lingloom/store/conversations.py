@@ -12,7 +12,7 @@ from lingloom.store.client_history import delete_conversations
 from lingloom.store.schema.accounts import groups, users
 from lingloom.store.schema.catalog import revisions, teams
 from lingloom.store.schema.log import conversations, receipts, turns
-from lingloom.store.sql import MAX_PAGE, Prepared, binds
+from lingloom.store.sql import Prepared, binds, paged
 from lingloom.text import storable
 
 _JOINED = conversations.join(users).join(revisions)
@@ -112,17 +112,11 @@ def find_receipt(connection: Connection, conversation_id: int, message_id: str) 
 def search(connection: Connection, wanted: ConversationFilter, limit: int, offset: int) -> Page[Conversation]:
     """Most recently used first."""
     newest_first = (conversations.c.updated_ms.desc(), conversations.c.id.desc())
-    conditions = list(_conditions(connection, wanted))
-    limit, offset = max(0, min(limit, MAX_PAGE)), max(0, offset)
     # Only the page is joined with its users and revisions, however many rows are counted or skipped.
-    matching = select(conversations.c.id).where(*conditions).order_by(*newest_first)
-    ids = connection.scalars(matching.limit(limit).offset(offset)).all()
-    if len(ids) < limit and (ids or not offset):  # the last page tells the total, which saves a second scan
-        total = offset + len(ids)
-    else:
-        total = connection.scalar(select(func.count()).select_from(conversations).where(*conditions)) or 0
-    rows = connection.execute(_DESCRIBED.where(conversations.c.id.in_(ids)).order_by(*newest_first))
-    return Page([describe(row) for row in rows], total)
+    matching = select(conversations.c.id).where(*_conditions(connection, wanted)).order_by(*newest_first)
+    ids = paged(connection, matching, lambda row: row.id, limit=limit, offset=offset)
+    rows = connection.execute(_DESCRIBED.where(conversations.c.id.in_(ids.items)).order_by(*newest_first))
+    return Page([describe(row) for row in rows], ids.total)
 
 
 def starting_at(connection: Connection, wanted: ConversationFilter, first_id: int, limit: int) -> list[Any]:

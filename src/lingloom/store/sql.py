@@ -140,6 +140,9 @@ def holding(text: str, *columns: ColumnElement[str]) -> ColumnElement[bool]:
 def paged(
     connection: Connection, statement: Select[Any], convert: Callable[[Any], T], *, limit: int, offset: int
 ) -> Page[T]:
+    limit, offset = max(0, min(limit, MAX_PAGE)), max(0, offset)
+    items = [convert(row) for row in connection.execute(statement.limit(limit).offset(offset))]
+    if len(items) < limit and (items or not offset):  # the last page tells the total, which saves a scan
+        return Page(items, offset + len(items))
     total = connection.scalar(select(func.count()).select_from(statement.order_by(None).subquery()))
-    rows = connection.execute(statement.limit(max(0, min(limit, MAX_PAGE))).offset(max(0, offset)))
-    return Page([convert(row) for row in rows], total or 0)
+    return Page(items, total or 0)

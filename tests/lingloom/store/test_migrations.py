@@ -25,16 +25,11 @@ def migrate_to(database, version):
         upgrade(alembic_config(connection), version)
 
 
-def defaults_differ(context, found_column, wanted_column, found, wanted, rendered):
-    """Alembic takes SQLite's empty string for a change. None leaves the comparison to it."""
-    return False if found == "''" and wanted is not None and wanted.arg == "" else None
-
-
 async def test_the_migrations_make_the_same_schema_as_a_fresh_start(database):
     migrate_to(database, "head")
     with database.transaction() as connection:
         assert ScriptDirectory.from_config(alembic_config(connection)).get_current_head() == HEAD
-        context = MigrationContext.configure(connection, opts={"compare_server_default": defaults_differ})
+        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
         assert compare_metadata(context, metadata) == []
 
 

@@ -1,6 +1,6 @@
 """Users, their keys and sessions, and what they changed."""
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Table, Text, true
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Table, Text, text, true
 
 from lingloom.store.schema.base import RowId, metadata, numbered_table, required
 
@@ -14,7 +14,7 @@ groups = Table(
 users = numbered_table(
     "users",
     required("name", Text, unique=True),
-    required("display_name", Text, server_default=""),
+    required("display_name", Text, server_default=text("''")),
     Column("password_hash", Text),
     required("role", Text),
     Column("group_name", Text, ForeignKey("user_groups.name"), index=True),
@@ -26,7 +26,7 @@ users = numbered_table(
 keys = numbered_table(
     "api_keys",
     required("user_id", RowId, ForeignKey("users.id", ondelete="CASCADE"), index=True),
-    required("label", Text, server_default=""),
+    required("label", Text, server_default=text("''")),
     required("prefix", Text),
     required("digest", Text, unique=True),
     Column("daily_tokens", BigInteger),

@@ -9,13 +9,13 @@ from fastapi.responses import StreamingResponse
 
 from lingloom.engine.live import LiveTurn
 from lingloom.errors import Unavailable
+from lingloom.operations.oversight import Listed, Oversight
 from lingloom.operations.spreadsheet import MEDIA_TYPE
 from lingloom.records import Event, Page, Status, StepKey
 from lingloom.store.conversations import ConversationFilter
 from lingloom.store.sql import to_json
 from lingloom.web.api.admin import exports
 from lingloom.web.api.admin.common import Json, Paged, Search, admin_router, attachment
-from lingloom.web.api.admin.oversight import Listed, Oversight
 from lingloom.web.auth import Admin, OpenLoom
 
 router = admin_router("conversations")
@@ -86,16 +86,14 @@ async def follow_turn(loom: OpenLoom, oversight: Overseer, id: str, turn: int) -
 
 
 @router.post("/conversations/{id:path}/resume", status_code=202)
-async def resume_conversation(loom: OpenLoom, oversight: Overseer, id: str) -> Json:
+async def resume_conversation(oversight: Overseer, id: str) -> Json:
     """Retry a failed or stopped last turn from its last step, and return without waiting."""
-    await oversight.note("resume", id)
-    return {"turns": [live.turn.to_json() for live in await loom.restart(id)]}
+    return {"turns": [turn.to_json() for turn in await oversight.resume(id)]}
 
 
 @router.post("/conversations/{id:path}/stop")
-async def stop_conversation(loom: OpenLoom, oversight: Overseer, id: str) -> Json:
-    await oversight.note("stop", id)
-    return {"turns": [turn.to_json() for turn in await loom.stop(id)]}
+async def stop_conversation(oversight: Overseer, id: str) -> Json:
+    return {"turns": [turn.to_json() for turn in await oversight.stop(id)]}
 
 
 @router.get("/conversations/{id:path}")

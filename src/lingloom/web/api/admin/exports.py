@@ -4,9 +4,9 @@ import json
 from collections.abc import AsyncIterator, Iterator
 from itertools import zip_longest
 
+from lingloom.operations.oversight import Exported
 from lingloom.operations.spreadsheet import to_csv
 from lingloom.records import Conversation, Turn
-from lingloom.web.api.admin.oversight import Exported
 
 # Excel's limit for a cell is 32,767 UTF-16 units, and a character may take two.
 CELL_CHARS = 16_000

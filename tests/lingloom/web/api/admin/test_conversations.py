@@ -4,8 +4,8 @@ import io
 import pytest
 
 from lingloom.errors import TurnFailed
+from lingloom.operations import oversight
 from lingloom.records import Caller
-from lingloom.web.api.admin import oversight
 from tests.support.openai_service import error
 from tests.support.teams import by_agent, cooperative
 

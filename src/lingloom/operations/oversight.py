@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from lingloom.engine import commands
 from lingloom.loom import Loom
 from lingloom.records import OPERATOR, Conversation, Page, Turn
-from lingloom.store import audit, conversations, turns
+from lingloom.store import conversations, turns
 from lingloom.store.conversations import ConversationFilter
 
 TURNS_A_READ = 200
@@ -37,15 +37,21 @@ class Oversight:
         return await self._loom.database.read(read)
 
     async def note(self, action: str, name: str, **detail: Any) -> Conversation:
-        """Call this before what it records, so that nothing is done without its row."""
-        return await self._loom.database.write(self._record, action, name, detail)
+        """Call this before showing what it records, so that nothing is seen without its row."""
+        return conversations.describe(
+            await self._loom.database.write(commands.note, name, self._actor, action, detail)
+        )
+
+    async def stop(self, name: str) -> list[Turn]:
+        return await self._loom.stop(name, audited_as=self._actor)
+
+    async def resume(self, name: str) -> list[Turn]:
+        return [live.turn for live in await self._loom.restart(name, audited_as=self._actor)]
 
     async def delete(self, name: str) -> None:
-        def write(connection: Connection) -> None:
-            self._record(connection, "delete", name, {})
-            commands.delete(connection, name, OPERATOR)
-
-        await self._loom.database.write(write)
+        await self._loom.database.write(
+            commands.audited(commands.delete, "delete", self._actor), name, OPERATOR
+        )
 
     async def export(self, wanted: ConversationFilter) -> AsyncIterator[Exported]:
         """Every turn of the matching conversations, a batch at a time, so that memory stays flat."""
@@ -62,11 +68,6 @@ class Oversight:
                 yield batch
 
         return batches()
-
-    def _record(self, connection: Connection, action: str, name: str, detail: dict[str, Any]) -> Conversation:
-        found = conversations.describe(commands.visible(connection, name, OPERATOR))
-        audit.record(connection, self._actor, f"conversation.{action}", found.id, user=found.user, **detail)
-        return found
 
 
 def _turns_after(
