@@ -39,6 +39,7 @@ def home(tmp_path, monkeypatch, database_kind, request):
             monkeypatch.delenv(name)
     monkeypatch.setenv("LINGLOOM_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("LINGMESSAGE_HOME", str(tmp_path / "mail"))
+    monkeypatch.setenv("LINGLOOM_WORK_ROOT", str(tmp_path / "work"))
     if database_kind == "postgresql":
         monkeypatch.setenv("LINGLOOM_DATABASE_URL", request.getfixturevalue("postgres_url"))
         for name, secret in SECRETS.items():

@@ -68,6 +68,7 @@ def _shared(tmp_path_factory):
         name: "" for name in os.environ if name.startswith(("LING", "OPENAI_", "DASHSCOPE_", "CHAINLIT_"))
     }
     variables = unset | {"LINGLOOM_HOME": str(folder / "home"), "LINGLOOM_ADMIN_PASSWORD": PASSWORD}
+    variables |= {"LINGMESSAGE_HOME": str(folder / "mail"), "LINGLOOM_WORK_ROOT": str(folder / "work")}
     variables |= {"COZE_TOKEN": "a-coze-token", "LINGLOOM_ORIGINS": "https://chat.example.org/"}
     with OpenAIService() as model, CozeService() as coze, Server(**variables) as running:
         (folder / "teams.toml").write_text(_more_teams(model, coze))
