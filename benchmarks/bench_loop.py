@@ -14,11 +14,11 @@ from huey import SqliteHuey
 
 import lll
 from benchmarks import report
+from benchmarks.commands import FLOOR_IMPORTS
 
 BATCH = 100
 LONG_QUEUE = 10_000
 ROUNDS = 9
-IMPORTS = "import argparse, json, pathlib, dataclasses, datetime, sqlite3"
 TASK = {"title": "Do nothing", "goal": "Exit with 0", "command": "true"}
 
 
@@ -101,9 +101,9 @@ def commands(scratch: Path) -> None:
         "status --json --compact": command("status", long.root, "--json", "--compact"),
         "task add": command("task", "add", long.root, *add),
     }
-    read = f"{IMPORTS}; rows = [json.loads(line) for line in open({json.dumps(long.layout.queue)})]"
+    read = f"{FLOOR_IMPORTS}; rows = [json.loads(line) for line in open({json.dumps(long.layout.queue)})]"
     jobs = {
-        "imports alone": python(IMPORTS),
+        "imports alone": python(FLOOR_IMPORTS),
         **starts,
         "read the long queue": python(read),
         **on_long_queue,

@@ -90,7 +90,9 @@ def _graph(library, history_reducer, model: Model, checkpointer) -> Ask:
 
     async def ask(conversation: str) -> str:
         config = {"configurable": {"thread_id": conversation}}
-        state = await compiled.ainvoke({"said": [MESSAGE], "history": [], "next": ""}, config, durability="sync")
+        state = await compiled.ainvoke(
+            {"said": [MESSAGE], "history": [], "next": ""}, config, durability="sync"
+        )
         return state["history"][-1][1]
 
     return ask

@@ -41,7 +41,9 @@ async def supervise(run: Run) -> Outcome:
     while True:
         round = len(work) + 1
         read = partial(_read, targets=targets, has_work=bool(work))
-        question = Question(tuple(dialogue), brief, with_history=True, may_be_last=True, schema=schema, read=read)
+        question = Question(
+            tuple(dialogue), brief, with_history=True, may_be_last=True, schema=schema, read=read
+        )
         step, decision = await route(run, lead, question, round, {"next_agent": END if work else targets[0]})
         chosen = decision["next_agent"]
         if chosen == END:
