@@ -70,7 +70,8 @@ class Graph:
         """The queue's order, but with each task after those that it depends on. A cycle is cut anywhere."""
         order: list[str] = []
         seen: set[str] = set()
-        path, pending = [], [iter(self.rows)]
+        path: list[str] = []
+        pending = [iter(self.rows)]
         while pending:
             task_id = next(pending[-1], None)
             if task_id is None:
