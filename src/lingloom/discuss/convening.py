@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -23,7 +24,7 @@ from lingloom.discuss.sittings import (
     see_through,
     thread_of,
 )
-from lingloom.discuss.transcript import read_ends
+from lingloom.discuss.transcript import read_ends, topic_of
 from lingloom.records import Step, Turn, Usage
 from lingloom.specs import MAX_NODES, MAX_ROUNDS, Blueprint, Node
 from lingloom.text import storable
@@ -44,7 +45,7 @@ class Continuing(Casting, total=False):
     speakers: int
     """The most who speak in one round."""
     key: str | None
-    """A repeat with the same key returns the first result, even once that has been reported."""
+    """A repeat with the same key and topic returns the first result, even once that has been reported."""
     on_message: Callable[[Message], object] | None
     """Hears each message that the roundtable has posted."""
 
@@ -94,7 +95,7 @@ async def discuss(host: Host, topic: str, how: Discussing) -> Discussion:
     initiator = cast.find(typed) or str((await asyncio.to_thread(mailbox.member, typed)).name)
     opener = None if body.strip() else cast.find(initiator)
     members = _named(cast, how.get("participants")) or list(PERSONAS)
-    agenda = Agenda(str(mailbox.root), "", "", how.get("rounds", 2), how.get("speakers", 3))._replace(
+    agenda = Agenda(str(mailbox.root), how.get("rounds", 2), how.get("speakers", 3))._replace(
         initiator=initiator, channel=str(channel), body=storable(body) if body.strip() else ""
     )
     _check_sizes(agenda)
@@ -106,7 +107,7 @@ async def discuss(host: Host, topic: str, how: Discussing) -> Discussion:
 async def continue_discussion(host: Host, thread_id: str, how: Continuing) -> Discussion:
     check_keywords(how, Continuing)
     mailbox = mailbox_of(how.get("mailbox"))
-    agenda = Agenda(str(mailbox.root), "", "", how.get("rounds", 1), how.get("speakers", 2), thread_id)
+    agenda = Agenda(str(mailbox.root), how.get("rounds", 1), how.get("speakers", 2), thread_id)
     _check_sizes(agenda)
     header, messages = await asyncio.to_thread(read_ends, mailbox, thread_id)
     cast = Cast(host, how, await host.catalog.agents(), PERSONAS)
@@ -117,8 +118,8 @@ async def continue_discussion(host: Host, thread_id: str, how: Continuing) -> Di
     if not members:
         advice = "Name some with --participants."
         raise Refusal("no_speakers", f"No member of thread {thread_id} has a persona or an agent. {advice}")
-    topic = storable(" ".join(header.topic.split())) or thread_id
-    return await _hold(host, topic, agenda, await _seat(cast, members, how.get("chair"), None), how)
+    blueprint = await _seat(cast, members, how.get("chair"), None)
+    return await _hold(host, topic_of(header), agenda, blueprint, how)
 
 
 def _check_sizes(agenda: Agenda) -> None:
@@ -167,12 +168,12 @@ async def _hold(host: Host, topic: str, agenda: Agenda, blueprint: Blueprint, ho
 
     command = name_for(TEMPLATE, topic, agenda, [(node.role, node.agent) for node in blueprint.team.nodes])
     if key := how.get("key"):
-        name = name_for(TEMPLATE, agenda.mailbox, agenda.thread_id, key)
+        name = name_for(TEMPLATE, agenda.mailbox, agenda.thread_id, topic, key)
     else:
         name = await host.database.write(reserve, command)
 
     def options(conversation: str) -> dict[str, Any]:
-        return agenda._replace(key=name, conversation=conversation)._asdict()
+        return agenda._replace(key=name, conversation=conversation, nonce=secrets.token_hex(8))._asdict()
 
     sitting = Sitting(name, blueprint, topic, options, has_lost_its_thread)
     try:

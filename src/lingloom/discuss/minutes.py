@@ -25,10 +25,6 @@ class Agenda(NamedTuple):
     """What a roundtable is to do. It is stored with the turn, whose message is the topic."""
 
     mailbox: str
-    key: str
-    """Names the thread to open."""
-    conversation: str
-    """Names the other posts."""
     rounds: int
     speakers: int
     thread_id: str = ""
@@ -36,6 +32,11 @@ class Agenda(NamedTuple):
     initiator: str = ""
     channel: str = ""
     body: str = ""
+    key: str = ""
+    """Names the thread to open."""
+    conversation: str = ""
+    nonce: str = ""
+    """Names the other posts. A conversation's id would not do: it comes again if the record is deleted."""
 
 
 class Draft(NamedTuple):
@@ -59,8 +60,11 @@ class Minutes:
         self._hearings = count()
 
     async def open(self, subject: str) -> None:
-        """Start the thread with the one entry that has been said so far."""
-        (opener,) = self.said
+        """Start the thread with the one entry that has been said so far.
+
+        An earlier table may have opened it in other words, so the opener is heard back like any mail.
+        """
+        opener = self.said.pop()
         agenda, metadata = self._agenda, {SEATED: ",".join(self._seated)}
 
         def start(_: str) -> Message:
@@ -74,7 +78,7 @@ class Minutes:
                 persona=opener.is_persona,
             )[1]
 
-        self.said[0] = opener._replace(id=await self._record(0, start))
+        await self._record(0, start)
 
     async def post(self, round: int, draft: Draft) -> str:
         """Post a persona's mail, and return its id."""
@@ -129,7 +133,7 @@ class Minutes:
 
         def job() -> dict[str, Any]:
             require_folder(self._mailbox)
-            message = send(f"{self._agenda.conversation}:{number}")
+            message = send(f"{self._agenda.nonce}:{number}")
             return {"thread_id": message.thread_id, "message_id": message.message_id}
 
         posted = await once(self._run, StepKey(round, POSTED, number), job)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lingbase.errors import Refusal
+from lingloom.discuss.minutes import HEARD
 from lingloom.discuss.outside import once, options_of, require_folder
 from lingloom.discuss.questions import context_of
 from lingloom.discuss.tasklist import Task, Terms, ask_for_tasks
@@ -18,7 +19,7 @@ from lingmessage.types import MessageType
 
 TEMPLATE = "planner"
 NO_PLAN = "no_plan"
-READ = StepKey(1, "__heard__")
+READ = StepKey(1, HEARD)
 WRITTEN = StepKey(1, "__written__")
 
 

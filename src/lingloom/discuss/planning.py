@@ -16,11 +16,11 @@ from lingloom.discuss.casting import Cast, Casting, Part
 from lingloom.discuss.outside import mailbox_of
 from lingloom.discuss.sittings import Host, Sitting, check_keywords, name_for, see_through
 from lingloom.discuss.tasklist import Terms
+from lingloom.discuss.transcript import topic_of
 from lingloom.discuss.workdirs import Order, is_begun, planned_rows
 from lingloom.errors import NotFound
 from lingloom.records import Status, Turn, Usage
 from lingloom.specs import Node
-from lingloom.text import storable
 from lingmessage import Mailbox
 from lingmessage.types import Message, MessageType
 from lll.layout import DEFAULT_ROOT
@@ -92,7 +92,7 @@ def _latest_decision(mailbox: Mailbox, thread_id: str) -> tuple[str, Message]:
             key=lambda message: message.position,
             default=None,
         ):
-            return storable(" ".join(header.topic.split())) or thread_id, found
+            return topic_of(header), found
         end, page = start, page * 4
     advice = f"Go on with 'lingloom continue {thread_id}', or record one with 'lingmessage decide'."
     raise Refusal("not_decided", f"Thread {thread_id} has no decision. {advice}")

@@ -43,6 +43,8 @@ Do you support this proposal, {name}? Reply with only a JSON object that has the
 Set vote to "yes", "no" or "abstain". In reason, say why in one sentence."""
 
 _LAST_SENTENCE_END = re.compile(r".*(?:(?<!\d)[.!?](?=\s)|[。！？])", re.DOTALL)
+_VOTE_FIELD = re.compile(r"""["']vote["']\s{0,20}:\s{0,20}["']?(\w*)""", re.IGNORECASE)
+_FIRST_CLAUSE = re.compile(r"^[^\n,.!;，。！；]+", re.MULTILINE)
 
 
 class Questions:
@@ -129,9 +131,16 @@ def _read_pick(reply: str, *, names: Sequence[str], most: int) -> tuple[str, dic
 
 
 def _read_vote(reply: str) -> tuple[str, dict[str, Any]]:
-    """Only a bare choice counts: "yes, but not now" is no yes."""
+    """Only one bare choice counts: "yes, but not now" is no yes, nor is a reply that also says no."""
+    control = split_control(reply, ("vote",))
     first_line, _, rest = reply.strip().partition("\n")
-    fields = split_control(reply, ("vote",)).fields or {"vote": first_line, "reason": rest}
-    if choice := match_name(fields.get("vote"), CHOICES):
-        return as_text(fields.get("reason"))[:MAX_REASON_CHARS], {"vote": CHOICES[choice]}
-    return unusable("", reply, 'vote must be "yes", "no" or "abstain"')
+    fields = control.fields or {"vote": first_line, "reason": rest}
+    choice = _choice(fields.get("vote"))
+    stated = {*map(_choice, _VOTE_FIELD.findall(reply) + _FIRST_CLAUSE.findall(control.prose))}
+    if choice and stated <= {choice, None}:
+        return as_text(fields.get("reason"))[:MAX_REASON_CHARS], {"vote": choice}
+    return unusable("", reply, 'it must hold one vote: "yes", "no" or "abstain"')
+
+
+def _choice(written: object) -> str | None:
+    return CHOICES.get(match_name(written, CHOICES) or "")

@@ -58,18 +58,20 @@ class _Table:
     async def talk(self) -> None:
         if not self._minutes.thread_id:
             self._minutes.said.append(await self._opener())
+        has_run_dry = False
         for round in range(1, self._last_round):
-            news = await self._minutes.hear(round) if self._minutes.thread_id else []
-            writers = _writers(news)
-            speakers = await self._pick(round, must_go_on=round == 1 or bool(writers))
+            writers = await self._hear(round) if self._minutes.thread_id else []
+            if has_run_dry and not writers:
+                return
+            speakers, goes_on = await self._pick(round)
             if not self._minutes.thread_id:  # only now, so that a model that does not work leaves no thread
                 await self._open()
-                await self._minutes.hear(round)
-            if not speakers:
+            writers = list(dict.fromkeys([*writers, *await self._hear(round)]))
+            if not (goes_on or writers or round == 1):
                 return
             self._rounds_held = round
-            if not any([await self._speak(round, self._members[name], writers) for name in speakers]):
-                return
+            is_new = [await self._speak(round, self._members[name], writers) for name in speakers]
+            has_run_dry = not any(is_new)
 
     async def vote(self) -> None:
         round = self._last_round
@@ -77,6 +79,7 @@ class _Table:
         self._proposal = await self._write(self._chair, self._questions(self._chair).proposal(), round)
         if not self._proposal:
             return
+        await self._minutes.hear(round)
         questions = {name: self._questions(node).vote(self._proposal) for name, node in self._members.items()}
         subject = self._words.subject("proposal", self._chair_name, self._topic)
         proposal = Draft(self._chair_name, MessageType.PROPOSAL, subject, self._proposal)
@@ -145,23 +148,36 @@ class _Table:
             said.append(Entry("", initiator, MessageType.OPEN, self._topic, False))
         await self._minutes.open(self._words.subject("open", initiator, self._topic))
 
-    async def _pick(self, round: int, *, must_go_on: bool) -> list[str]:
-        """The chair's choice. Where it makes none, or too few to begin with, the quietest members speak."""
+    async def _hear(self, round: int) -> list[str]:
+        """Take in new mail, and return who has written in person since a persona last made a statement."""
+        writers: list[str] = []
+        for entry in await self._minutes.hear(round):
+            if entry.is_persona:
+                if entry.kind == MessageType.REPLY:
+                    writers.clear()
+            elif self._agenda.thread_id or entry.kind != MessageType.OPEN:
+                writers.append(entry.sender)
+        return writers
+
+    async def _pick(self, round: int) -> tuple[list[str], bool]:
+        """The chair's speakers, and whether it would go on.
+
+        Where it names none, or too few to begin with, the quietest members speak.
+        """
         has_opened = self._agenda.initiator if round == 1 and len(self._members) > 1 else None
         names = [name for name in self._members if name != has_opened]
         most = min(self._agenda.speakers, len(names))
         question = self._questions(self._chair).pick([self._members[name] for name in names], most)
         fallback = {"next_speakers": [], "should_continue": True}
         _, choice = await route(self._run, self._chair, question, round, fallback)
-        if not (choice["should_continue"] or must_go_on):
-            return []
         chosen: list[str] = choice["next_speakers"]
-        if chosen and round > 1:
-            return chosen
-        spoken = Counter(entry.sender for entry in self._minutes.said)
-        return [*chosen, *sorted((name for name in names if name not in chosen), key=spoken.__getitem__)][
-            :most
-        ]
+        if round == 1 or not chosen:
+            spoken = Counter(entry.sender for entry in self._minutes.said)
+            chosen = [
+                *chosen,
+                *sorted((name for name in names if name not in chosen), key=spoken.__getitem__),
+            ]
+        return chosen[:most], choice["should_continue"]
 
     async def _speak(self, round: int, node: Node, writers: Sequence[str]) -> bool:
         """Return whether the member said something new."""
@@ -206,9 +222,3 @@ class _Table:
             "decision_id": message_id if is_decided else None,
             "votes": {name: ballot.choice for name, ballot in self._ballots.items()},
         }
-
-
-def _writers(news: Sequence[Entry]) -> list[str]:
-    """Who has written in person since a persona last spoke."""
-    last_persona = max((index for index, entry in enumerate(news) if entry.is_persona), default=-1)
-    return list(dict.fromkeys(entry.sender for entry in news[last_persona + 1 :]))

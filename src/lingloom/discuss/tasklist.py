@@ -135,7 +135,8 @@ def _read(reply: str, *, terms: Terms, message_ids: Sequence[str]) -> tuple[str,
 def _task(number: int, typed: object, terms: Terms, message_ids: Sequence[str]) -> Task:
     if not isinstance(typed, Mapping):
         raise _Unusable(f"task {number} is not an object")
-    title, goal, command, check = (_text(typed.get(key)) for key in ("title", "goal", "command", "check"))
+    title, goal = (_text(typed.get(key)) for key in ("title", "goal"))
+    command, check = (_shell_line(typed.get(key)) for key in ("command", "check"))
     if not title or not goal:
         raise _Unusable(f"task {number} needs a title and a goal")
     worker = _worker(as_text(typed.get("worker")), command, terms)
@@ -181,6 +182,13 @@ def _text(value: object) -> str:
     if len(text := as_text(value)) > MAX_FIELD_CHARS:
         raise _Unusable(f"no text may be over {MAX_FIELD_CHARS:,} characters")
     return text
+
+
+def _shell_line(value: object) -> str:
+    """JSON's `true`, written out, would be a check that cannot fail."""
+    if value and not isinstance(value, str):
+        raise _Unusable("a command or a check must be one string")
+    return _text(value or "")
 
 
 def _listed(value: object) -> list[Any]:

@@ -32,6 +32,10 @@ class Entry(NamedTuple):
         return self.sender if is_plain else f"{self.sender} ({self.kind})"
 
 
+def topic_of(header: ThreadHeader) -> str:
+    return storable(" ".join(header.topic.split())) or header.thread_id
+
+
 def read_ends(mailbox: Mailbox, thread_id: str) -> tuple[ThreadHeader, list[Message]]:
     """A thread's first message and its latest ones, however long it is."""
     latest = mailbox.read(thread_id, offset=-LATEST_MESSAGES)

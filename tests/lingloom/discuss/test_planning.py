@@ -121,12 +121,14 @@ async def test_a_plan_that_broke_off_in_writing_doubles_nothing(
         (plan("Do it"), "not an object"),
         (plan({"title": "No goal"}), "goal"),
         (plan(SCRIPT | {"command": ""}), "needs a command"),
+        (plan(SCRIPT | {"command": ["echo", "03:00"]}), "one string"),
+        (plan(SCRIPT | {"check": True}), "one string"),
         (plan(SCRIPT | {"goal": "x" * 10_001}), "10,000"),
         (plan(SCRIPT | {"worker": "team:ghost"}), "team:supervisor"),
         (plan(SCRIPT | {"depends_on": [7]}), "depends_on"),
         (plan(SCRIPT | {"depends_on": [2]}, SCRIPT | {"depends_on": [1]}), "wait for each other"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 async def test_an_unsound_plan_is_sent_back_once(loom, model, thread, decision, reply, complaint):
     model.script = table(plan=in_turn(reply, plan(*TASKS)))
@@ -153,7 +155,7 @@ async def test_a_plan_is_read_as_models_write_it(loom, model, thread, decision):
             "worker": "Supervisor",
             "sources": [9, "x"],
         },
-        {"title": "Next", "goal": "b", "command": "true"},
+        {"title": "Next", "goal": "b", "command": "true", "check": False},
         {"title": "Last", "goal": "c", "depends_on": "T1", "worker": "person"},
     )
     model.script = table(plan=f"Here it is:\n```json\n{tasks}\n```")

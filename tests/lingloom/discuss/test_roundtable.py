@@ -59,6 +59,11 @@ async def test_all_ten_sit_by_default_each_with_its_own_persona(loom, model):
         '{"vote": "yes", "reason": "cut o',
         '{"reason": "yes"}',
         "不赞成",
+        'My vote: {"vote": "no", "reason": "x", "the chair": {"vote": "yes"}}',
+        '{"vote": "no", "vote": "yes"}',
+        '{"vote": "yes"} On second thought: {"vote": "no", "reason": "cut o',
+        'No, never. A supporter would write {"vote": "yes"}',
+        "Yes\nNo\nAbstain",
     ],
 )
 async def test_an_unreadable_vote_is_asked_again_and_never_a_yes(loom, model, mailbox, reply):
@@ -113,6 +118,33 @@ async def test_mail_posted_meanwhile_is_heard_even_if_the_chair_would_stop(loom,
     assert "disks are slow" not in first.last
     assert "owner: The disks are slow at night." in second.last
     assert (held.rounds, list(held.votes)) == (2, ["lingxi", "lingzhi"])
+
+
+@pytest.mark.parametrize("during", ["pick", "statement"])
+async def test_mail_posted_as_the_talk_runs_dry_gets_its_round(loom, model, mailbox, thread, during):
+    usual = {"pick": pick("lingxi", goes_on=during != "pick"), "statement": "Same as ever."}
+
+    def interject(request):
+        if len(asked(model, during)) == 2:
+            mailbox.reply(thread, "owner", "all", "", "The disks are slow.")
+        return usual[during]
+
+    model.script = table(**usual | {during: interject})
+    await loom.continue_discussion(thread, rounds=2 if during == "pick" else 3, speakers=1)
+    last = asked(model, "statement")[-1].last
+    assert all(part in last for part in ("owner: The disks are slow.", "Take up what owner wrote."))
+
+
+async def test_mail_posted_over_the_proposal_reaches_the_voters_and_the_next_table(
+    loom, model, mailbox, thread
+):
+    model.script = table(
+        proposal=lambda _: mailbox.reply(thread, "owner", "all", "", "Not Mondays.", key="once") and None
+    )
+    await loom.continue_discussion(thread)
+    assert ["owner: Not Mondays." in request.last for request in asked(model, "vote")] == [True, True]
+    await loom.continue_discussion(thread)
+    assert "Take up what owner wrote." in asked(model, "statement")[-1].last
 
 
 async def test_a_real_members_no_is_recorded_and_not_counted_as_a_personas(loom, model, mailbox, thread):
@@ -208,12 +240,16 @@ async def test_a_failed_roundtable_goes_on_and_a_reported_one_does_not(loom, mod
 
 
 async def test_another_model_takes_up_a_failed_roundtable_in_its_thread(loom, model, mailbox):
-    model.script = table(proposal=lambda request: request.model == "broken" and error(404, "No such model"))
+    model.script = table(
+        opening=lambda request: f"Opened by {request.model}.",
+        proposal=lambda request: request.model == "broken" and error(404, "No such model"),
+    )
     with pytest.raises(Refusal):
         await loom.discuss(TOPIC, participants=THREE, model="broken")
     held = await loom.discuss(TOPIC, participants=THREE, model="sound")
     assert [header.thread_id for header in mailbox.list_threads(status="decided")] == [held.thread_id]
     assert len(mailbox.list_threads()) == 1
+    assert "lingflow: Opened by broken." in asked(model, "vote")[0].last
 
 
 async def test_a_key_repeats_the_result_and_two_at_once_share_one_thread(loom, model, mailbox):
@@ -312,3 +348,22 @@ async def test_a_key_whose_thread_was_deleted_holds_the_roundtable_anew(loom, mo
     shutil.rmtree(mailbox.root)
     held = await loom.discuss(TOPIC, participants=THREE, rounds=1, key="k")
     assert len(told(mailbox, held.thread_id)) == 9
+
+
+async def test_a_key_does_not_answer_another_topic(loom, model):
+    first = await loom.discuss(TOPIC, participants=THREE, rounds=1, key="k")
+    other = await loom.discuss("Should we stop the backups?", participants=THREE, rounds=1, key="k")
+    assert (other.topic, other.thread_id == first.thread_id) == ("Should we stop the backups?", False)
+
+
+async def test_a_key_whose_record_was_lost_reports_only_what_the_thread_holds(
+    model, mailbox, monkeypatch, tmp_path
+):
+    for choice in ("no", "yes"):
+        model.script = table(vote=vote(choice))
+        monkeypatch.setenv("LINGLOOM_HOME", str(tmp_path / choice))
+        async with Loom() as loom:
+            held = await loom.discuss(TOPIC, participants=THREE, rounds=1, key="k")
+    decision = mailbox.get_message(held.decision_id)
+    assert (decision.message_type, decision.body) == ("decision", held.text)
+    assert mailbox.tally(held.proposal_id, personas=True).votes == held.votes

@@ -1,6 +1,5 @@
 """The whole flow, as the example and the manual tell it."""
 
-import signal
 import subprocess
 import sys
 from collections import Counter
@@ -12,10 +11,14 @@ from tests.support.docs import ROOT, run_examples
 from tests.support.openai_service import Hold
 from tests.support.roundtable import TASKS, plan, purpose, speaker, table
 
-KILLED_AT_STAGE = """
-import os, pathlib, signal, sys, backup_story
-backup_story.stage = lambda name: name == sys.argv[2] and os.kill(os.getpid(), signal.SIGKILL)
-backup_story.main(pathlib.Path(sys.argv[1]), trial=False)
+KILLED_AT_STAGES = """
+import os, pathlib, signal, sys, backup_story, lingloom.discuss.convening, lingloom.discuss.planning
+for fatal in sys.argv[2:]:
+    if not os.fork():  # a process for each run, without the time that the imports take
+        backup_story.stage = lambda name: name == fatal and os.kill(os.getpid(), signal.SIGKILL)
+        backup_story.main(pathlib.Path(sys.argv[1]), trial=False)
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGKILL, fatal
 """
 
 
@@ -37,9 +40,9 @@ def kill_in_call(model, folder, is_wanted):
     model.script = script
 
 
-def kill_at_stage(folder, name):
-    command = [sys.executable, "-B", "-c", KILLED_AT_STAGE, folder, name]
-    assert subprocess.run(command, cwd=ROOT / "examples").returncode == -signal.SIGKILL
+def kill_at_stages(folder, *names):
+    command = [sys.executable, "-B", "-c", KILLED_AT_STAGES, folder, *names]
+    subprocess.run(command, cwd=ROOT / "examples", check=True)
 
 
 def finish(folder):
@@ -54,11 +57,9 @@ def test_the_story_doubles_nothing_wherever_it_is_killed(model, tmp_path):
     model.script = table(plan=plan(*(task | {"worker": "team:auction"} for task in TASKS)))
     kill_in_call(model, folder, lambda request: speaker(request) == "zhibridge")
     kill_in_call(model, folder, lambda request: purpose(request) == "plan")
-    kill_at_stage(folder, "approve")
-    kill_at_stage(folder, "work")
+    kill_at_stages(folder, "approve", "work")
     kill_in_call(model, folder, lambda request: "\nGoal:\n" in request.last)
-    for stage in ("mend", "close", "thread"):
-        kill_at_stage(folder, stage)
+    kill_at_stages(folder, "mend", "close", "thread")
     printed = finish(folder)
 
     mailbox = Mailbox(folder / "mail")
