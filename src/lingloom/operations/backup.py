@@ -100,7 +100,8 @@ def _last_id(connection: Connection, table: Table) -> Any:
         statement = text("SELECT seq FROM sqlite_sequence WHERE name = :name")
         return connection.scalar(statement, {"name": table.name})
     if sequence := sequence_of(connection, table):
-        return connection.scalar(text(f"SELECT last_value FROM {sequence} WHERE is_called"))
+        # After a restore, and until its next use, a sequence holds the id that it will give out next.
+        return connection.scalar(text(f"SELECT last_value - (NOT is_called)::int FROM {sequence}")) or None
     return None
 
 

@@ -98,6 +98,19 @@ async def test_every_conversation_revision_user_and_token_works_after_a_restore(
         await change_agent(restored, "judge", "panel", instructions="A third.")
 
 
+@pytest.mark.parametrize("target", ["sqlite", "postgresql"])
+async def test_a_backup_of_a_restored_database_still_gives_out_no_id_twice(loom, elsewhere, target):
+    await loom.ask("solo", "Kept")
+    deleted = await loom.ask("solo", "Gone")
+    await loom.delete(deleted.conversation)
+    between, there, second = elsewhere("postgresql"), elsewhere(target), io.BytesIO()
+    await restore(between, await backup_of(loom))
+    await asyncio.to_thread(write_backup, between, second)
+    await restore(there, second.getvalue())
+    async with Loom(settings=there) as restored:
+        assert (await restored.ask("solo", "New")).id == deleted.id + 1
+
+
 @pytest.mark.databases("sqlite", "postgresql")
 async def test_a_backup_under_load_is_one_moment_and_its_open_turns_finish(loom, service, elsewhere):
     async def keep_asking():
