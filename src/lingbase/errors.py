@@ -18,6 +18,10 @@ class Refusal(Exception):
     def __str__(self) -> str:
         return self.message
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Unpickle without `__init__`, whose arguments differ in each subclass."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
     def reply(self) -> dict[str, object]:
         return {"ok": False, "error": {"code": self.code, "message": self.message}, **self.details}
 

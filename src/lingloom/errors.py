@@ -1,10 +1,15 @@
 """Refusals, sorted by who must act. Interfaces map the class to an exit code or HTTP status."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from lingbase.errors import Refusal
 from lingbase.names import suggest
 from lingloom.records import Issue, Problem, Turn
+
+# How libpq names a server, and how it and PostgreSQL, in any of its languages, quote a name.
+_ADDRESS = re.compile(r"(connection failed: )?connection to server .*? failed:\s+")
+_QUOTED = re.compile(r"""["«»„“].*["«»“”]|(?<!\w)'.*'""")
 
 
 class NotFound(Refusal):
@@ -37,6 +42,18 @@ class Unavailable(Refusal):
     """The database cannot be used just now, or this process is shutting down."""
 
 
+class DatabaseFault(Unavailable):
+    """Its `message` can go to any client, so it names no host, user or path. `str` does, for operators."""
+
+    def __init__(self, where: str, cause: str) -> None:
+        unnamed = _QUOTED.sub("…", _ADDRESS.sub("", cause))
+        super().__init__("database_error", f"The database failed: {unnamed}. Try again, or tell an admin.")
+        self.finding = f"The database {where} failed: {cause}."
+
+    def __str__(self) -> str:
+        return f"{self.finding} Check it with `lingloom doctor`."
+
+
 class Invalid(Refusal):
     """A definition breaks rules. All of them are listed."""
 
@@ -66,3 +83,10 @@ class TurnFailed(Refusal):
         del details["error"]
         super().__init__(problem.code, problem.message, **details)
         self.turn = turn
+
+
+def own_fault(error: Exception) -> Refusal:
+    """All that a caller is told of a bug: its own text might hold anything."""
+    return Refusal(
+        "internal_error", f"Lingloom met a fault of its own ({type(error).__name__}). See its log."
+    )

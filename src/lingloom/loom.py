@@ -244,7 +244,10 @@ class Loom:
 
     async def drain(self, seconds: float) -> None:
         """Accept no more turns. Give running ones this long to end, and leave the rest to other processes."""
-        await self._engine.close(seconds)
+        try:
+            await self._engine.close(seconds)
+        finally:
+            self.database.stop_waiting()  # or a request that waits out an outage would outlast the server
         if self._member:
             await self._member.close()
 

@@ -24,3 +24,6 @@ def _dispatch(args: list[str]) -> int | None:
             f"The lingloom command needs the library {error.name}. "
             "Install Lingloom with its dependencies: run `pip install .` in its checkout.",
         ) from None
+    except Refusal as refusal:
+        refusal.message = str(refusal)  # an operator may see what a server keeps from its clients
+        raise

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, text
 from lingbase.errors import Refusal, describe_os_error
 from lingloom.catalog import agents, connections
 from lingloom.engine import commands
+from lingloom.errors import DatabaseFault
 from lingloom.operations.database import count_processes, opened, schema_of
 from lingloom.providers.base import Endpoint
 from lingloom.providers.gateway import Gateway
@@ -79,8 +80,10 @@ def _run(name: str, check: Callable[[], Verdict]) -> Check:
         return Check(name, *check())
     except OSError as error:
         return Check(name, "failed", describe_os_error(error).message)
+    except DatabaseFault as error:
+        return Check(name, "failed", error.finding)
     except Refusal as error:
-        return Check(name, "failed", error.message.removesuffix(" Check it with `lingloom doctor`."))
+        return Check(name, "failed", error.message)
 
 
 def _other_schema(schema: str | None) -> Verdict:

@@ -12,7 +12,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from lingbase.errors import Refusal
-from lingloom.errors import Conflict, Unavailable
+from lingloom.errors import Conflict, DatabaseFault
 from lingloom.store.writer import GroupWriter
 
 if TYPE_CHECKING:
@@ -54,9 +54,13 @@ class Database:
     def read(self, job: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._readers, self._read, job, args)
 
-    async def close(self) -> None:
+    def stop_waiting(self) -> None:
+        """From now on a write fails at once if the database is away."""
         if self._session:
             self._session.stop_waiting()
+
+    async def close(self) -> None:
+        self.stop_waiting()
         await self._writer.close()
         if self._session:
             await asyncio.to_thread(self._session.close)
@@ -100,9 +104,7 @@ class Database:
         if isinstance(error, self.engine.dialect.loaded_dbapi.IntegrityError):
             return Conflict("conflict", f"Another change got in the way ({cause}). Try again.")
         where = self.path or self.url.set(drivername="postgresql", query={}).render_as_string()
-        return Unavailable(
-            "database_error", f"The database {where} failed: {cause}. Check it with `lingloom doctor`."
-        )
+        return DatabaseFault(str(where), cause)
 
 
 def _parse_url(text: str) -> URL:

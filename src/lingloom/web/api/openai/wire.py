@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lingbase.errors import Refusal
-from lingloom.errors import NotFound
+from lingloom.errors import NotFound, own_fault
 from lingloom.records import Turn
 from lingloom.store.sql import to_json
 from lingloom.web.errors import BodyTooLarge, headers_of, status_of
@@ -129,6 +129,4 @@ def _as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     log.error("request crashed", exc_info=error)
-    return Refusal(
-        "internal_error", f"Lingloom met a fault of its own ({type(error).__name__}). See its log."
-    )
+    return own_fault(error)
