@@ -53,7 +53,8 @@ def load_context(connection: Connection, conversation: Any, number: int) -> tupl
     """The client's system message, and as much history before this turn as any agent of the team takes."""
     budget = conversation.context_tokens
     history = turns.history(connection, conversation.id, number, budget)
-    if conversation.client_history and (number == 1 or (history and history[0].turn == 1)):
+    oldest = history[0].turn if history else number
+    if conversation.client_history and not turns.has_history(connection, conversation.id, oldest):
         budget -= sum(exchange.tokens for exchange in history)
         history = client_history.history_of(connection, conversation, budget) + history
     return client_history.system_of(connection, conversation), history

@@ -53,6 +53,8 @@ class TurnRun(Context):
         self.recorded = claim.recorded
         self.unwritten: list[Entry] = []
         """What may be the last step, and so shares one commit with the turn's ending."""
+        self.unconfirmed: list[Entry] = []
+        """Steps whose write was refused or cut short. Only the log can say which of them it holds."""
         self.wasted: list[Step] = []
         """Calls that were paid for and could not be recorded."""
         self._claim = claim
@@ -79,8 +81,8 @@ class TurnRun(Context):
             return Ending(Status.WAITING, self._position_of(asked.question))
         if isinstance(answer, Step):
             limit = limit or answer.data.get("limit")
-        if not limit and not (answer.text if isinstance(answer, Step) else answer):
-            raise ProviderError("no_answer", "The team ended without an answer. Send the message again.")
+        if not (answer.text if isinstance(answer, Step) else answer):
+            return self._end_unanswered(limit)
         if isinstance(answer, str):
             return Ending(Status.DONE, text=answer, limit=limit)
         return Ending(Status.DONE, self._position_of(answer), limit=limit)
@@ -117,6 +119,14 @@ class TurnRun(Context):
         jobs = list(jobs)
         with self._budget.shared_by(len(jobs)):
             return await super().gather(jobs)
+
+    def _end_unanswered(self, limit: str | None) -> Ending:
+        if limit:
+            return Ending(Status.DONE, limit=limit)
+        # Like an empty reply, this one stays out of the log, or a resume would only replay the failure.
+        while self.unwritten:
+            self.wasted.append(self.recorded.pop(self.unwritten.pop().position))
+        raise ProviderError("no_answer", "The team ended without an answer. Try again.")
 
     async def _call(self, node: Node, question: Question, key: StepKey, person_said: str | None) -> Step:
         agent = self._agent(node, question)
@@ -227,9 +237,12 @@ class TurnRun(Context):
     async def _flush(self) -> None:
         while self.unwritten:
             entry, self._held_at = self.unwritten.pop(0), time.monotonic()
-            if not await self._database.write_together(steps.record_all, self._claim.fence, entry):
-                self.wasted.append(entry.step)
-                raise Fenced
+            try:
+                if not await self._database.write_together(steps.record_all, self._claim.fence, entry):
+                    raise Fenced
+            except BaseException:
+                self.unconfirmed.append(entry)
+                raise
             self._live.publish(Event("step_end", "", entry.step.key, entry.step))
 
     async def _confirm_fence(self) -> None:

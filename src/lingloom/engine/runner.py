@@ -14,13 +14,14 @@ from lingloom.engine.context import replay_prompts
 from lingloom.engine.live import LiveTurn
 from lingloom.engine.ownership import Claim, finish
 from lingloom.engine.run import Fenced, TurnRun
-from lingloom.errors import Unavailable
+from lingloom.errors import Unavailable, own_fault
 from lingloom.providers.base import Prompt
 from lingloom.providers.gateway import Gateway
 from lingloom.records import Problem, Status, Step, StepKey, Turn
 from lingloom.specs import Blueprint
-from lingloom.store import revisions, turns, usage
+from lingloom.store import revisions, steps, turns, usage
 from lingloom.store.database import Database
+from lingloom.store.steps import Entry
 from lingloom.store.turns import Ending
 from lingloom.store.vault import Vault
 from lingloom.templates.base import Program
@@ -85,13 +86,17 @@ class Runner:
         blueprint = await self.blueprint(claim.conversation.revision_id, patiently=True)
         endpoints = {stored[0]: self._vault.endpoint(*stored) for stored in claim.connections}
         run = TurnRun(claim, blueprint, endpoints, self._database, self._gateway, live)
-        ending = await self._attempt(claim, run)
-        stored = (claim, run.recorded, ending, run.unwritten)
-        is_settled = ending is not None and await self._database.write_together(finish, *stored)
-        if not is_settled:
-            run.wasted += (entry.step for entry in run.unwritten)
-        if run.wasted:
-            await self._database.write(_book_waste, claim.payer, run.wasted)
+        try:
+            ending = await self._attempt(claim, run)
+            stored = (claim, run.recorded, ending, run.unwritten)
+            is_settled = ending is not None and await self._database.write_together(finish, *stored)
+        except BaseException:
+            # Cancelled, the write still runs. A process that is leaving must not wait out an outage.
+            self._database.write(_book_waste, claim, run.wasted, run.unconfirmed + run.unwritten).cancel()
+            raise
+        doubtful = [] if is_settled else run.unconfirmed + run.unwritten
+        if run.wasted or doubtful:
+            await self._database.write(_book_waste, claim, run.wasted, doubtful)
         if ending and is_settled:
             row = claim.row._replace(**ending.columns())
             live.catch_up(turns.describe(claim.conversation, row, run.recorded))
@@ -125,15 +130,19 @@ def _log_ending(turn: Turn) -> None:
 def _problem(error: Exception, claim: Claim) -> Problem:
     if isinstance(error, OSError):
         error = describe_os_error(error)
-    if isinstance(error, Refusal):
-        return Problem(error.code, storable(error.message))
-    log.error("turn crashed", exc_info=error, extra={"conversation": claim.conversation.name})
-    return Problem(
-        "internal_error", f"Lingloom met a fault of its own ({type(error).__name__}). See its log."
-    )
+    if not isinstance(error, Refusal):
+        log.error("turn crashed", exc_info=error, extra={"conversation": claim.conversation.name})
+        error = own_fault(error)
+    return Problem(error.code, storable(error.message))
 
 
-def _book_waste(connection: Connection, payer: usage.Payer, wasted: list[Step]) -> None:
-    """A stopped call is still paid for. Left out, stopping just before the end would get around a cap."""
-    for step in wasted:
-        usage.book(connection, payer, usage.Charge(0, 0, *step.usage, step.cost))
+def _book_waste(connection: Connection, claim: Claim, wasted: list[Step], doubtful: list[Entry]) -> None:
+    """A stopped call is still paid for. Left out, stopping just before the end would get around a cap.
+
+    A doubtful step that did reach the log is booked with its turn.
+    """
+    logged = steps.load(connection, claim.row.id).values() if doubtful else ()
+    calls = {(step.key, step.started_ms) for step in logged}
+    missing = [entry.step for entry in doubtful if (entry.step.key, entry.step.started_ms) not in calls]
+    for step in wasted + missing:
+        usage.book(connection, claim.payer, usage.Charge(0, 0, *step.usage, step.cost))

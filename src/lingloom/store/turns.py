@@ -11,7 +11,7 @@ from lingloom.store.schema.log import IS_OPEN, conversations, steps, turns
 from lingloom.store.sql import Prepared, binds
 from lingloom.store.steps import HOLDS_FENCE, Fence
 
-NO_ANSWER = "[Stopped by the user before an answer.]"
+NO_ANSWER = "[Stopped before an answer.]"
 _HISTORY_PAGE = 128
 
 
@@ -80,6 +80,7 @@ _END = Prepared(
         **binds(turns, "limit_name", "error_code", "error_message"), owner=null(), epoch=turns.c.epoch + 1
     )
 )
+_IS_HISTORY = (_IN_CONVERSATION, turns.c.number < bindparam("before"), turns.c.exchange_tokens.is_not(None))
 _HISTORY = Prepared(
     select(
         turns.c.number,
@@ -88,10 +89,11 @@ _HISTORY = Prepared(
         turns.c.exchange_tokens,
     )
     .outerjoin(steps, (steps.c.turn_id == turns.c.id) & (steps.c.position == turns.c.answer_position))
-    .where(_IN_CONVERSATION, turns.c.number < bindparam("before"), turns.c.exchange_tokens.is_not(None))
+    .where(*_IS_HISTORY)
     .order_by(turns.c.number.desc())
     .limit(_HISTORY_PAGE)
 )
+_ANY_HISTORY = Prepared(select(turns.c.id).where(*_IS_HISTORY).limit(1))
 _ALL_OPEN = Prepared(
     select(conversations.c.name, *turns.c["id", "number", "status", "owner", "created_ms"])
     .join(conversations)
@@ -187,6 +189,10 @@ def history(connection: Connection, conversation_id: int, before: int, budget: i
         before = found[-1].turn if len(found) == full_page else 0
     found.reverse()
     return found
+
+
+def has_history(connection: Connection, conversation_id: int, before: int) -> bool:
+    return before > 1 and bool(_ANY_HISTORY.first(connection, conversation_id=conversation_id, before=before))
 
 
 def load(connection: Connection, conversation: Any, first: int, last: int) -> list[Turn]:

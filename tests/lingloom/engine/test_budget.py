@@ -82,3 +82,16 @@ async def test_attempts_that_were_paid_for_and_failed_are_booked(loom, service):
     await loom.catalog.save_connection("main", ConnectionSpec(kind="openai", base_url=service.url))
     assert (await loom.ask("solo", "Hello")).text == "ok"
     assert await loom.database.read(tokens_today, "admin") == {0: 5909}
+
+
+@pytest.mark.parametrize("team", ["solo", "relay"])
+async def test_a_turn_that_ran_out_with_no_answer_leaves_no_empty_message_in_the_history(loom, service, team):
+    # Several services refuse a request that holds an empty message, which would fail every later turn.
+    control = Answer('{"next_agent": "__end__"}', finish_reason="length")
+    service.script = lambda request: [Hold()] if team == "solo" else control
+    await change_team(loom, team, max_seconds=1)
+    turn = await loom.ask(team, "First", conversation="c")
+    assert (turn.status, turn.text) == ("done", "")
+    service.script = lambda request: "ok"
+    await loom.ask(team, "Second", conversation="c")
+    assert all(message["content"] for message in service.requests[-1].messages)

@@ -1,13 +1,15 @@
 import asyncio
 from datetime import timedelta
 
+import pytest
 from sqlalchemy import func, select
 
-from lingloom import Loom
+from lingloom import Loom, TurnFailed
 from lingloom.operations.prune import prune_conversations
 from lingloom.records import Caller
 from lingloom.store.schema import metadata
 from lingloom.store.schema.log import client_exchanges, client_histories
+from tests.support.openai_service import error
 from tests.support.teams import change_agent
 
 SYSTEM = "Answer as a lighthouse keeper."
@@ -107,3 +109,18 @@ async def test_pruning_takes_the_history_too(loom, service):
     await chat(loom, service, 5, window=2)
     assert (await prune_conversations(loom, timedelta(seconds=-1))).conversations == 5
     assert await rows(loom, client_histories) == await rows(loom, client_exchanges) == 0
+
+
+async def test_brought_history_outlasts_a_first_turn_that_failed_and_leaves_no_gap(loom, service):
+    await change_agent(loom, "writer", "solo", context_tokens=50)
+    service.script = lambda request: error(500, "Broken") if request.last == "Fail" else "ok"
+    with pytest.raises(TurnFailed):
+        await loom.ask("solo", "Fail", conversation="c", history=[("a", "b")])
+    for text in ("One", "x" * 400, "Three", "Four"):
+        await loom.ask("solo", text, conversation="c")
+    assert [sent(request)[:-1] for request in service.requests[1:]] == [
+        ["a", "b"],
+        ["a", "b", "One", "ok"],
+        [],
+        ["Three", "ok"],
+    ]
