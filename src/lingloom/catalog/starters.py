@@ -31,6 +31,7 @@ TEAMS = ("auction", "handoff", "plan", "review", "supervisor")
 
 _PREFIX = "starter-"
 _FACT = "starter_service"
+_MODEL_FACT = "starter_model"
 
 
 class Service(NamedTuple):
@@ -117,6 +118,7 @@ def follow(edit: Edit, service: Service) -> None:
     else:
         _move(edit, service)
     save(edit.sql, facts, {"name": _FACT}, value=service.fingerprint)
+    save(edit.sql, facts, {"name": _MODEL_FACT}, value=service.model)
 
 
 def _create(edit: Edit, service: Service) -> None:
@@ -129,11 +131,15 @@ def _create(edit: Edit, service: Service) -> None:
 
 
 def _move(edit: Edit, service: Service) -> None:
+    last_model = edit.sql.scalar(select(facts.c.value).filter_by(name=_MODEL_FACT))
+
     def moved(members: dict[str, AgentSpec]) -> dict[str, AgentSpec]:
         return {
             name: agent.model_copy(update={"connection": service.connection, "model": service.model})
             for name, agent in members.items()
-            if name in definitions()["agents"] and agent.connection.startswith(_PREFIX)
+            if name in definitions()["agents"]
+            and agent.connection.startswith(_PREFIX)
+            and agent.model == last_model
         }
 
     for name, agent in moved(agents.listed(edit.sql)).items():

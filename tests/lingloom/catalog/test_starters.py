@@ -66,3 +66,15 @@ async def test_another_master_key_stops_the_start(loom, monkeypatch, key, code):
         async with Loom():
             pass
     assert refusal.value.code == code
+
+
+async def test_a_model_that_an_admin_chose_outlasts_a_new_key(home, service, monkeypatch):
+    service.script = lambda request: "ok"
+    monkeypatch.setenv("OPENAI_BASE_URL", service.url)
+    async with Loom() as loom:
+        await change_agent(loom, "starter-writer", "auction", model="chosen")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-rotated")
+    async with Loom() as loom:
+        await loom.ask("auction", "Hi")
+    (request,) = service.requests
+    assert (request.model, request.headers["authorization"]) == ("chosen", "Bearer sk-rotated")
