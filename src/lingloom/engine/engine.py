@@ -101,13 +101,15 @@ class Engine:
         self.is_closing = True
         if self._tasks and grace_seconds:
             log.info("stopping once %d turns have ended, or in %g s", len(self._tasks), grace_seconds)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(grace_seconds):
-                while self._tasks:
-                    await asyncio.wait(self._tasks)
-        tasks = [*self._tasks, *filter(None, [self._watcher.task])]
-        for task in tasks:
-            task.cancel()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(grace_seconds):
+                    while self._tasks:
+                        await asyncio.wait(self._tasks)
+        finally:  # also when a second signal ends the wait
+            tasks = [*self._tasks, *filter(None, [self._watcher.task])]
+            for task in tasks:
+                task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _following(self, turn: Turn) -> LiveTurn | None:

@@ -191,3 +191,14 @@ async def test_deleting_a_running_conversation_ends_its_turn(loom, service):
     await loom.delete("c")
     with pytest.raises(Refusal, match="no conversation 'c'"):
         await live.result()
+
+
+async def test_a_drain_that_is_cut_short_lets_followers_go_at_once(loom, service):
+    hold = Hold()
+    service.script = lambda request: [hold]
+    live = await loom.submit("solo", "Hi")
+    await hold.reached()
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(loom.drain(600), 0.01)
+    with pytest.raises(Refusal, match="shutting down"):
+        await asyncio.wait_for(live.result(), 20)
