@@ -7,7 +7,7 @@ import pytest
 import lll
 from lingmessage import Mailbox
 
-ASK = f'{sys.executable} -m lll task ask "$LLL_WORKDIR" "$LLL_TASK_ID"'
+ASK = f'"{sys.executable}" -m lll task ask "$LLL_WORKDIR" "$LLL_TASK_ID"'
 NEEDS_COLOUR = f'grep -q 蓝色 "$LLL_PROMPT_FILE" && touch painted || {ASK} "Which colour?"'
 
 
@@ -101,7 +101,7 @@ def test_a_reply_unblocks_a_served_task_at_no_cost_in_attempts(loop, thread):
 
 def test_a_reply_that_comes_during_the_last_task_is_acted_on(loop, thread):
     loop("task ask", loop.add("true"), "May I?")
-    loop.add(f"{sys.executable} -m lingmessage.cli reply $LLL_THREAD --sender ada --body Yes")
+    loop.add(f'"{sys.executable}" -m lingmessage.cli reply $LLL_THREAD --sender ada --body Yes')
     assert loop("run drain")["counts"] == {"succeeded": 2}
 
 

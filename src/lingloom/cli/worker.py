@@ -11,8 +11,6 @@ from lingloom.cli.common import reply, with_loom
 if TYPE_CHECKING:
     from lingloom.loom import Loom
 
-DRAIN_SECONDS = 20
-
 
 @click.command()
 @with_loom
@@ -23,6 +21,7 @@ async def worker(loom: "Loom") -> None:
     processes. A second signal leaves them at once.
     """
     from lingloom.operations.logs import configure_logging
+    from lingloom.operations.stopping import DRAIN_SECONDS, exit_by_deadline
 
     if loom.settings.is_sqlite:
         raise Refusal(
@@ -31,6 +30,7 @@ async def worker(loom: "Loom") -> None:
         )
     configure_logging(loom.settings)
     await _until_signalled(loom.keep_recovering(as_worker=True))
+    exit_by_deadline()
     await _until_signalled(loom.drain(DRAIN_SECONDS))
     reply({}, "The worker has stopped.")
 

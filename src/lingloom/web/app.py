@@ -13,13 +13,13 @@ from lingbase import __version__
 from lingbase.errors import Refusal
 from lingloom.errors import NotFound
 from lingloom.loom import Loom
+from lingloom.operations.stopping import DRAIN_SECONDS
 from lingloom.records import ADMIN
 from lingloom.settings import Settings
 from lingloom.web import console, errors, health, login
 from lingloom.web.api import admin, openai
 from lingloom.web.security import ORIGINS_VARIABLE, Guard
 
-DRAIN_SECONDS = 20
 """Leaves time to close connections within the 30 s that a process manager allows."""
 
 

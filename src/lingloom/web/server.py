@@ -2,9 +2,7 @@
 
 import asyncio
 import gc
-import os
 import socket
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
@@ -15,12 +13,11 @@ from fastapi import FastAPI
 from lingbase.errors import Refusal
 from lingbase.limits import MAX_RECORD_BYTES
 from lingloom.loom import Loom
+from lingloom.operations.stopping import exit_by_deadline
 from lingloom.settings import Settings
 from lingloom.web.app import create_app, drain
 
 CLOSING_SECONDS = 3
-LAST_SECOND = 28
-"""When a stop that hangs, as on a frozen database, is cut short. The log makes that safe."""
 _BACKLOG = 2048
 
 Announce = Callable[[str, str | None], None]
@@ -69,9 +66,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Keep listening while turns end, so that they reach their users. A second signal ends the wait."""
-        deadline = threading.Timer(LAST_SECOND, os._exit, [1])
-        deadline.daemon = True
-        deadline.start()
+        exit_by_deadline()
         draining = asyncio.create_task(drain(self._app))
         while not (draining.done() or self._is_hurried):
             await asyncio.wait([draining], timeout=0.1)
