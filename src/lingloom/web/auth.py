@@ -6,6 +6,8 @@ Nothing is believed of a cookie but its session. Role and standing are read on e
 import hashlib
 import hmac
 import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
 from typing import Annotated
 
 import jwt
@@ -15,14 +17,16 @@ from starlette.requests import HTTPConnection
 from lingloom.accounts import sessions
 from lingloom.accounts.sessions import SESSION_SECONDS, Session
 from lingloom.accounts.users import User
-from lingloom.errors import Forbidden, Unauthenticated
+from lingloom.errors import Forbidden, Unauthenticated, Unavailable
 from lingloom.loom import Loom
-from lingloom.records import Caller
+from lingloom.records import Caller, Event
 
 COOKIE = "access_token"
 """The name and the form, a signed token, that Chainlit expects."""
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+RECHECK_SECONDS = 1.0
+"""How long a running turn goes on streaming to a user who has been shut out."""
 
 
 async def open_loom(request: HTTPConnection) -> Loom:
@@ -72,6 +76,20 @@ SignedInUser = Annotated[User, Depends(signed_in_user)]
 SignedIn = Annotated[Caller, Depends(signed_in)]
 KeyCaller = Annotated[Caller, Depends(key_caller)]
 Admin = Annotated[Caller, Depends(admin)]
+
+
+async def while_allowed(
+    events: AsyncGenerator[Event, None], check: Callable[[], Awaitable[object]]
+) -> AsyncGenerator[Event, None]:
+    """Pass a turn's events on until `check` refuses."""
+    checked = time.monotonic()
+    async with aclosing(events):
+        async for event in events:
+            if time.monotonic() - checked > RECHECK_SECONDS:
+                with suppress(Unavailable):  # a turn outlasts a restart of the database, and so does this
+                    await check()
+                checked = time.monotonic()
+            yield event
 
 
 def csrf_token(request: HTTPConnection) -> str:

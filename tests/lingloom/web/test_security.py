@@ -5,6 +5,7 @@ import re
 import jwt
 import pytest
 
+from tests.support.chat import ChatTab, cookie_of
 from tests.support.server import PASSWORD
 
 LIMIT = 16 * 1024 * 1024
@@ -37,6 +38,18 @@ async def test_demotion_and_a_revoked_key_take_effect_at_once(site):
     assert [client.get(ADMIN_ROUTE).json()["detail"] for client in (admin, by_key)] == ["admin_required"] * 2
     await site.loom.accounts.revoke_key(key.id)
     assert by_key.get(ADMIN_ROUTE).status_code == 401
+
+
+async def test_a_turn_stops_streaming_to_a_demoted_admin(site):
+    admin = await site.user(role="admin")
+    site.model.script = lambda request: [0.1, " more"] * 300
+    async with ChatTab(site.server.url, cookie_of(await site.user()), "solo") as tab:
+        await tab.send("Hello")
+        await tab.until(lambda: tab.answers)
+    with admin.stream("GET", f"/api/admin/conversations/{tab.thread_id}/turns/1/events") as stream:
+        await site.loom.accounts.update_user(admin.name, role="user")
+        assert b'"accepted"' in stream.read()
+    assert [turn.status for turn in await site.loom.stop(tab.thread_id)] == ["stopped"]
 
 
 async def test_a_cookie_counts_only_if_signed_unexpired_and_known(site):

@@ -2,17 +2,17 @@
 
 import asyncio
 import logging
-import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager
 from typing import NamedTuple
 
 from lingbase.errors import Refusal
 from lingloom.engine.live import LiveTurn
-from lingloom.errors import NotFound, Unauthenticated, Unavailable
+from lingloom.errors import NotFound, Unauthenticated
 from lingloom.loom import Loom
 from lingloom.records import Caller, Conversation, Status, Turn
+from lingloom.web.auth import while_allowed
 from lingloom.web.chat import history, transcript
 from lingloom.web.chat.buttons import Buttons
 from lingloom.web.chat.live_view import LiveView
@@ -22,8 +22,6 @@ from lingloom.web.chat.wording import Words
 
 log = logging.getLogger("lingloom.chat")
 
-RECHECK_SECONDS = 1.0
-"""How long a running turn goes on streaming to a user who has been shut out."""
 _STANDBY_ID = "standby"
 """Of a note on why the chat cannot go on yet. It stands until a message is taken."""
 
@@ -203,13 +201,9 @@ class Tab:
 
     async def _relay(self, live: LiveTurn, view: LiveView) -> None:
         async with self._reporting():
-            checked = time.monotonic()
             try:
-                async with aclosing(live.events()) as events:
+                async with aclosing(while_allowed(live.events(), self._caller)) as events:
                     async for event in events:
-                        if time.monotonic() - checked > RECHECK_SECONDS:
-                            await self._recheck()
-                            checked = time.monotonic()
                         view.show(event)
                 self._note_ending(live.turn)
             except Unauthenticated:
@@ -235,10 +229,6 @@ class Tab:
 
     async def _caller(self) -> Caller:
         return (await self._loom.accounts.session_user(self.arrival.session)).as_caller()
-
-    async def _recheck(self) -> None:
-        with suppress(Unavailable):  # the turn outlasts a restart of the database, and so does its stream
-            await self._caller()
 
     @asynccontextmanager
     async def _reporting(self) -> AsyncIterator[None]:

@@ -8,11 +8,11 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
-from fastapi.staticfiles import StaticFiles
 from jinja2 import Environment, FileSystemLoader
 
 from lingloom.errors import Forbidden, Unauthenticated
 from lingloom.web import auth
+from lingloom.web.assets import Assets
 from lingloom.web.errors import status_of
 from lingloom.web.security import CONTENT_POLICY
 
@@ -27,7 +27,7 @@ router = APIRouter(prefix="/admin", include_in_schema=False)
 
 
 def install(app: FastAPI) -> None:
-    app.mount("/admin/static", _Assets(directory=_FOLDER / "static"))
+    app.mount("/admin/static", Assets(directory=_FOLDER / "static"))
     app.include_router(router)
 
 
@@ -72,11 +72,3 @@ def _page(request: Request, template: str, status: int, **values: Any) -> Respon
         **values,
     )
     return HTMLResponse(html, status, _POLICY)
-
-
-class _Assets(StaticFiles):
-    def file_response(self, *args: Any, **options: Any) -> Response:
-        """Browsers keep the files but ask each time, so that no upgrade mixes old modules with new."""
-        response = super().file_response(*args, **options)
-        response.headers["Cache-Control"] = "no-cache"
-        return response

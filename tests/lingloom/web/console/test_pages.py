@@ -8,6 +8,7 @@ from lingloom.errors import TurnFailed
 from lingloom.records import Caller
 from lingloom.specs import AgentSpec
 from lingloom.web import console
+from tests.support.coze_service import Question
 from tests.support.openai_service import error
 from tests.support.teams import change_team, cooperative
 
@@ -132,3 +133,13 @@ async def test_editing_keeps_every_field_and_a_problem_shows_at_its_own(site, ch
     await page.get_by_role("button", name="Save").click()
     await expect(page.get_by_role("alert")).to_contain_text("Choose an installed model.")
     await expect(page.get_by_label("Model", exact=True)).to_be_focused()
+
+
+async def test_a_turn_that_waits_for_an_answer_can_be_stopped(site, chromium):
+    site.coze.script = lambda request: Question("Which city?")
+    turn = await site.loom.ask("flow", "Weather")
+    page = await chromium.open(site.server)
+    await page.goto(f"/admin/conversations/{turn.conversation}")
+    await page.get_by_role("button", name="Stop").click()
+    await expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    assert (await site.loom.turn(turn.conversation, 1)).status == "stopped"

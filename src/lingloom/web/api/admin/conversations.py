@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator
 from dataclasses import asdict
 from typing import Annotated
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Request
 from fastapi.responses import StreamingResponse
 
+from lingbase.errors import Refusal
 from lingloom.engine.live import LiveTurn
-from lingloom.errors import Unavailable
 from lingloom.operations.oversight import Listed, Oversight
 from lingloom.operations.spreadsheet import MEDIA_TYPE
 from lingloom.records import Event, Page, Status, StepKey
@@ -16,7 +16,7 @@ from lingloom.store.conversations import ConversationFilter
 from lingloom.store.sql import to_json
 from lingloom.web.api.admin import exports
 from lingloom.web.api.admin.common import Json, Paged, Search, admin_router, attachment
-from lingloom.web.auth import Admin, OpenLoom
+from lingloom.web.auth import Admin, OpenLoom, admin, while_allowed
 
 router = admin_router("conversations")
 
@@ -76,12 +76,14 @@ async def get_what_a_step_was_sent(
 
 
 @router.get("/conversations/{id:path}/turns/{turn}/events", response_class=StreamingResponse)
-async def follow_turn(loom: OpenLoom, oversight: Overseer, id: str, turn: int) -> StreamingResponse:
+async def follow_turn(
+    request: Request, loom: OpenLoom, oversight: Overseer, id: str, turn: int
+) -> StreamingResponse:
     """Server-sent events, from the turn's start to its end. Leaving does not stop the turn."""
     live = await loom.follow(id, turn)
     await oversight.note("view", id, turn=turn)
     return StreamingResponse(
-        _frames(live), headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream"
+        _frames(request, live), headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream"
     )
 
 
@@ -115,11 +117,11 @@ async def delete_conversation(oversight: Overseer, id: str) -> None:
     await oversight.delete(id)
 
 
-async def _frames(live: LiveTurn) -> AsyncIterator[str]:
+async def _frames(request: Request, live: LiveTurn) -> AsyncIterator[str]:
     try:
-        async for event in live.events():
+        async for event in while_allowed(live.events(), lambda: admin(request)):
             yield f"data: {to_json(_event_json(event))}\n\n"
-    except Unavailable:  # this server is leaving, and the client will join the turn on another
+    except Refusal:  # the client connects again: to be told why, or to join the turn on another server
         return
 
 

@@ -1,4 +1,4 @@
-"""Reading an admin's request, and wording what is wrong with it."""
+"""Reading an admin's request."""
 
 import math
 from collections.abc import Callable, Coroutine
@@ -6,17 +6,11 @@ from json import JSONDecodeError
 from typing import Any
 
 from fastapi import Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic_core import from_json
 
-from lingbase.errors import Refusal
-from lingloom.catalog.teamfile import issue_of
-from lingloom.errors import Invalid
-from lingloom.specs import Spec
 from lingloom.web import auth
 
-MAX_ISSUES = 50
 MAX_DEPTH = 32
 """Far below what can be read back once a definition is nested in a revision."""
 
@@ -25,17 +19,13 @@ class AdminRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
-        async def worded(request: Request) -> Response:
+        async def guarded(request: Request) -> Response:
             if request.method not in auth.SAFE_METHODS:
-                await auth.admin(
-                    request
-                )  # FastAPI would parse a stranger's body before it asked who they are
-            try:
-                return await handle(_StrictRequest(request.scope, request.receive))
-            except RequestValidationError as error:
-                raise _refusal(error) from None
+                # FastAPI would parse a stranger's body before it asked who they are.
+                await auth.admin(request)
+            return await handle(_StrictRequest(request.scope, request.receive))
 
-        return worded
+        return guarded
 
 
 class _StrictRequest(Request):
@@ -57,11 +47,3 @@ def _check_storable(value: object, depth: int) -> None:
     if isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
             _check_storable(inner, depth + 1)
-
-
-def _refusal(error: RequestValidationError) -> Refusal:
-    """FastAPI's own reply would quote the request, which may hold a token."""
-    details = error.errors()[:MAX_ISSUES]
-    if details[0]["type"] == "json_invalid":
-        return Refusal("invalid_json", f"The body cannot be read as JSON: {details[0]['ctx']['error']}.")
-    return Invalid("The request", [issue_of({**each, "loc": each["loc"][1:]}, Spec) for each in details])

@@ -16,15 +16,15 @@ export default async function conversation({ params: { id }, signal }) {
   let earliest = found.turns[0]?.turn ?? 1;
 
   function view(turn, isJoined = false) {
-    const resume = async () => {
-      const { turns } = await api.post(`${path}/resume`);
+    const order = (verb) => async () => {
+      const { turns } = await api.post(`${path}/${verb}`);
       element.replaceWith(view(turns.find((each) => each.turn === turn.turn) ?? turn, true));
     };
     const actions = (latest) => {
-      if (isActive(latest))
-        return button(t("Stop"), () => api.post(`${path}/stop`), { kind: "small", symbol: "stop" });
+      if (isActive(latest) || latest.status === "waiting")
+        return button(t("Stop"), order("stop"), { kind: "small", symbol: "stop" });
       const canResume = latest.turn === found.turn_count && ["failed", "stopped"].includes(latest.status);
-      return canResume && button(t("Resume"), resume, { kind: "small primary", symbol: "play" });
+      return canResume && button(t("Resume"), order("resume"), { kind: "small primary", symbol: "play" });
     };
     const element = turnView(turn, { signal, actions, isJoined });
     element.classList.add("card");
