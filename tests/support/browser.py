@@ -1,6 +1,6 @@
 """The system's Chromium, through Playwright's async API.
 
-    async with browser() as chromium:
+    async with launched_chromium() as launched, Chromium(launched) as chromium:
         page = await chromium.open(server)            # signed in as admin; `user=None` is anonymous
         await page.goto("/admin")
 
@@ -26,6 +26,15 @@ class Chromium:
         self._expected = []
         self.errors = []
         self.foreign_requests = []
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, failure, *_):
+        for context in self._launched.contexts:
+            await context.close()
+        if not failure:
+            self.check()
 
     def expect(self, *fragments):
         """Allow console errors that hold any of these texts."""
@@ -58,7 +67,7 @@ class Chromium:
 
 
 @asynccontextmanager
-async def browser():
+async def launched_chromium():
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if program is None:
         pytest.skip("Chromium is not installed")
@@ -66,8 +75,6 @@ async def browser():
     async with async_playwright() as playwright:
         launched = await playwright.chromium.launch(executable_path=program, args=[_NO_OTHER_HOSTS])
         try:
-            chromium = Chromium(launched)
-            yield chromium
-            chromium.check()
+            yield launched
         finally:
             await launched.close()

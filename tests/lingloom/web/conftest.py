@@ -2,15 +2,22 @@ import itertools
 import os
 
 import pytest
+import pytest_asyncio
 import tomli_w
 
 from lingloom import Loom
 from lingloom.settings import Settings
-from tests.support.browser import browser
+from tests.support.browser import Chromium, launched_chromium
 from tests.support.coze_service import CozeService
 from tests.support.openai_service import OpenAIService
 from tests.support.server import PASSWORD, Server
 from tests.support.teams import cooperative, team_document
+
+
+def pytest_itemcollected(item):
+    """The shared browser belongs to one event loop, so its tests and the site run on that."""
+    if pytest_asyncio.is_async_test(item) and {"site", "chromium"} & set(item.fixturenames):
+        item.add_marker(pytest.mark.asyncio(loop_scope="session"), append=False)
 
 
 @pytest.fixture
@@ -20,10 +27,16 @@ def server(loom):
         yield running
 
 
-@pytest.fixture
-async def chromium():
-    async with browser() as launched:
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def _launched():
+    async with launched_chromium() as launched:
         yield launched
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def chromium(_launched):
+    async with Chromium(_launched) as watched:
+        yield watched
 
 
 class Site:
@@ -76,7 +89,7 @@ def _shared(tmp_path_factory):
         yield running, model, coze
 
 
-@pytest.fixture
+@pytest_asyncio.fixture(loop_scope="session")
 async def site(_shared, home):
     server, model, coze = _shared
     model.script = cooperative

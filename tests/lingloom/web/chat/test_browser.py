@@ -5,6 +5,7 @@ import signal
 
 from playwright.async_api import expect
 
+from lingloom import Loom
 from tests.support.openai_service import Answer, Hold, error
 from tests.support.server import PASSWORD
 from tests.support.teams import by_agent, change_agent
@@ -41,9 +42,10 @@ async def test_from_login_to_an_answer_and_back_to_it(site, chromium):
     await expect(page).to_have_title("Lingloom")
     await sign_in(page, user.name, "not the password")
     await expect(page.locator("form")).to_contain_text("The name or the password is wrong.")
-    await sign_in(page, user.name, PASSWORD)
+    async with page.expect_websocket():
+        await sign_in(page, user.name, PASSWORD)
     await page.click("#chat-profiles")
-    async with page.expect_websocket(lambda socket: True):
+    async with page.expect_websocket():
         await page.click("[data-test='select-item:panel']")
     await say(page, "Why is the sky blue?")
     await expect(page.get_by_text("judge is working")).to_be_visible()
@@ -72,24 +74,30 @@ async def test_from_login_to_an_answer_and_back_to_it(site, chromium):
     await expect(page.locator("#thread-history")).to_contain_text("Why is the sky blue?")
 
 
-async def test_a_tab_and_its_messages_outlive_a_restart_but_not_its_session(loom, server, service, chromium):
-    chromium.expect("WebSocket connection", "ERR_CONNECTION", "Failed to fetch", *UNAUTHORIZED)
+async def test_a_tab_and_its_messages_outlive_a_restart_but_not_its_session(server, service, chromium):
+    chromium.expect("WebSocket connection", "net::ERR_", "Failed to fetch", *UNAUTHORIZED)
     page = await chromium.open(server)
     await page.goto("/")
     await say(page, "alpha")
     await expect(answers(page)).to_have_text("writer read 5 characters")
     await page.wait_for_url("**/thread/*")
-    await change_agent(loom, "writer", "bids", model="successor")
+    await expect(page.locator("#chat-submit")).to_be_visible()  # the turn has ended
+    async with Loom() as loom:
+        await change_agent(loom, "writer", "bids", model="successor")
     server.process.send_signal(signal.SIGSTOP)  # the socket looks alive, as after a change of network
     await say(page, "beta")
     server.restart()
     await expect(answers(page)).to_have_text(["writer read 5 characters", "writer read 4 characters"])
     await expect(page.locator("[data-step-type=user_message]")).to_have_text(["alpha", "beta"])
-    [conversation] = (await loom.conversations()).items
-    assert [(t.input, t.revision) for t in await loom.show(conversation.id)] == [("alpha", 1), ("beta", 1)]
+    await expect(page.locator("#chat-submit")).to_be_visible()
+    await page.fill("#chat-input", "gamma")
+    async with Loom() as loom:
+        [conversation] = (await loom.conversations()).items
+        turns = await loom.show(conversation.id)
+        assert [(turn.input, turn.revision) for turn in turns] == [("alpha", 1), ("beta", 1)]
+        await loom.accounts.reset_password("admin")
 
-    await loom.accounts.reset_password("admin")
-    await say(page, "gamma")
+    await page.keyboard.press("Enter")
     await expect(page.get_by_text("Sign in to Lingloom")).to_be_visible()
     await page.goto(f"/thread/{conversation.id}")
     await expect(page.get_by_text("Sign in to Lingloom")).to_be_visible()

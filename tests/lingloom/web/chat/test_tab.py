@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import pytest_asyncio
 
 from lingloom.records import Caller
 from tests.support import coze_service
@@ -12,7 +13,7 @@ from tests.support.teams import by_agent
 from tests.support.waiting import eventually
 
 
-@pytest.fixture
+@pytest_asyncio.fixture(loop_scope="session")
 async def user(site):
     return await site.user()
 

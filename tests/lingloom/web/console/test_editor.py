@@ -5,6 +5,7 @@ from playwright.async_api import expect
 
 from tests.support.openai_service import Hold
 from tests.support.teams import by_agent
+from tests.support.waiting import eventually
 
 _numbers = itertools.count(1)
 
@@ -34,7 +35,7 @@ async def saved(page, site):
 async def drag(page, source, target):
     await page.locator(source).hover()
     await page.mouse.down()
-    box = await page.locator(target).bounding_box()
+    box = await eventually(page.locator(target).bounding_box)  # none while the canvas is redrawn
     await page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
     await page.mouse.up()
 

@@ -41,10 +41,12 @@ async def connect(page, name, kind, service):
 
 
 async def chat(page, team, text):
-    await page.goto("/")
-    await page.click("#chat-profiles")
     async with page.expect_websocket():
-        await page.click(f"[data-test='select-item:{team}']")
+        await page.goto("/")
+    if team != await page.inner_text("#chat-profiles"):
+        await page.click("#chat-profiles")
+        async with page.expect_websocket():
+            await page.click(f"[data-test='select-item:{team}']")
     await page.fill("#chat-input", text)
     await page.click("#chat-submit")
     return page.locator("[data-step-type=assistant_message]")
