@@ -20,8 +20,6 @@ from lingloom.web import console, errors, health, login
 from lingloom.web.api import admin, openai
 from lingloom.web.security import ORIGINS_VARIABLE, Guard
 
-"""Leaves time to close connections within the 30 s that a process manager allows."""
-
 
 def create_app(settings: Settings | None = None, *, loom: Loom | None = None, chat: bool = True) -> FastAPI:
     """Given an open `loom`, the app serves it and leaves it open. Otherwise its lifespan opens one.
