@@ -77,7 +77,10 @@ async def test_from_login_to_an_answer_and_back_to_it(site, chromium):
 async def test_a_tab_and_its_messages_outlive_a_restart_but_not_its_session(server, service, chromium):
     chromium.expect("WebSocket connection", "net::ERR_", "Failed to fetch", *UNAUTHORIZED)
     page = await chromium.open(server)
-    await page.goto("/")
+    await page.route("**/user", lambda route: route.abort(), times=1)
+    await page.route("**/login", lambda route: route.abort())  # a server out of reach is no logout
+    async with page.expect_websocket():
+        await page.goto("/")
     await say(page, "alpha")
     await expect(answers(page)).to_have_text("writer read 5 characters")
     await page.wait_for_url("**/thread/*")
@@ -90,6 +93,7 @@ async def test_a_tab_and_its_messages_outlive_a_restart_but_not_its_session(serv
     await expect(answers(page)).to_have_text(["writer read 5 characters", "writer read 4 characters"])
     await expect(page.locator("[data-step-type=user_message]")).to_have_text(["alpha", "beta"])
     await expect(page.locator("#chat-submit")).to_be_visible()
+    await page.unroute("**/login")
     await page.fill("#chat-input", "gamma")
     async with Loom() as loom:
         [conversation] = (await loom.conversations()).items

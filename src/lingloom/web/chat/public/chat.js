@@ -2,10 +2,21 @@
 window.global = window;
 window.transports = ["websocket"];
 
+// Chainlit asks who the user is now and then, and on any failure leaves the chat for the login form.
+const fetchOnce = window.fetch.bind(window);
+window.fetch = async (address, options) => {
+  if (!String(address).endsWith("/user")) return fetchOnce(address, options);
+  for (;;) {
+    const response = await fetchOnce(address, options).catch(() => null);
+    if (response?.status < 500) return response;
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+  }
+};
+
 // A socket that is refused because the session has ended looks to Chainlit like a server that is down.
 setInterval(async () => {
   if (!document.getElementById("session-error")) return;
-  const response = await fetch("/user").catch(() => null);
+  const response = await fetchOnce("/user").catch(() => null);
   if (response?.status === 401) location.assign("/login");
 }, 2000);
 
