@@ -213,7 +213,9 @@ class Caller:
 
     def may_use(self, audience: Sequence[str] | None) -> bool:
         """Whether a team that is limited to these groups (None: not limited) is open to this caller."""
-        return self.is_admin or audience is None or self.group in audience
+        if self.is_admin or audience is None:
+            return True
+        return self.group is not None and self.group.casefold() in map(str.casefold, audience)
 
 
 ADMIN = "admin"

@@ -72,9 +72,7 @@ async def admin(request: Request) -> Caller:
 
 
 OpenLoom = Annotated[Loom, Depends(open_loom)]
-SignedInUser = Annotated[User, Depends(signed_in_user)]
 SignedIn = Annotated[Caller, Depends(signed_in)]
-KeyCaller = Annotated[Caller, Depends(key_caller)]
 Admin = Annotated[Caller, Depends(admin)]
 
 

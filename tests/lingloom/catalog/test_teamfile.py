@@ -7,6 +7,7 @@ import tomli_w
 from lingloom import Loom, Refusal
 from lingloom.catalog.transfer import to_toml
 from lingloom.errors import Invalid
+from lingloom.records import Caller
 from lingloom.specs import TeamSpec
 from tests.support.teams import TEAMS, team_document
 
@@ -123,6 +124,14 @@ async def test_an_export_applies_elsewhere_with_its_audience(loom, tmp_path, app
         await other.catalog.apply(exported)
         copy, original = await other.catalog.team("desk"), await loom.catalog.team("desk")
     assert (copy.published, copy.groups) == (original.published, ("staff",))
+
+
+async def test_a_team_is_open_to_its_groups_in_any_letter_case(loom, apply, document):
+    document["teams"]["desk"]["groups"] = ["class a"]
+    await apply()
+    for group, is_open in (("Class A", True), ("Class B", False), (None, False)):
+        offered = await loom.catalog.offered(Caller(user="student", group=group))
+        assert ("desk" in [team.name for team in offered]) == is_open
 
 
 async def test_a_file_saved_on_windows_is_the_same_file(loom, teams_toml):
