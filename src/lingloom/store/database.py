@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 READERS = 4
-_SQLITE_PRAGMAS = ("synchronous = FULL", "foreign_keys = ON", "journal_size_limit = 16777216")
+_SQLITE_PRAGMAS = (
+    "synchronous = FULL",
+    "foreign_keys = ON",
+    "journal_size_limit = 16777216",
+    "wal_autocheckpoint = 100",  # a sync costs more while the log still grows, so it is reused early
+)
 
 
 class Database:
