@@ -85,3 +85,4 @@ async def test_an_admin_sets_up_an_openai_team_and_a_coze_bot(home, chromium):
         await expect(await chat(page, "wise", "Hello")).to_contain_text("big answers.")
         await expect(await chat(page, "tutor", "你好")).to_contain_text("The bot heard 你好")
         assert (len(model.requests), coze.requests[0].body["bot_id"]) == (3, "73")
+        await page.close()  # before the server goes, or its last requests would be errors
