@@ -64,9 +64,9 @@ def parse_rows(file: BinaryIO, name: StrPath) -> Iterator[tuple[int, dict[str, A
     while line := file.readline(MAX_RECORD_BYTES + 1):
         number += 1
         if len(line) > MAX_RECORD_BYTES:
+            yield number, too_large(f"{os.fspath(name)} line {number}")
             while line and not line.endswith(b"\n"):
                 line = file.readline(MAX_RECORD_BYTES)
-            yield number, too_large(f"{os.fspath(name)} line {number}")
         elif line := line.removeprefix(b"\xef\xbb\xbf").strip():
             yield number, _decode(line, name, number)
 

@@ -75,3 +75,7 @@ def test_a_line_over_the_limit_is_refused_and_the_next_is_read(tmp_path):
     (_, problem), second = read_rows(path)
     assert problem.code == "too_large"
     assert second == (2, just_under)
+
+
+def test_an_endless_line_is_refused_before_its_end():
+    assert next(read_rows("/dev/zero"))[1].code == "too_large"

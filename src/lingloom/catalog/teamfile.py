@@ -102,7 +102,7 @@ def issue_of(detail: Mapping[str, Any], kind: type[Spec], *prefix: str) -> Issue
     if detail["type"] == "missing":
         return Issue(path, "missing_key", "This key is required.")
     rule = detail["msg"].removeprefix("Value error, ").replace("Input should", "Must")
-    rule = rule.replace("Tuple", "List").replace("a valid tuple", "a list")
+    rule = rule.replace("Tuple", "List").replace("a valid tuple", "a list").replace(" after validation", "")
     return Issue(path, "invalid_value", f"{rule[0].upper()}{rule[1:]}.")
 
 
