@@ -1,4 +1,12 @@
+import signal
+
 import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _hear_ctrl_c():
+    """A test run in the background ignores SIGINT, and the commands that it starts would too."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -3,7 +3,6 @@ import contextlib
 import io
 import json
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -77,13 +76,8 @@ class Loop:
 
     def start(self, command, *options):
         words = [sys.executable, "-m", "lll", *command.split(), self.root, *options, "--json"]
-        # A test run in the background ignores SIGINT, and its children would too.
-        before = signal.signal(signal.SIGINT, signal.default_int_handler)
-        try:
-            pipes = {"stdout": subprocess.PIPE, "stdin": subprocess.DEVNULL}
-            self.processes.append(subprocess.Popen(list(map(str, words)), **pipes))
-        finally:
-            signal.signal(signal.SIGINT, before)
+        pipes = {"stdout": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        self.processes.append(subprocess.Popen(list(map(str, words)), **pipes))
         return self.processes[-1]
 
     def reply_of(self, process):

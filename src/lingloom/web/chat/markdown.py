@@ -5,16 +5,17 @@ import re
 _JOINER = "\u2060"  # invisible, and keeps `![` from opening an image
 
 # No body can hold its own opening mark, so the search stays linear.
+# Groups are not possessive, which Debian 12's Python 3.11.2 gets wrong.
 _SPECIAL = re.compile(
     r"""
       (?P<code> ^[ \t]*(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+) .*? (?:^[ \t]*(?P=fence)|\Z)
               | ``[^\n]{1,500}?`` | `[^`\n]+` )
-    | \\\[ (?P<display> (?:(?!\\[\[\]]).)++ ) \\\]
-    | \\\( (?P<inline> (?:(?!\\[()]).)++ ) \\\)
+    | \\\[ (?P<display> (?:(?!\\[\[\]]).)+ ) \\\]
+    | \\\( (?P<inline> (?:(?!\\[()]).)+ ) \\\)
     | (?P<kept> \\[\\$:`~<] | ~~+ | (?:https?://|www\.)[^\s!)]++
               | \$\$[^$]++\$\$ | \$(?=\S)[^$\n]++(?<=\S)\$(?!\d) | \$[ ][^$\n]++(?<=[ ])\$(?![A-Za-z\d]) )
     | (?P<margin> ^[ \t>*+\d.-]*+ ) (?P<block> <(?=[A-Za-z/!?])(?![\w.+-]++[:@]) | ::++(?=\w) )
-    | (?P<tag> <[A-Za-z][\w-]*+ (?:[ ]++[\w:-]++="[^"<>\n]*+")++ [ ]*+/?> )
+    | (?P<tag> <[A-Za-z][\w-]*+ (?:[ ]++[\w:-]++="[^"<>\n]*+")+ [ ]*+/?> )
     | (?P<misread> \$(?=[\w{(]) | (?<!:):(?=\w) | ~ | (?<=[A-Za-z\d)]) (?:\*(?=[A-Za-z\d]) | \*\*(?=\d)) )
     | (?P<image> !\[ (?=[^\[\]]*+\]\() )
     | !\[
