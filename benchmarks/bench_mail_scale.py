@@ -48,8 +48,5 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         measure(Path(folder), 10)  # compiles the bytecode
         small, large = measure(Path(folder), 10_000), measure(Path(folder), 100_000)
-    rows = [(name, *small[name], *large[name], large[name][0] / small[name][0]) for name in small]
-    header = ["command", "ms at 10,000", "MB", "ms at 100,000", "MB", "growth"]
-    report.table("Whole commands as the mailbox grows tenfold", header, rows)
-    # Linear work grows 10 times and quadratic work 100 times. The margin is for noise.
-    report.target("worst growth at ten times the mail", max(row[-1] for row in rows), at_most=20)
+    header = ["command", "ms at 10,000", "MB", "ms at 100,000", "MB"]
+    report.growth("Whole commands as the mailbox grows tenfold", header, small, large)

@@ -131,17 +131,6 @@ async def time_shapes(home: Path, scale: int) -> dict[str, float]:
         return {name: await median_ms(shape, 3) for name, shape in shapes.items()}
 
 
-def report_growth(title: str, header: list[str], small: dict, large: dict) -> None:
-    """A value is milliseconds, or milliseconds and megabytes."""
-    cells = [
-        [name, *(v if isinstance(v, tuple) else (v,) for v in (small[name], large[name]))] for name in small
-    ]
-    rows = [(name, *before, *after, after[0] / before[0]) for name, before, after in cells]
-    report.table(title, [*header, "growth"], rows)
-    # Linear work grows 10 times and quadratic work 100 times. The margin is for noise.
-    report.target("worst growth at ten times the size", max(row[-1] for row in rows), at_most=20)
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, model_server() as model_url:
         work = Path(folder)
@@ -154,11 +143,11 @@ def main() -> None:
         report.target("lingloom --help ÷ bare imports", times["help"] / times["floor"], at_most=3)
 
         shapes = [asyncio.run(time_shapes(work / f"shapes{scale}", scale)) for scale in (1, 10)]
-        report_growth("One streamed turn, model in process", ["turn", "ms at a tenth", "ms"], *shapes)
+        report.growth("One streamed turn, model in process", ["turn", "ms at a tenth", "ms"], *shapes)
 
         calls = [asyncio.run(fill_and_time_calls(work / str(size), size, model_url)) for size in (10, *SIZES)]
         title = "at 10,000 and 100,000 conversations, one of them with a tenth as many turns"
-        report_growth(f"Python calls {title}", ["call", "ms", "ms"], *calls[1:])
+        report.growth(f"Python calls {title}", ["call", "ms", "ms"], *calls[1:])
         commands = [time_commands(work, work / str(size)) for size in (10, *SIZES)]
-        report_growth(f"Whole commands {title}", ["command", "ms", "MB", "ms", "MB"], *commands[1:])
+        report.growth(f"Whole commands {title}", ["command", "ms", "MB", "ms", "MB"], *commands[1:])
         del os.environ["LINGLOOM_HOME"]

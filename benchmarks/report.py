@@ -36,3 +36,14 @@ def target(name: str, value: float, *, at_least: float | None = None, at_most: f
     console.print(f"{'met   ' if met else 'MISSED'} {name}: {value:,.2f} ({bound})", markup=False)
     if not met:
         missed.append(name)
+
+
+def growth(title: str, header: list[str], small: dict, large: dict) -> None:
+    """A value is milliseconds, or milliseconds and megabytes."""
+    cells = [
+        [name, *(v if isinstance(v, tuple) else (v,) for v in (small[name], large[name]))] for name in small
+    ]
+    rows = [(name, *before, *after, after[0] / before[0]) for name, before, after in cells]
+    table(title, [*header, "growth"], rows)
+    # Linear work grows 10 times and quadratic work 100 times. The margin is for noise.
+    target("worst growth at ten times the size", max(row[-1] for row in rows), at_most=20)
