@@ -18,7 +18,7 @@ from lingloom.templates.base import (
     section,
 )
 from lingloom.templates.control import END, as_text, match_name, split_control
-from lingloom.templates.routing import FALLBACK_ATTEMPT, route, unusable
+from lingloom.templates.routing import ATTEMPTS, route, unusable
 
 BRIEF = """Answer the user yourself if you can. These colleagues can take over:
 {roster}
@@ -43,8 +43,9 @@ async def hand_along(run: Run) -> Outcome:
         else:
             step, decision = await run.ask(node, last_word, round), {"next_agent": END}
         if decision["next_agent"] == END:
-            # An earlier note was written for a colleague, so it cannot stand in for a missing answer.
-            return Outcome(step if step.text else await run.ask(node, last_word, round, FALLBACK_ATTEMPT + 1))
+            # A note for a colleague is no answer, be it an earlier one or one whose handover failed.
+            has_answered = step.text and "fallback" not in decision
+            return Outcome(step if has_answered else await run.ask(node, last_word, round, ATTEMPTS))
         if step.text:
             notes.append(step)
             run.keep(step)

@@ -1,13 +1,17 @@
 """A planner plans, an executor works, and a replanner accepts the result or plans again."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from lingloom.records import Step
+from lingbase.errors import Refusal
+from lingloom.records import Step, StepKey
+from lingloom.specs import Node
 from lingloom.templates.base import Outcome, Question, Run, Template, from_user, section
 from lingloom.templates.control import as_text, split_control
-from lingloom.templates.routing import object_schema, route, unusable
+from lingloom.templates.routing import ATTEMPTS, FALLBACK_ATTEMPT, object_schema, route, unusable
 
 DEFAULT_ROUNDS = 4
+QUOTED_CHARS = 300
 
 PLAN = (
     "Write a short numbered plan for meeting the user's request. Do not carry it out. "
@@ -21,7 +25,7 @@ If the last result is that answer already, leave response empty.
 If they do not, set done to false, and say what to do next in next_plan."""
 SCHEMA = object_schema(done={"type": "boolean"}, response={"type": "string"}, next_plan={"type": "string"})
 
-_TRUTH = {"true": True, "yes": True, "1": True, "none": True, "false": False, "no": False, "0": False}
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 async def plan_and_execute(run: Run) -> Outcome:
@@ -32,33 +36,48 @@ async def plan_and_execute(run: Run) -> Outcome:
     run.keep(first)
     plan = first.text
     record = [section("Request", run.message)]
-    best: Step = first
     for round in range(1, (run.team.max_rounds or DEFAULT_ROUNDS) + 1):
         record.append(section(f"Plan {round}", plan))
         result = await run.ask(executor, Question([from_user(*record, EXECUTE)]), round)
         run.keep(result)
         record.append(section(f"Result {round}", result.text))
         question = Question([from_user(*record)], REPLAN, may_be_last=True, schema=SCHEMA, read=_read)
-        verdict, decision = await route(run, replanner, question, round, {"done": True})
-        best = verdict if verdict.text else result
+        verdict, decision = await _verdict(run, replanner, question, round)
         if decision["done"]:
-            return Outcome(best)
+            return Outcome(verdict if verdict.text else result)
         plan = decision.get("next_plan") or plan
-    return Outcome(best, "max_rounds")
+    return Outcome(result, "max_rounds")
+
+
+async def _verdict(run: Run, node: Node, question: Question, round: int) -> tuple[Step, Mapping[str, Any]]:
+    """An unreadable verdict may be a rejection, so the turn fails. Each resume asks for it afresh."""
+    first = 0
+    while True:
+        is_new = run.is_due(StepKey(round, node.id, first + FALLBACK_ATTEMPT))
+        step, decision = await route(run, node, question, round, {}, first)
+        if "done" in decision:
+            return step, decision
+        if is_new:
+            said = " ".join(step.data.get("reply", "")[:QUOTED_CHARS].split())
+            raise Refusal(
+                "no_verdict",
+                "The replanner gave no usable verdict in two tries, so the result is not accepted. "
+                f"It said: {said!r}. Resume the turn to ask it again, or give it a model that writes JSON.",
+            )
+        first += ATTEMPTS
 
 
 def _read(reply: str) -> tuple[str, dict[str, Any]]:
-    fields, prose, is_broken = split_control(reply, ("done", "response", "next_plan"))
+    """Only a plain yes accepts the work."""
+    fields = split_control(reply, ("done", "response", "next_plan")).fields
     if fields is None:
-        return unusable("" if is_broken else prose, reply, "it is not the JSON object that was asked for")
+        return unusable("", reply, "it is not the JSON object that was asked for")
     next_plan = as_text(fields.get("next_plan"))
-    done = _TRUTH.get(str(fields.get("done", not next_plan)).lower())
+    done = _TRUTH.get(str(fields.get("done", "no" if next_plan else "")).lower())
     if done is None:
         return unusable("", reply, "done must be true or false")
-    return as_text(fields.get("response")), {"done": True} if done else {
-        "done": False,
-        "next_plan": next_plan,
-    }
+    decision = {"done": True} if done else {"done": False, "next_plan": next_plan}
+    return as_text(fields.get("response")), decision
 
 
 TEMPLATE = Template(

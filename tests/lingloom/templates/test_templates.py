@@ -149,6 +149,12 @@ async def test_a_note_for_a_colleague_is_not_taken_for_the_answer(loom, service)
     assert (await loom.ask("relay", "Hello")).text == "The answer."
 
 
+async def test_nor_is_the_note_of_a_handover_that_failed(loom, service):
+    note = f"Over to you. {route('ghost')}"
+    service.script = by_agent(front=[note, note, "The answer."])
+    assert (await loom.ask("relay", "Hello")).text == "The answer."
+
+
 async def test_a_team_that_says_nothing_has_not_succeeded(loom, service):
     service.script = by_agent(front=['{"next_agent": "__end__"}'])
     with pytest.raises(TurnFailed, match="without an answer"):
@@ -176,13 +182,28 @@ async def test_plan_is_revised_until_done(loom, service):
 @pytest.mark.parametrize(
     ("verdict", "text", "limit", "rounds"),
     [
-        ('{"response": "Final"}', "Final", None, 1),
+        ('{"done": "Yes", "response": "Final"}', "Final", None, 1),
         ('{"done": "false", "next_plan": ["more"]}', "Result", "max_rounds", 4),
-        ('{"done": true, "respo', "Result", None, 1),
-        ("The answer in prose.", "The answer in prose.", None, 1),
+        ('{"done": false, "response": "This is wrong."}', "Result", "max_rounds", 4),
+        ('{"next_plan": "Again."}', "Result", "max_rounds", 4),
     ],
 )
 async def test_replanner_verdicts(loom, service, verdict, text, limit, rounds):
     service.script = by_agent(writer=["Result"], replanner=[verdict])
     turn = await loom.ask("project", "Hello")
     assert (turn.text, turn.limit, path_of(turn).count("writer")) == (text, limit, rounds)
+
+
+@pytest.mark.parametrize(
+    "verdict", ["It is wrong.", '{"response": "It is wrong."}', '{"done": null, "response": "It is wrong."}']
+)
+async def test_work_is_not_accepted_without_a_verdict_and_a_resume_asks_again(loom, service, verdict):
+    service.script = by_agent(writer=["Result"], replanner=[*[verdict] * 4, '{"done": true}'])
+    with pytest.raises(TurnFailed, match="It is wrong") as failure:
+        await loom.ask("project", "Hello", conversation="c")
+    assert (failure.value.code, failure.value.turn.text) == ("no_verdict", "")
+    assert (await loom.resume("c"))[0].error.code == "no_verdict"
+    (turn,) = await loom.resume("c")
+    assert (turn.status, turn.text) == ("done", "Result")
+    assert [request.model for request in service.requests] == ["planner", "writer", *["replanner"] * 5]
+    assert len(await loom.prompts("c", 1)) == 7
