@@ -1,11 +1,14 @@
 """The catalog as `Loom.catalog` offers it. Each call is one transaction, with its audit rows."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
+from lingbase.errors import Refusal
 from lingloom.catalog import agents, connections, publishing, starters, teamfile, teams, transfer
 from lingloom.catalog.changes import Change
 from lingloom.catalog.connections import ConnectionInfo
@@ -17,6 +20,7 @@ from lingloom.records import ADMIN, OPERATOR, Caller, Issue
 from lingloom.settings import Settings
 from lingloom.specs import AgentSpec, Blueprint, ConnectionSpec, TeamSpec
 from lingloom.store.database import Database
+from lingloom.store.liveness import Liveness, liveness_for
 from lingloom.store.sql import take_turns
 from lingloom.store.vault import Vault
 
@@ -32,6 +36,11 @@ class Catalog:
         self._vault = vault
         self._gateway = gateway
         self._actor = actor
+        self._keeper = ""
+
+    @cached_property
+    def _liveness(self) -> Liveness:
+        return liveness_for(self._database)
 
     def acting_as(self, actor: str) -> "Catalog":
         """The same catalog, with changes booked to this user in the audit trail."""
@@ -46,10 +55,23 @@ class Catalog:
         return await self._database.read(transfer.export, self._vault, team)
 
     async def follow_settings(self) -> None:
-        """Put the starter teams on the service that this process's settings name."""
-        service = starters.service_of(self._settings)
-        if await self._database.read(starters.followed) != service.fingerprint:
-            await self._edit(starters.follow, service)
+        """Put the starter teams on the service that the settings name, if they name one.
+
+        They stay where they are while a server or worker with a service of its own keeps them.
+        """
+        asking = (starters.service_of(self._settings), self._keeper, self._liveness)
+        if await self._database.read(starters.may_take_over, *asking):
+            await self._edit(starters.take_over, *asking)
+
+    async def keep_starters(self, owner: str) -> None:
+        """Hold the starter teams on this process's service for as long as this owner of turns lives."""
+        self._keeper = owner
+        with suppress(Refusal):  # the first message to a starter tries again, and is told the cause
+            await self.follow_settings()
+
+    async def starter_model(self) -> starters.Choice:
+        """The connection and model that the starter teams were last put on."""
+        return await self._database.read(starters.choice, starters.service_of(self._settings))
 
     async def own_counts(self) -> dict[str, int]:
         """What admins have made, as against the starters."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import ValidationError
 from sqlalchemy import Connection, select
 
 from lingbase.errors import Refusal
@@ -16,9 +15,10 @@ from lingloom.catalog.edit import Edit
 from lingloom.providers import TRIAL_MODEL
 from lingloom.settings import Settings
 from lingloom.specs import AgentSpec, Blueprint, ConnectionSpec, TeamSpec
+from lingloom.store.liveness import Liveness
 from lingloom.store.schema import catalog as tables
 from lingloom.store.schema.base import facts
-from lingloom.store.sql import find, save
+from lingloom.store.sql import save
 
 OPENAI_URL = "https://api.openai.com/v1"
 DASHSCOPE_URL = "https://dashscope.aliyuncs.com/compatible-mode/v1"
@@ -26,12 +26,15 @@ TRIAL_NOTICE = (
     "This answer comes from the built-in trial model, which is small and speaks only English. "
     "For a real one, set OPENAI_API_KEY (with OPENAI_BASE_URL and LINGLOOM_MODEL for another service)."
 )
+OVERRULED_NOTICE = (
+    "A running server keeps the starter teams on its own service, so the model settings here are not used."
+)
 
 TEAMS = ("auction", "handoff", "plan", "review", "supervisor")
 
+LOCAL_CONNECTION = "starter-local"
+
 _PREFIX = "starter-"
-_FACT = "starter_service"
-_MODEL_FACT = "starter_model"
 
 
 class Service(NamedTuple):
@@ -41,16 +44,35 @@ class Service(NamedTuple):
     spec: ConnectionSpec
     model: str
     token: str = ""
-
-    @property
-    def is_trial(self) -> bool:
-        return self.model == TRIAL_MODEL and self.spec.kind == "local"
+    is_named: bool = True
+    """Whether the settings name it. If they name nothing, the trial model stands in."""
 
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(
             repr((self.connection, self.spec.url, self.model, self.token)).encode()
         ).hexdigest()
+
+
+class Standing(NamedTuple):
+    """What the starters follow. Each field is stored as the fact `starter_FIELD`."""
+
+    service: str
+    """Its fingerprint."""
+    model: str
+    connection: str = ""
+    keeper: str = ""
+    """The server or worker whose settings these are. While it lives, no other process moves the starters."""
+
+
+class Choice(NamedTuple):
+    connection: str
+    model: str
+    is_overruling: bool = False
+    """Whether the settings of this process name another service."""
+
+
+_STANDING = select(facts).where(facts.c.name.in_([f"starter_{field}" for field in Standing._fields]))
 
 
 def service_of(settings: Settings) -> Service:
@@ -70,10 +92,11 @@ def service_of(settings: Settings) -> Service:
             spec = ConnectionSpec(kind="openai", base_url=url or OPENAI_URL)
             token = openai_key.get_secret_value() if openai_key else ""
             return Service("starter-openai", spec, settings.model or "gpt-4.1-mini", token)
-    except (ValueError, ValidationError):
+    except ValueError:
         message = f"OPENAI_BASE_URL must be an address with no login or query, such as {OPENAI_URL}."
         raise Refusal("invalid_setting", message) from None
-    return Service("starter-local", ConnectionSpec(kind="local"), settings.model or TRIAL_MODEL)
+    model = settings.model
+    return Service(LOCAL_CONNECTION, ConnectionSpec(kind="local"), model or TRIAL_MODEL, is_named=bool(model))
 
 
 @cache
@@ -99,26 +122,72 @@ def count_own(connection: Connection) -> dict[str, int]:
     }
 
 
-def followed(connection: Connection) -> str | None:
-    """The fingerprint of the service that the starters use. None before the first run."""
-    fact = find(connection, facts, name=_FACT)
-    return fact.value if fact else None
+def changed_by_people(connection: Connection) -> list[str]:
+    """Which of "connections", "agents" and "teams" hold more than a first run made."""
+
+    def is_starter(name: str, agent: AgentSpec) -> bool:
+        table = definitions()["agents"].get(name)
+        return bool(table) and agent == AgentSpec(connection=agent.connection, model=agent.model, **table)
+
+    services = connection.scalars(select(tables.connections.c.name)).all()
+    drafts = connection.execute(select(*tables.teams.c["name", "draft_version"])).all()
+    is_as_made = {
+        "connections": all(name.startswith(_PREFIX) for name in services),
+        "agents": all(is_starter(*named) for named in agents.listed(connection).items()),
+        "teams": all(name in TEAMS and version == 1 for name, version in drafts),
+    }
+    return [kind for kind, is_so in is_as_made.items() if not is_so]
+
+
+def followed(connection: Connection) -> Standing | None:
+    """None before the first run."""
+    stored = {row.name.removeprefix("starter_"): row.value for row in connection.execute(_STANDING)}
+    return Standing(**stored) if stored else None
+
+
+def choice(connection: Connection, own: Service) -> Choice:
+    now = followed(connection)
+    if now and now.connection and now.service != own.fingerprint:
+        return Choice(now.connection, now.model, own.is_named)
+    return Choice(own.connection, own.model)
+
+
+def may_take_over(connection: Connection, service: Service, keeper: str, liveness: Liveness) -> bool:
+    """Whether there is anything to change, and this process may. Only a server or worker has a `keeper`."""
+    now = followed(connection)
+    if not (now and service.is_named) or (now.service == service.fingerprint and keeper in ("", now.keeper)):
+        return False
+    return now.keeper in ("", keeper) or not liveness.is_alive(connection, now.keeper)
 
 
 def follow(edit: Edit, service: Service) -> None:
-    """Create the starters, or move them to this service. What an admin changed or deleted stays so."""
-    before = followed(edit.sql)
-    if before == service.fingerprint:
-        return
+    """Create the starters on this service, unless another first run has."""
+    if followed(edit.sql) is None:
+        _connect(edit, service)
+        _create(edit, service)
+        _record(edit, service, "")
+
+
+def take_over(edit: Edit, service: Service, keeper: str, liveness: Liveness) -> None:
+    """Move the starters to this service, if this process may. What an admin changed or deleted stays so."""
+    if (before := followed(edit.sql)) and may_take_over(edit.sql, service, keeper, liveness):
+        if before.service != service.fingerprint:
+            _connect(edit, service)
+            _move(edit, service, before.model)
+        _record(edit, service, keeper)
+
+
+def _record(edit: Edit, service: Service, keeper: str) -> None:
+    for field, value in (
+        Standing(service.fingerprint, service.model, service.connection, keeper)._asdict().items()
+    ):
+        save(edit.sql, facts, {"name": f"starter_{field}"}, value=value)
+
+
+def _connect(edit: Edit, service: Service) -> None:
     known = {found.name: found.spec for found in connections.listed(edit.sql, edit.vault)}
     spec = known.get(service.connection, service.spec).model_copy(update={"base_url": service.spec.base_url})
     connections.save(edit, service.connection, spec, service.token, None)
-    if before is None:
-        _create(edit, service)
-    else:
-        _move(edit, service)
-    save(edit.sql, facts, {"name": _FACT}, value=service.fingerprint)
-    save(edit.sql, facts, {"name": _MODEL_FACT}, value=service.model)
 
 
 def _create(edit: Edit, service: Service) -> None:
@@ -130,9 +199,7 @@ def _create(edit: Edit, service: Service) -> None:
         publishing.publish(edit, name, None)
 
 
-def _move(edit: Edit, service: Service) -> None:
-    last_model = edit.sql.scalar(select(facts.c.value).filter_by(name=_MODEL_FACT))
-
+def _move(edit: Edit, service: Service, last_model: str) -> None:
     def moved(members: dict[str, AgentSpec]) -> dict[str, AgentSpec]:
         return {
             name: agent.model_copy(update={"connection": service.connection, "model": service.model})

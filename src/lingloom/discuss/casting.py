@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from lingbase.errors import Refusal
 from lingbase.names import suggest
-from lingloom.catalog.starters import service_of
+from lingloom.catalog.starters import LOCAL_CONNECTION
 from lingloom.discuss.sittings import Host
 from lingloom.errors import Conflict
 from lingloom.providers import TRIAL_MODEL
@@ -16,7 +16,6 @@ from lingmessage.members import canonical
 from lingmessage.personas import MEMBERS
 
 DEFAULT_SECONDS = 3600
-LOCAL_CONNECTION = "starter-local"
 LOCAL_CONTEXT_TOKENS = 3000
 """With the task and the reply, this fits the context that a local model has by default."""
 
@@ -28,7 +27,7 @@ NO_MODEL = (
 
 class Casting(TypedDict, total=False):
     connection: str | None
-    """A connection of the catalog, in place of the service that the settings name."""
+    """A connection of the catalog, in place of the starter teams' own."""
     model: str | None
     trial: bool
     """Use the built-in trial model."""
@@ -122,10 +121,11 @@ class Cast:
             return LOCAL_CONNECTION, TRIAL_MODEL
         if connection:
             return connection, model
-        if (service := service_of(self._host.settings)).is_trial:
-            raise Refusal("no_model", NO_MODEL)
         await catalog.follow_settings()
-        return service.connection, model or service.model
+        chosen = await catalog.starter_model()
+        if (chosen.connection, chosen.model) == (LOCAL_CONNECTION, TRIAL_MODEL):
+            raise Refusal("no_model", NO_MODEL)
+        return chosen.connection, model or chosen.model
 
 
 def _playing(base: AgentSpec, part: Part) -> AgentSpec:

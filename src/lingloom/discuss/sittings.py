@@ -16,7 +16,6 @@ from lingloom.catalog.catalog import Catalog
 from lingloom.engine.live import LiveTurn
 from lingloom.errors import NotFound, TurnFailed
 from lingloom.records import Conversation, Event, Status, Step, Turn
-from lingloom.settings import Settings
 from lingloom.specs import Blueprint
 from lingloom.store.database import Database
 from lingloom.store.schema.base import facts
@@ -29,7 +28,6 @@ _SETTINGS = "The service comes from OPENAI_API_KEY, OPENAI_BASE_URL, DASHSCOPE_A
 class Host(Protocol):
     """What this package needs of `Loom`, which lies above it."""
 
-    settings: Settings
     database: Database
     catalog: Catalog
 

@@ -6,18 +6,16 @@ from typing import IO, Any
 from sqlalchemy import Connection, Table, func, select, text
 
 from lingbase.errors import Refusal
-from lingloom.catalog import agents, starters
+from lingloom.catalog import starters
 from lingloom.errors import Conflict
 from lingloom.operations.archive import ArchiveReader, Header, Section, damaged, too_new
 from lingloom.operations.backup import lasting_tables, sequence_of
 from lingloom.operations.database import count_processes, opened
 from lingloom.records import ADMIN
 from lingloom.settings import Settings
-from lingloom.specs import AgentSpec
 from lingloom.store import migrate
 from lingloom.store.schema import metadata
 from lingloom.store.schema.accounts import keys, users
-from lingloom.store.schema.catalog import connections, teams
 from lingloom.store.schema.log import IS_OPEN, conversations, turns, usage
 from lingloom.store.sql import take_turns
 from lingloom.store.vault import KEY_FILE, Vault, drop_sealed
@@ -81,23 +79,15 @@ def _check_target(connection: Connection, processes: int, replace: bool) -> None
         "users": select(users).where(users.c.name != ADMIN),
         "keys": select(keys),
         "usage": select(usage),
-        "teams": select(teams).where(teams.c.name.not_in(starters.TEAMS) | (teams.c.draft_version > 1)),
-        "connections": select(connections).where(~connections.c.name.startswith("starter-")),
     }
     held = [name for name, rows in made_by_people.items() if connection.scalar(select(rows.exists()))]
-    if not all(_is_starter(*named) for named in agents.listed(connection).items()):
-        held.append("agents")
+    held += starters.changed_by_people(connection)
     if held and not replace:
         raise Conflict(
             "database_not_empty",
             f"The database already holds {', '.join(held)}. "
             "Restore into a new one, or add --force to replace all that it holds.",
         )
-
-
-def _is_starter(name: str, agent: AgentSpec) -> bool:
-    table = starters.definitions()["agents"].get(name)
-    return table is not None and agent == AgentSpec(connection=agent.connection, model=agent.model, **table)
 
 
 def _empty(connection: Connection, schema: str) -> None:

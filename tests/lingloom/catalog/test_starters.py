@@ -2,7 +2,7 @@ import stat
 
 import pytest
 
-from lingloom import Loom, Refusal
+from lingloom import Loom, Refusal, Settings
 from lingloom.catalog import starters
 from lingloom.providers import TRIAL_MODEL
 from lingloom.records import Caller
@@ -78,3 +78,32 @@ async def test_a_model_that_an_admin_chose_outlasts_a_new_key(home, service, mon
         await loom.ask("auction", "Hi")
     (request,) = service.requests
     assert (request.model, request.headers["authorization"]) == ("chosen", "Bearer sk-rotated")
+
+
+async def test_a_process_that_names_no_service_leaves_the_starters_alone(home, service):
+    async with Loom(settings=Settings.load(openai_base_url=service.url, model="real")):
+        pass
+    async with Loom() as loom:
+        assert (await loom.ask("auction", "Hi")).revision == 1
+    assert [request.model for request in service.requests] == ["real"]
+    async with Loom(settings=Settings.load(model=TRIAL_MODEL)) as loom:
+        await loom.catalog.follow_settings()
+        assert (await loom.catalog.agent("starter-writer")).model == TRIAL_MODEL
+
+
+async def test_a_server_keeps_the_starters_on_its_service_while_it_lives(home, service):
+    def named(name):
+        return Loom(settings=Settings.load(openai_base_url=service.url, openai_api_key=name, model=name))
+
+    async with named("shell") as shell, named("next") as next_server:
+        async with named("first") as server:
+            for each in (server, next_server):
+                await each.catalog.keep_starters(each._liveness.me)
+            assert {(await each.ask("auction", "Hi")).revision for each in (shell, next_server, server)} == {
+                2
+            }
+            assert await shell.catalog.starter_model() == ("starter-openai", "first", True)
+        await next_server.ask("auction", "Hi")
+        await shell.ask("auction", "Hi")
+    sent = [(request.model, request.headers["authorization"]) for request in service.requests]
+    assert sent == [("first", "Bearer first")] * 3 + [("next", "Bearer next")] * 2
