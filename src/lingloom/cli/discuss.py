@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lingbase.replies import printable
+from lingbase.replies import printable, warn
 from lingloom.cli.common import reply, text_or_stdin, wants_json, with_loom
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ Command = Callable[..., Any]
 SHARED = (
     click.option("--mailbox", metavar="PATH", help="Default: $LINGMESSAGE_HOME, else ~/.lingmessage."),
     click.option(
-        "--connection", metavar="NAME", help="A connection of the catalog. Default: the settings' service."
+        "--connection", metavar="NAME", help="A connection of the catalog. Default: the starter teams'."
     ),
     click.option("--model", metavar="NAME", help="The model, or a Coze bot's id."),
     click.option("--trial", is_flag=True, help="Use the small built-in model, which speaks only English."),
@@ -107,6 +107,11 @@ async def plan(loom: Loom, thread: str, **how: Any) -> None:
     """
     made = await loom.plan(thread, **how)
     reply(made.to_json(), _plan_text(made))
+    if made.passed_over_id:
+        warn(
+            f"This plan follows a member's decision, not a roundtable's later one ({made.passed_over_id}). "
+            f"To adopt that, record it with 'lingmessage decide {thread}' and plan again."
+        )
 
 
 def _note(text: str) -> None:

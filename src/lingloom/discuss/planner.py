@@ -15,7 +15,7 @@ from lingloom.records import StepKey
 from lingloom.templates.base import Outcome, Run
 from lingloom.templates.routing import route
 from lingmessage import Mailbox
-from lingmessage.types import MessageType
+from lingmessage.types import Message, MessageType
 
 TEMPLATE = "planner"
 NO_PLAN = "no_plan"
@@ -44,9 +44,14 @@ def _read(order: Order) -> Mapping[str, Any]:
     proposal = mailbox.get_message(decision.reply_to) if decision.reply_to else None
     if proposal and proposal.message_type is not MessageType.PROPOSAL:
         proposal = None
-    # The decision states the dissent, so the votes would only take up room.
-    said = [Entry.of(message) for message in messages if message.message_type is not MessageType.VOTE]
+    said = [Entry.of(message) for message in messages if _bears_on_plan(message)]
     return Grounds(Entry.of(decision), Entry.of(proposal) if proposal else None, said)._asdict()
+
+
+def _bears_on_plan(message: Message) -> bool:
+    """The decision states the dissent, so votes only take up room. Other roundtables' would pass for it."""
+    kind = message.message_type
+    return kind is not MessageType.VOTE and not (kind is MessageType.DECISION and message.is_persona)
 
 
 async def _tasks(run: Run, grounds: Grounds) -> list[Task]:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from lingloom.discuss.casting import Cast, Casting, Part
 from lingloom.discuss.outside import mailbox_of
 from lingloom.discuss.sittings import Host, Sitting, check_keywords, name_for, see_through
 from lingloom.discuss.tasklist import Terms
-from lingloom.discuss.transcript import topic_of
+from lingloom.discuss.transcript import LATEST_MESSAGES, topic_of
 from lingloom.discuss.workdirs import Order, is_begun, planned_rows
 from lingloom.errors import NotFound
 from lingloom.records import Status, Turn, Usage
@@ -53,6 +53,8 @@ class Plan:
     workdir: str
     thread_id: str
     decision_id: str
+    passed_over_id: str | None
+    """A roundtable's later decision, which does not count against a real member's."""
     tasks: list[dict[str, Any]]
     """As they stand now. `proposed` is what awaits `lll task approve`."""
     conversation: str
@@ -65,7 +67,7 @@ class Plan:
 async def plan(host: Host, thread_id: str, how: Planning) -> Plan:
     check_keywords(how, Planning)
     mailbox = mailbox_of(how.get("mailbox"))
-    topic, decision = await asyncio.to_thread(_latest_decision, mailbox, thread_id)
+    topic, decision, passed_over = await asyncio.to_thread(_standing_decision, mailbox, thread_id)
     folder = os.path.realpath(os.path.expanduser(how.get("workdir") or _default_folder(topic, decision)))
     order = Order(str(mailbox.root), thread_id, decision.message_id, folder)
     await asyncio.to_thread(is_begun, order)
@@ -78,24 +80,25 @@ async def plan(host: Host, thread_id: str, how: Planning) -> Plan:
     name = name_for(planner.TEMPLATE, order)
     sitting = Sitting(name, blueprint, topic, lambda _: order._asdict(), partial(_is_void, order))
     turn = await see_through(host, sitting)
-    return await asyncio.to_thread(_describe, order, turn)
+    return await asyncio.to_thread(_describe, order, turn, passed_over)
 
 
-def _latest_decision(mailbox: Mailbox, thread_id: str) -> tuple[str, Message]:
-    header = mailbox.thread(thread_id)
-    end, page = header.message_count, 100
-    while end > 0:  # from the end, since a decision is seldom far from it
-        start = max(0, end - page)
-        messages = mailbox.read(thread_id, offset=start, limit=end - start)
-        if found := max(
-            (message for message in messages if message.message_type is MessageType.DECISION),
-            key=lambda message: message.position,
-            default=None,
-        ):
-            return topic_of(header), found
-        end, page = start, page * 4
-    advice = f"Go on with 'lingloom continue {thread_id}', or record one with 'lingmessage decide'."
-    raise Refusal("not_decided", f"Thread {thread_id} has no decision. {advice}")
+def _standing_decision(mailbox: Mailbox, thread_id: str) -> tuple[str, Message, str | None]:
+    """The topic, the decision, and the id of a later one by personas, who never overrule a real member."""
+    latest = mailbox.read(thread_id, offset=-LATEST_MESSAGES)
+    decisions = _decisions(latest)
+    if latest.offset and all(decision.is_persona for decision in decisions):
+        decisions = _decisions(mailbox.load_thread_messages_iter(thread_id))
+    if not decisions:
+        advice = f"Go on with 'lingloom continue {thread_id}', or record one with 'lingmessage decide'."
+        raise Refusal("not_decided", f"Thread {thread_id} has no decision. {advice}")
+    last = decisions[-1]
+    standing = next((decision for decision in reversed(decisions) if not decision.is_persona), last)
+    return topic_of(latest.thread), standing, None if standing is last else last.message_id
+
+
+def _decisions(messages: Iterable[Message]) -> list[Message]:
+    return [message for message in messages if message.message_type is MessageType.DECISION]
 
 
 def _default_folder(topic: str, decision: Message) -> str:
@@ -127,11 +130,12 @@ def _is_void(order: Order, turn: Turn) -> bool:
     return turn.error is not None and turn.error.code == planner.NO_PLAN
 
 
-def _describe(order: Order, turn: Turn) -> Plan:
+def _describe(order: Order, turn: Turn, passed_over: str | None) -> Plan:
     return Plan(
         workdir=order.workdir,
         thread_id=order.thread_id,
         decision_id=order.decision_id,
+        passed_over_id=passed_over,
         tasks=[{name: row.get(name) for name in SHOWN} for row in planned_rows(order)],
         conversation=turn.conversation,
         usage=turn.usage,

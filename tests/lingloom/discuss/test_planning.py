@@ -200,6 +200,20 @@ async def test_the_latest_decision_is_found_however_much_mail_follows(loom, mode
     assert "Make it 04:00." in model.requests[0].last
 
 
+@pytest.mark.parametrize("notes_between", [0, 110])
+async def test_personas_do_not_overrule_a_member(loom, model, mailbox, thread, decision, notes_between):
+    for number in range(notes_between):
+        mailbox.reply(thread, "owner", "all", "", f"Note {number}")
+    held = await loom.continue_discussion(thread)
+    made = await loom.plan(thread)
+    assert (made.decision_id, made.passed_over_id) == (decision.message_id, held.decision_id)
+    assert "Decided:" in held.text
+    assert "Decided:" not in asked(model, "plan")[0].last
+    adopted = mailbox.decide(thread, "owner", held.proposal)
+    made = await loom.plan(thread)
+    assert (made.decision_id, made.passed_over_id) == (adopted.message_id, None)
+
+
 async def test_a_proposal_that_was_overruled_does_not_pass_for_the_decision(loom, model, mailbox, thread):
     mailbox.propose(thread, "lingxi", "Leave it as it is.")
     mailbox.decide(thread, "owner", "Move it.")
