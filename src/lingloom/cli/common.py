@@ -2,14 +2,14 @@
 
 import functools
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import click
 
 from lingbase.errors import Refusal
 from lingbase.limits import MAX_TEXT_CHARS
-from lingbase.replies import print_json, print_text, printable
+from lingbase.replies import json_text, print_json, print_text, printable
 
 
 def _note_json(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -67,13 +67,36 @@ def reply(data: Mapping[str, object], text: str | Callable[[], None]) -> None:
         text()
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
+async def print_json_list(key: str, batches: AsyncIterable[Sequence[object]]) -> int:
+    """Print a reply as its list is read, and return the exit code. `ok` comes last, when it is known."""
+    ending: Mapping[str, object] = {"ok": True}
+    sys.stdout.write(f"{{{json_text(key)}: [")
+    try:
+        comma = ""
+        async for batch in batches:
+            sys.stdout.write(comma + json_text(batch)[1:-1])
+            comma = ", "
+    except Refusal as refusal:
+        ending = refusal.reply()
+    print(f"], {json_text(ending)[1:]}")
+    return 0 if ending["ok"] else 1
 
-    table = Table(*(Column(title, overflow="fold") for title in header), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*("" if cell is None else printable(str(cell)) for cell in row))
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.width = console.width if console.is_terminal else 10_000  # a pipe gets one line a row
-    console.print(table)
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """One line a row. Rich's own tables take seconds over a long roster."""
+    from rich.cells import cell_len
+
+    lines = [[_one_line(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    titles, *body = (
+        "  ".join(
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
+        ).rstrip()
+        for line in lines
+    )
+    click.secho(titles, bold=True)
+    sys.stdout.write("".join(f"{line}\n" for line in body))
+
+
+def _one_line(cell: object) -> str:
+    return "" if cell is None else printable(" ".join(str(cell).split()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Unpack
 
@@ -9,11 +10,13 @@ import click
 
 from lingbase.errors import Refusal
 from lingbase.replies import print_json, print_text
-from lingloom.cli.common import reply, text_or_stdin, wants_json, with_loom
+from lingloom.cli.common import print_json_list, reply, text_or_stdin, wants_json, with_loom
 
 if TYPE_CHECKING:
     from lingloom.loom import Asking, Loom
     from lingloom.records import Turn
+
+TURNS_A_PAGE = 100
 
 
 @click.command()
@@ -33,7 +36,6 @@ async def ask(loom: Loom, team: str, text: str, **how: Unpack[Asking]) -> None:
     \b
     Example: lingloom ask review "Why is the sky blue?" --conversation sky
     """
-    from lingloom.catalog.starters import TRIAL_NOTICE
     from lingloom.cli.display import TurnDisplay
 
     if how["conversation"] is None and (how["answer"] is not None or how["message_id"] is not None):
@@ -45,12 +47,18 @@ async def ask(loom: Loom, team: str, text: str, **how: Unpack[Asking]) -> None:
         async with aclosing(loom.stream(team, text, **how)) as events:
             async for event in events:
                 display.show(event)
-                if (
-                    event.kind == "accepted"
-                    and event.turn
-                    and await loom.is_on_trial_model(event.turn.conversation)
-                ):
-                    display.note(TRIAL_NOTICE)
+                if event.kind == "accepted" and event.turn:
+                    for notice in await _model_notices(loom, event.turn):
+                        display.note(notice)
+
+
+async def _model_notices(loom: Loom, turn: Turn) -> list[str]:
+    from lingloom.catalog import starters
+
+    notices = [starters.TRIAL_NOTICE] if await loom.is_on_trial_model(turn.conversation) else []
+    if turn.team in starters.TEAMS and (await loom.catalog.starter_model()).is_overruling:
+        notices.append(starters.OVERRULED_NOTICE)
+    return notices
 
 
 @click.command()
@@ -64,8 +72,8 @@ async def resume(loom: Loom, conversation: str | None) -> None:
     """
     turns = await loom.resume(conversation)
     if failed := [(turn, turn.error) for turn in turns if turn.error]:
-        if not wants_json():
-            _print_turns([turn for turn in turns if not turn.error], "")
+        if not wants_json() and (others := [turn for turn in turns if not turn.error]):
+            print_text(_transcripts(others))
         causes = "\n".join(
             f"Turn {t.turn} of {t.conversation} failed: {error.message}" for t, error in failed
         )
@@ -86,18 +94,30 @@ async def stop(loom: Loom, conversation: str) -> None:
 @click.option("--last", type=click.IntRange(min=1), metavar="N", help="Only the latest N turns.")
 @click.option("--steps", is_flag=True, help="Print every step too.")
 @with_loom
-async def show(loom: Loom, conversation: str, last: int | None, steps: bool) -> None:
+async def show(loom: Loom, conversation: str, last: int | None, steps: bool) -> int | None:
     """Print a conversation."""
-    _reply_with(await loom.show(conversation, last=last), "", with_steps=steps)
+    pages = _pages(loom, conversation, (await loom.conversation(conversation)).turns, last)
+    if wants_json():
+        return await print_json_list("turns", ([turn.to_json() for turn in page] async for page in pages))
+    gap = ""
+    async for page in pages:
+        print_text(gap + _transcripts(page, with_steps=steps))
+        gap = "\n"
+    return None
 
 
-def _reply_with(turns: list[Turn], if_none: str, *, with_steps: bool = False) -> None:
-    data = {"turns": [turn.to_json() for turn in turns]} if wants_json() else {}
-    reply(data, lambda: _print_turns(turns, if_none, with_steps=with_steps))
+async def _pages(loom: Loom, conversation: str, newest: int, last: int | None) -> AsyncIterator[list[Turn]]:
+    """A few turns at a time, so that memory does not grow with the conversation."""
+    for first in range(max(0, newest - last) + 1 if last else 1, newest + 1, TURNS_A_PAGE):
+        end = min(first + TURNS_A_PAGE, newest + 1)
+        yield await loom.show(conversation, last=end - first, before=end)
 
 
-def _print_turns(turns: list[Turn], if_none: str, *, with_steps: bool = False) -> None:
+def _reply_with(turns: list[Turn], if_none: str) -> None:
+    reply({"turns": [turn.to_json() for turn in turns]}, _transcripts(turns) or if_none)
+
+
+def _transcripts(turns: list[Turn], *, with_steps: bool = False) -> str:
     from lingloom.cli.display import transcript
 
-    if text := "\n\n".join(transcript(turn, with_steps=with_steps) for turn in turns) or if_none:
-        print_text(text)
+    return "\n\n".join(transcript(turn, with_steps=with_steps) for turn in turns)

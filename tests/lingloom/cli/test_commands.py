@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from lingloom import Refusal
+from lingloom.cli.common import print_json_list, print_table
+from lingloom.cli.turns import TURNS_A_PAGE
 from tests.support.command import lingloom, lingloom_json, started
 from tests.support.openai_service import OpenAIService
 from tests.support.teams import team_file
@@ -25,6 +28,31 @@ def test_from_a_team_file_to_a_stored_answer(home, teams_toml, tmp_path):
     assert "[teams.desk]" in lingloom("export", "desk").stdout
     assert "parallel_review" in lingloom("teams").stdout
     assert list(folder.iterdir()) == []
+
+
+async def test_a_long_conversation_is_shown_whole_and_in_order(loom):
+    for number in range(1, TURNS_A_PAGE + 6):
+        await loom.ask("solo", f"第{number}问", conversation="c")
+    stored = [turn.to_json() for turn in await loom.show("c")]
+    assert lingloom_json("show", "c")["turns"] == stored
+    assert lingloom_json("show", "c", "--last", TURNS_A_PAGE + 1)["turns"] == stored[4:]
+    shown = lingloom("show", "c", "--last", 1000).stdout.split("\n\n")
+    assert [text.splitlines()[1] for text in shown] == [f"> {turn['input']}" for turn in stored]
+
+
+async def test_a_list_that_breaks_off_is_still_one_reply_and_a_refusal(capsys):
+    async def batches():
+        yield [1, 2]
+        raise Refusal("gone", "It was deleted.")
+
+    assert await print_json_list("turns", batches()) == 1
+    reply = json.loads(capsys.readouterr().out)
+    assert (reply["ok"], reply["error"]["code"], reply["turns"]) == (False, "gone", [1, 2])
+
+
+def test_a_table_has_one_line_a_row_and_aligns_chinese(capsys):
+    print_table(("NAME", "N"), [("韩梅梅", 1), ("a\nb\x1b", None)])
+    assert capsys.readouterr().out.splitlines() == ["NAME     N", "韩梅梅   1", "a b\\x1b"]
 
 
 def test_first_runs_at_once_share_one_home(home, service, monkeypatch):
