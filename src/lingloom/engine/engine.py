@@ -147,7 +147,7 @@ class Engine:
             await lock.acquire()
         starter = QUEUE if takers else me if may_start else None
         try:
-            turn, claim, is_for_queue = await self._database.write(admit, request, me, starter)
+            turn, claim, is_for_queue = await self._database.write_briefly(admit, request, me, starter)
         except BaseException as error:
             if may_start:
                 lock.release()

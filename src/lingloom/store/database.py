@@ -1,32 +1,23 @@
 """Reads and durable writes for async code. Both take a plain function of a connection."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from lingbase.errors import Refusal
 from lingloom.errors import Conflict, DatabaseFault
-from lingloom.store.writer import GroupWriter
-
-if TYPE_CHECKING:
-    from lingloom.store.postgres.writing import WritingSession
+from lingloom.store import sqlite
+from lingloom.store.writer import GroupWriter, Session
 
 T = TypeVar("T")
 
 READERS = 4
-_SQLITE_PRAGMAS = (
-    "synchronous = FULL",
-    "foreign_keys = ON",
-    "journal_size_limit = 16777216",
-    "wal_autocheckpoint = 100",  # a sync costs more while the log still grows, so it is reused early
-)
 
 
 class Database:
@@ -34,10 +25,10 @@ class Database:
         self.url = _parse_url(url)
         self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
         """The SQLite file; None on PostgreSQL."""
-        self.engine = _sqlite_engine(self.url) if self.path else _postgresql_engine(self.url)
+        self.engine = sqlite.open_engine(self.url, READERS + 1) if self.path else _postgresql_engine(self.url)
         self._readers = ThreadPoolExecutor(READERS, "lingloom-read")
-        self._session = None if self.path else _writing_session(self.url)
-        self._writer = GroupWriter(self._writers_transaction)
+        self._session = sqlite.WritingSession(self.engine) if self.path else _postgresql_session(self.url)
+        self._writer = GroupWriter(self._session, self._worded)
 
     def write(self, job: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
         """Run `job(connection, *args)` and commit, even if the caller stops waiting.
@@ -47,28 +38,30 @@ class Database:
         """
         return self._writer.submit(job, args)
 
+    def write_briefly(self, job: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
+        """Like `write`, for a job of a few statements by key, which may run on the event loop."""
+        return self._writer.submit(job, args, is_brief=True)
+
     def write_together(
         self, job: Callable[[Connection, list[Any]], list[T]], /, *args: Any
     ) -> asyncio.Future[T]:
-        """Like `write`, for a job that takes the `args` of all such waiting writes and returns a list.
+        """Like `write_briefly`, for a job that turns the `args` of all such waiting writes into a list.
 
         It may overtake other writes that are waiting.
         """
-        return self._writer.submit(job, args, is_shared=True)
+        return self._writer.submit(job, args, is_brief=True, is_shared=True)
 
     def read(self, job: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._readers, self._read, job, args)
 
     def stop_waiting(self) -> None:
         """From now on a write fails at once if the database is away."""
-        if self._session:
-            self._session.stop_waiting()
+        self._session.stop_waiting()
 
     async def close(self) -> None:
         self.stop_waiting()
         await self._writer.close()
-        if self._session:
-            await asyncio.to_thread(self._session.close)
+        await asyncio.to_thread(self._session.close)
         self._readers.shutdown()
         self.engine.dispose()
 
@@ -80,33 +73,28 @@ class Database:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             with connection.begin():
                 if self.path:
-                    # Taking the write lock first makes writers queue, where upgrading later would fail.
-                    driver: Any = connection.connection.dbapi_connection
-                    driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                    sqlite.begin(connection, writes=writes)
                 yield connection
 
     @contextmanager
     def worded_errors(self) -> Iterator[None]:
         try:
             yield
-        except DBAPIError as error:
-            raise self._describe(error.orig or error) from error
-        except self.engine.dialect.loaded_dbapi.Error as error:
-            raise self._describe(error) from error
-
-    @contextmanager
-    def _writers_transaction(self) -> Iterator[Connection]:
-        transaction = self._session.transaction if self._session else self.transaction
-        with self.worded_errors(), transaction() as connection:
-            yield connection
+        except (DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
+            raise self._worded(error) from error
 
     def _read(self, job: Callable[..., T], args: tuple[Any, ...]) -> T:
         with self.transaction(writes=False) as connection:
             return job(connection, *args)
 
-    def _describe(self, error: BaseException) -> Refusal:
-        cause = str(error).strip().partition("\n")[0]
-        if isinstance(error, self.engine.dialect.loaded_dbapi.IntegrityError):
+    def _worded(self, error: Exception) -> Exception:
+        """A refusal for the database's own errors. Others stay as they are."""
+        dbapi = self.engine.dialect.loaded_dbapi
+        original = error.orig if isinstance(error, DBAPIError) else error
+        if not isinstance(original, dbapi.Error):
+            return error
+        cause = str(original).strip().partition("\n")[0]
+        if isinstance(original, dbapi.IntegrityError):
             return Conflict("conflict", f"Another change got in the way ({cause}). Try again.")
         where = self.path or self.url.set(drivername="postgresql", query={}).render_as_string()
         return DatabaseFault(str(where), cause)
@@ -128,24 +116,6 @@ def _parse_url(text: str) -> URL:
     return url.set(drivername="postgresql+psycopg")
 
 
-def _sqlite_engine(url: URL) -> Engine:
-    engine = create_engine(
-        url,
-        paramstyle="named",
-        connect_args={"isolation_level": None, "timeout": 30},
-        pool_size=READERS + 1,
-        pool_use_lifo=True,
-        hide_parameters=True,
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(driver: sqlite3.Connection, _: object) -> None:
-        for pragma in _SQLITE_PRAGMAS:
-            driver.execute(f"PRAGMA {pragma}")
-
-    return engine
-
-
 def _postgresql_engine(url: URL) -> Engine:
     import psycopg  # slow to load, and SQLite has no use for it
 
@@ -161,7 +131,7 @@ def _postgresql_engine(url: URL) -> Engine:
     )
 
 
-def _writing_session(url: URL) -> "WritingSession":
+def _postgresql_session(url: URL) -> Session:
     from lingloom.store.postgres.writing import WritingSession
 
     return WritingSession(url)

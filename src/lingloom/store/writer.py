@@ -1,27 +1,49 @@
-"""Group commit: one thread writes, and all the writes that are waiting share one sync."""
+"""Group commit: one thread writes, and all the writes that are waiting share one sync.
+
+Waking that thread and being woken by it costs as much as a commit on a fast disk. So a brief write that comes
+alone is committed on the event loop, as long as commits are quick and no other process holds the lock.
+"""
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from itertools import chain, groupby
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from sqlalchemy import Connection
 
 from lingloom.errors import Unavailable
 from lingloom.store.sql import batching
 
+QUICK_SECONDS = 0.002
+"""After a slower commit, writes stay off the event loop until one is quick again."""
+
 
 class TryAgain(Exception):
     """The transaction was undone through no fault of its writes."""
+
+
+class Session(Protocol):
+    """The writer's link to the database."""
+
+    is_local: bool
+    """Only then is it asked for a transaction that does not wait: a network can stall at any moment."""
+
+    def transaction(self, *, waits: bool = True) -> AbstractContextManager[Connection]: ...
+
+    def stop_waiting(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class _Write(NamedTuple):
     job: Callable[..., Any]
     args: tuple[Any, ...]
     future: asyncio.Future[Any]
+    is_brief: bool
     is_shared: bool
     """Whether one call of the job serves several writes. It then takes a list of their `args`."""
 
@@ -31,8 +53,10 @@ class _Failed(NamedTuple):
 
 
 class GroupWriter:
-    def __init__(self, transaction: Callable[[], AbstractContextManager[Connection]]) -> None:
-        self._transaction = transaction
+    def __init__(self, session: Session, worded: Callable[[Exception], Exception]) -> None:
+        self._session = session
+        self._worded = worded
+        self._is_quick = False
         self._waiting: list[_Write] = []
         self._batches: SimpleQueue[list[_Write] | None] = SimpleQueue()
         self._is_busy = False
@@ -40,13 +64,18 @@ class GroupWriter:
         self._thread: threading.Thread | None = None
 
     def submit(
-        self, job: Callable[..., Any], args: tuple[Any, ...], *, is_shared: bool = False
+        self,
+        job: Callable[..., Any],
+        args: tuple[Any, ...],
+        *,
+        is_brief: bool = False,
+        is_shared: bool = False,
     ) -> asyncio.Future[Any]:
         if self._is_closed:
             raise Unavailable("closed", "Lingloom is closed. Open it with `async with Loom() as loom`.")
         loop = asyncio.get_running_loop()
         future = loop.create_future()
-        self._waiting.append(_Write(job, args, future, is_shared))
+        self._waiting.append(_Write(job, args, future, is_brief, is_shared))
         if not self._is_busy:
             self._is_busy = True
             loop.call_soon(self._hand_over)  # after the other tasks that are ready have added theirs
@@ -66,10 +95,23 @@ class GroupWriter:
         if not batch:
             self._is_busy = False
             return
+        if len(batch) == 1 and batch[0].is_brief and self._is_quick and self._commit_here(batch):
+            return
         if self._thread is None:
             self._thread = threading.Thread(target=self._work, name="lingloom-write", daemon=True)
             self._thread.start()
         self._batches.put(_shared_first(batch))
+
+    def _commit_here(self, batch: list[_Write]) -> bool:
+        try:
+            results = self._commit_some(batch, waits=False)
+        except BaseException:  # Ctrl-C is raised on this thread, and `close` must not wait for ever
+            batch[0].future.cancel()
+            self._deliver([], [])
+            raise
+        if results:
+            self._deliver(batch, results)
+        return bool(results)
 
     def _work(self) -> None:
         while batch := self._batches.get():
@@ -78,12 +120,13 @@ class GroupWriter:
                 results += self._commit_some(batch[len(results) :])
             batch[0].future.get_loop().call_soon_threadsafe(self._deliver, batch, results)
 
-    def _commit_some(self, batch: list[_Write]) -> list[Any]:
+    def _commit_some(self, batch: list[_Write], *, waits: bool = True) -> list[Any]:
         """Settle the first few writes. A failure splits the batch, which is cheaper than savepoints."""
         results: list[Any] = []
         is_in_job = False
+        started = time.monotonic()
         try:
-            with self._transaction() as connection, batching(connection):
+            with self._session.transaction(waits=waits) as connection, batching(connection):
                 is_in_job = True
                 for result in _run(connection, batch):
                     results.append(result)
@@ -95,7 +138,9 @@ class GroupWriter:
                 return []
             if is_in_job and batch[0].is_shared and len(batch) > 1:
                 return self._commit_some(batch[:1])
-            return [_Failed(error)] * (1 if is_in_job else len(batch))
+            return [_Failed(self._worded(error))] * (1 if is_in_job else len(batch))
+        finally:
+            self._is_quick = self._session.is_local and time.monotonic() - started < QUICK_SECONDS
         return results
 
     def _deliver(self, batch: list[_Write], results: list[Any]) -> None:

@@ -31,6 +31,10 @@ class DirectSession(psycopg.Connection[Any]):
             self._statements[sql] = _Statement(self, f"lingloom_{len(self._statements)}", sql)
         return self._statements[sql].run(values)
 
+    def run_script(self, sql: bytes) -> PGresult:
+        """Several statements in one round trip. Returns the last one's result."""
+        return _checked(self.pgconn.exec_(sql))
+
 
 class Result:
     """As much of a cursor as `Prepared` hands out."""
@@ -62,17 +66,16 @@ class _Statement:
         self._parameters = list(dict.fromkeys(filter(None, _PARAMETER.findall(sql))))
         self._formats = [PyFormat.TEXT] * len(self._parameters)
         numbered = _PARAMETER.sub(lambda m: f"${self._parameters.index(m[1]) + 1}" if m[1] else "%", sql)
-        self._checked(session.pgconn.prepare(self._name, numbered.encode()))
+        _checked(session.pgconn.prepare(self._name, numbered.encode()))
 
     def run(self, values: Mapping[str, Any]) -> Result:
         dumped: Any = self._transformer.dump_sequence(
             [values[name] for name in self._parameters], self._formats
         )
-        return Result(
-            self._checked(self._session.pgconn.exec_prepared(self._name, dumped)), self._transformer
-        )
+        return Result(_checked(self._session.pgconn.exec_prepared(self._name, dumped)), self._transformer)
 
-    def _checked(self, result: PGresult) -> PGresult:
-        if result.status == ExecStatus.FATAL_ERROR:
-            raise error_from_result(result)
-        return result
+
+def _checked(result: PGresult) -> PGresult:
+    if result.status == ExecStatus.FATAL_ERROR:
+        raise error_from_result(result)
+    return result

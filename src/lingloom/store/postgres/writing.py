@@ -36,6 +36,7 @@ _SETTINGS = {
     "enable_mergejoin": "off",
     "jit": "off",
 }
+_BEGIN = b"BEGIN ISOLATION LEVEL READ COMMITTED; EXECUTE count_commit"
 _CONTENTION = (errors.LockNotAvailable, errors.DeadlockDetected)
 _DRIVER_ERRORS = (DBAPIError, psycopg.Error)
 
@@ -43,17 +44,19 @@ _DRIVER_ERRORS = (DBAPIError, psycopg.Error)
 class WritingSession:
     """Used by one thread. Each transaction counts itself in `commits`, and so can be asked after later."""
 
+    is_local = False
+
     def __init__(self, url: URL) -> None:
         self._engine = create_engine(
             url, creator=lambda: connect(url, "writer", _SETTINGS), poolclass=NullPool, hide_parameters=True
         )
         self._name = secrets.token_hex(8)
-        self._begin_sql = f"""
-            BEGIN ISOLATION LEVEL READ COMMITTED;
+        self._prepare_count = f"""
+            PREPARE count_commit AS
             INSERT INTO commits (writer, serial, seen_ms) VALUES ('{self._name}', 1, {NOW_MS})
             ON CONFLICT (writer) DO UPDATE SET serial = commits.serial + 1, seen_ms = excluded.seen_ms
             RETURNING serial
-        """
+        """.encode()
         self._connection: Connection | None = None
         self._driver: Any = None
         self._trouble_since: float | None = None
@@ -61,21 +64,20 @@ class WritingSession:
         self._patience: float = PATIENCE_SECONDS
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def transaction(self, *, waits: bool = True) -> Iterator[Connection]:
         """Raises `TryAgain` only if nothing was committed and another try may do better."""
         connection, serial = self._begin()
         try:
             yield connection
-            if self._driver.info.transaction_status == TransactionStatus.INERROR:
-                raise errors.InFailedSqlTransaction(
-                    "a write hid its error"
-                )  # COMMIT would undo all, silently
+            if self._driver.pgconn.transaction_status == TransactionStatus.INERROR:
+                # COMMIT would undo all, silently.
+                raise errors.InFailedSqlTransaction("a write hid its error")
         except Exception as error:
             if self._roll_back(error):
                 raise TryAgain from error
             raise
         try:
-            self._driver.commit()
+            self._driver.run_script(b"COMMIT")
         except psycopg.Error as error:
             if not self._driver.closed:
                 raise
@@ -99,9 +101,8 @@ class WritingSession:
                 if self._connection is None:
                     self._connection = self._engine.connect()
                     self._driver = self._connection.connection.dbapi_connection
-                cursor = self._driver.execute(self._begin_sql, prepare=False)
-                cursor.nextset()
-                return self._connection, cursor.fetchone()[0]
+                    self._driver.run_script(self._prepare_count)
+                return self._connection, int(self._driver.run_script(_BEGIN).get_value(0, 0))
             except _DRIVER_ERRORS as error:
                 was_open = self._connection is not None
                 # After a failover, the old address may lead to a standby for a while.

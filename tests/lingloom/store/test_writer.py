@@ -1,0 +1,72 @@
+"""A lone, brief write may be committed on the event loop, but never waits there."""
+
+import asyncio
+import threading
+
+import pytest
+from sqlalchemy import select
+
+from lingloom.store import writer
+from lingloom.store.database import Database
+from lingloom.store.migrate import migrate
+from lingloom.store.schema.base import facts
+
+
+def add(connection, name):
+    """Returns whether it ran on the event loop."""
+    connection.execute(facts.insert().values(name=name, value=""))
+    return threading.current_thread() is threading.main_thread()
+
+
+def names(connection):
+    return set(connection.scalars(select(facts.c.name)))
+
+
+@pytest.fixture
+def database(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "QUICK_SECONDS", 3600)
+    opened = Database(f"sqlite:///{tmp_path}/test.db")
+    migrate(opened)
+    return opened
+
+
+async def test_only_a_lone_brief_write_after_a_quick_one_runs_on_the_loop(database, monkeypatch):
+    assert [await database.write_briefly(add, name) for name in "ab"] == [False, True]
+    assert not await database.write(add, "c")
+    assert await asyncio.gather(*(database.write_briefly(add, name) for name in "de")) == [False, False]
+    monkeypatch.setattr(writer, "QUICK_SECONDS", 0)
+    assert [await database.write_briefly(add, name) for name in "fg"] == [True, False]
+    assert await database.read(names) == set("abcdefg")
+    await database.close()
+
+
+async def test_the_loop_goes_on_while_another_process_holds_the_lock(database):
+    await database.write(add, "a")
+    other = Database(f"sqlite:///{database.path}")
+    with other.transaction():
+        writing = database.write_briefly(add, "b")
+        assert await database.read(names) == {"a"}
+        assert not writing.done()
+    assert await writing is False
+    assert await database.read(names) == {"a", "b"}
+    await asyncio.gather(database.close(), other.close())
+
+
+def test_an_interrupt_during_a_commit_on_the_loop_undoes_it_and_lets_the_database_close(database):
+    def interrupted(connection):
+        add(connection, "b")
+        raise KeyboardInterrupt
+
+    async def main():
+        try:
+            await database.write(add, "a")
+            await database.write_briefly(interrupted)
+        finally:
+            await database.write(add, "c")
+            await database.close()
+
+    with pytest.raises(KeyboardInterrupt):
+        asyncio.run(main())
+    with database.transaction(writes=False) as connection:
+        assert names(connection) == {"a", "c"}
+    database.engine.dispose()
