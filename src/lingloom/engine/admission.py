@@ -69,7 +69,7 @@ def admit(connection: Connection, request: Request, owner: str, starter: str | N
     ):
         return Admitted(_repeated(connection, conversation, seen, request))
     is_capped = check_cap(connection, conversation, request.caller.key_id)
-    ahead = turns.open_in(connection, conversation.id) if conversation.turn_count else []
+    ahead = turns.open_in(connection, conversation)
     waiting = ahead[0].number if ahead and ahead[0].status == Status.WAITING else None
     if request.answers not in (None, waiting):
         message = f"Turn {request.answers} is not waiting for an answer, so this one came too late."
@@ -183,17 +183,14 @@ def _add_turn(
 ) -> Admitted:
     row = turns.add(
         connection,
-        conversation_id=conversation.id,
-        number=conversation.turn_count + 1,
+        conversation,
         status=(Status.RUNNING if starts else Status.QUEUED).value,
         owner=owner,
         key_id=request.caller.key_id,
         reserved_tokens=reserved,
-        created_ms=now_ms(),
         options=sql.to_json(request.options) if request.options else None,
         input=request.text,
     )
-    conversations.advance(connection, conversation.id, row.number)
     claim = load_claim(connection, conversation, row, {}) if starts else None
     return Admitted(turns.describe(conversation, row, {}), claim, is_for_queue=owner == QUEUE)
 
@@ -206,5 +203,5 @@ def _answer(connection: Connection, conversation: Any, number: int, text: str, o
     answer = Step(key, "person", text, {}, started_ms=now_ms(), elapsed_ms=question.elapsed_ms)
     steps.record(connection, steps.Fence(row.id, row.epoch), steps.Entry(max(recorded) + 1, answer))
     turns.reopen(connection, row.id, Status.QUEUED, owner, acting=None)
-    conversations.advance(connection, conversation.id, conversation.turn_count)
+    conversations.touch(connection, conversation.id)
     return Admitted(turns.load(connection, conversation, number, number)[0])

@@ -21,7 +21,7 @@ def stop(connection: Connection, name: str, caller: Caller, number: int | None) 
     """Stop one turn, or all that have not ended."""
     conversation = reach(conversations.lock(connection, name), name, caller)
     stopped = []
-    for head in turns.open_in(connection, conversation.id):
+    for head in turns.open_in(connection, conversation):
         if number in (None, head.number):
             row = turns.lock(connection, conversation.id, head.number)
             if row.status not in (Status.DONE, Status.FAILED):
@@ -34,7 +34,7 @@ def revive(connection: Connection, name: str, caller: Caller, liveness: Liveness
     """The turns that `resume ID` sees to. If none is open, a last turn that broke off is queued again."""
     conversation = reach(conversations.lock(connection, name), name, caller)
     check_standing(conversation, caller)
-    ahead = turns.open_in(connection, conversation.id)
+    ahead = turns.open_in(connection, conversation)
     if ahead and ahead[0].status == Status.WAITING:
         ahead = ahead[:1]
     elif ahead and is_free(connection, ahead[0], liveness) and ahead[0].owner != liveness.me:

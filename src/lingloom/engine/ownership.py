@@ -87,7 +87,7 @@ def is_free(connection: Connection, head: Any, liveness: Liveness) -> bool:
 def claim_next(connection: Connection, name: str, up_to: int, liveness: Liveness) -> Claim | None:
     """Take the conversation's first open turn, if it is free and not after turn `up_to`."""
     conversation = conversations.lock(connection, name)
-    ahead = turns.open_in(connection, conversation.id) if conversation else []
+    ahead = turns.open_in(connection, conversation) if conversation else []
     if not ahead or ahead[0].number > up_to or not is_free(connection, ahead[0], liveness):
         return None
     row = turns.lock(connection, conversation.id, ahead[0].number)

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select
 
-from lingloom.records import HIDDEN_SOURCES, Conversation, Page, now_ms, to_datetime
+from lingloom.records import HIDDEN_SOURCES, Conversation, Page, Status, now_ms, to_datetime
 from lingloom.store.client_history import delete_conversations
 from lingloom.store.schema.accounts import groups, users
 from lingloom.store.schema.catalog import revisions, teams
@@ -23,6 +23,7 @@ _DESCRIBED = select(
     func.coalesce(revisions.c.version, 0).label("version"),
 ).select_from(_JOINED)
 _IS_LAST = (turns.c.conversation_id == conversations.c.id) & (turns.c.number == conversations.c.turn_count)
+_LAST_IF_DONE = select(turns.c.number).where(_IS_LAST, turns.c.status == Status.DONE.value)
 _BY_NAME = _DESCRIBED.where(conversations.c.name == bindparam("name"))
 _WITH_RULES = (
     _BY_NAME.add_columns(
@@ -31,6 +32,7 @@ _WITH_RULES = (
         users.c.daily_tokens,
         users.c.active,
         groups.c.active.label("group_active"),
+        _LAST_IF_DONE.scalar_subquery().label("last_done"),
     )
     .outerjoin(teams, teams.c.name == revisions.c.team)
     .outerjoin(groups, groups.c.name == users.c.group_name)
@@ -55,10 +57,10 @@ _START = Prepared(
     ),
     "ON CONFLICT (name) DO NOTHING",
 )
-_ADVANCE = Prepared(
+_TOUCH = Prepared(
     conversations.update()
     .where(conversations.c.id == bindparam("conversation_id"))
-    .values(binds(conversations, "turn_count", "updated_ms"))
+    .values(binds(conversations, "updated_ms"))
 )
 _ADD_RECEIPT = Prepared(receipts.insert().values(binds(receipts, *receipts.c.keys())))
 _FIND_RECEIPT = Prepared(
@@ -96,8 +98,8 @@ def start(connection: Connection, name: str, *, user: str, revision_id: int, sou
     _START.run(connection, name=name, user=user, revision_id=revision_id, **values)
 
 
-def advance(connection: Connection, conversation_id: int, turn_count: int) -> None:
-    _ADVANCE.run(connection, conversation_id=conversation_id, turn_count=turn_count, updated_ms=now_ms())
+def touch(connection: Connection, conversation_id: int) -> None:
+    _TOUCH.run(connection, conversation_id=conversation_id, updated_ms=now_ms())
 
 
 def add_receipt(connection: Connection, conversation_id: int, message_id: str, number: int) -> None:

@@ -85,7 +85,7 @@ def record(connection: Connection, fence: Fence, entry: Entry) -> bool:
 
 def record_all(connection: Connection, items: Sequence[tuple[Fence, Entry]]) -> list[bool]:
     """`record` for each. Steps are most of what is written, so on PostgreSQL they share one round trip."""
-    if connection.dialect.name != "postgresql":
+    if connection.dialect.name != "postgresql" or len(items) == 1:
         return [record(connection, *item) for item in items]
     rows = [_values(fence, entry) for fence, entry in items if entry.is_plain]
     # Not escaped: a database made without a locale (SQL_ASCII) cannot read the escapes of other scripts.

@@ -36,12 +36,19 @@ class Ending(NamedTuple):
 
 _IN_CONVERSATION = turns.c.conversation_id == bindparam("conversation_id")
 _IS_TURN = turns.c.id == bindparam("turn_id")
-_INSERT = Prepared(
+_insert = (
     turns.insert()
     .values(binds(turns, "conversation_id", "number", "status", "owner", "key_id", "created_ms"))
     .values(**binds(turns, "reserved_tokens", "options", "input"), epoch=1, booked=0)
     .returning(turns)
 )
+_count = (
+    conversations.update()
+    .where(conversations.c.id == bindparam("in_conversation"))
+    .values(turn_count=bindparam("count"), updated_ms=bindparam("now"))
+)
+_INSERT, _COUNT = Prepared(_insert), Prepared(_count)
+_INSERT_AND_COUNT = Prepared(_insert.add_cte(_count.cte("counted")))
 _OPEN = Prepared(
     select(turns.c.id, turns.c.number, turns.c.status, turns.c.owner)
     .where(_IN_CONVERSATION, IS_OPEN)
@@ -119,7 +126,14 @@ _STATES = (
 )
 
 
-def add(connection: Connection, **values: Any) -> Any:
+def add(connection: Connection, conversation: Any, **values: Any) -> Any:
+    """Add the next turn of a locked conversation. On PostgreSQL that takes one round trip."""
+    number, now = conversation.turn_count + 1, now_ms()
+    values |= {"conversation_id": conversation.id, "number": number, "created_ms": now}
+    counted = {"in_conversation": conversation.id, "count": number, "now": now}
+    if connection.dialect.name == "postgresql":
+        return _INSERT_AND_COUNT.first(connection, **values, **counted)
+    _COUNT.run(connection, **counted)
     return _INSERT.first(connection, **values)
 
 
@@ -138,9 +152,12 @@ def place_of(connection: Connection, turn_id: int) -> Any:
     return connection.execute(statement).first()
 
 
-def open_in(connection: Connection, conversation_id: int) -> list[Any]:
+def open_in(connection: Connection, conversation: Any) -> list[Any]:
     """The turns that have not ended, in order."""
-    return list(_OPEN.rows(connection, conversation_id=conversation_id))
+    # A turn runs only once all before it have ended, and only a last turn that broke off is opened again.
+    if conversation.turn_count in (0, conversation.last_done):
+        return []
+    return list(_OPEN.rows(connection, conversation_id=conversation.id))
 
 
 def all_open(connection: Connection) -> list[Any]:
