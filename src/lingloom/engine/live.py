@@ -1,13 +1,16 @@
 """A turn that someone in this process runs or waits for, and the news of it."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
 from itertools import groupby
 
-from lingloom.records import Event, Status, Turn
+from lingloom.records import Event, EventKind, Status, StepKey, Turn
 
 PIECES = ("progress", "reasoning", "answer")
+_MERGE_EVERY = 256
+"""A piece's event is many times the size of its text, so they are not all kept."""
 
 
 class LiveTurn:
@@ -18,7 +21,10 @@ class LiveTurn:
         self.has_ended = False
         self.steps = {step.key: step for step in turn.steps}
         """The recorded steps that followers have heard of."""
-        self._events = [Event("accepted", turn=turn), *(Event("step_end", "", s.key, s) for s in turn.steps)]
+        self._merged = [Event("accepted", turn=turn), *(Event("step_end", "", s.key, s) for s in turn.steps)]
+        self._latest: list[Event] = []
+        self._unread: dict[object, list[Event]] = {}
+        """By follower."""
         self._error: BaseException | None = None
         self._news: asyncio.Event | None = None
         self._ended = asyncio.Event()
@@ -27,13 +33,18 @@ class LiveTurn:
     def publish(self, event: Event) -> None:
         if self.has_ended:
             return
-        self._events.append(event)
+        self._latest.append(event)
+        if len(self._latest) == _MERGE_EVERY:
+            self._merged += _merge(self._latest)
+            self._latest.clear()
+        for unread in self._unread.values():
+            unread.append(event)
         if event.step:
             self.steps[event.step.key] = event.step
         self._wake()
 
     def announce_wait(self) -> None:
-        if self.turn.status is Status.QUEUED and self.turn.turn > 1 and len(self._events) == 1:
+        if self.turn.status is Status.QUEUED and self.turn.turn > 1 and len(self._so_far()) == 1:
             self.publish(Event("queued", "An earlier turn of this conversation comes first."))
 
     def catch_up(self, turn: Turn) -> None:
@@ -52,7 +63,7 @@ class LiveTurn:
         self._end()
 
     def answer_so_far(self) -> str:
-        return "".join([event.text for event in self._events if event.kind == "answer"])
+        return "".join([event.text for event in self._so_far() if event.kind == "answer"])
 
     def abort(self, error: BaseException) -> None:
         """Tell followers that this process can no longer report on the turn."""
@@ -93,14 +104,22 @@ class LiveTurn:
 
     async def batches(self) -> AsyncGenerator[list[Event], None]:
         """All that is new each time, until the turn ends or this process loses sight of it."""
-        sent = 0
-        while sent < len(self._events) or not self.has_ended:
-            if sent == len(self._events):
-                self._news = self._news or asyncio.Event()
-                await self._news.wait()
-            if batch := self._events[sent:]:
-                sent += len(batch)
-                yield list(_merged(batch))
+        follower = object()
+        self._unread[follower] = unread = self._so_far()
+        try:
+            while unread or not self.has_ended:
+                if unread:
+                    batch = list(_merge(unread))
+                    unread.clear()
+                    yield batch
+                else:
+                    self._news = self._news or asyncio.Event()
+                    await self._news.wait()
+        finally:
+            del self._unread[follower]
+
+    def _so_far(self) -> list[Event]:
+        return self._merged + self._latest
 
     def _end(self) -> None:
         self.has_ended = True
@@ -115,12 +134,12 @@ class LiveTurn:
             self._news = None
 
 
-def _merged(events: list[Event]) -> Iterator[Event]:
+def _merge(events: list[Event]) -> Iterator[Event]:
     for is_text, run in groupby(events, lambda event: event.kind in PIECES):
         if not is_text:
             yield from run
             continue
-        pieces: dict[Event, list[str]] = {}
+        pieces: defaultdict[tuple[EventKind, StepKey | None], list[str]] = defaultdict(list)
         for event in run:
-            pieces.setdefault(Event(event.kind, "", event.key), []).append(event.text)
-        yield from (Event(head.kind, "".join(texts), head.key) for head, texts in pieces.items())
+            pieces[event.kind, event.key].append(event.text)
+        yield from (Event(kind, "".join(texts), key) for (kind, key), texts in pieces.items())
