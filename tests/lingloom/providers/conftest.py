@@ -1,6 +1,3 @@
-import asyncio
-import time
-
 import pytest
 
 from lingloom.providers import gateway as gateway_module
@@ -94,14 +91,3 @@ def workflow(gateway, coze):
 @pytest.fixture
 def local(gateway):
     return Asker(gateway, {"kind": "local"}, {})
-
-
-@pytest.fixture
-def until():
-    async def until(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline, "the condition never held"
-            await asyncio.sleep(0.005)
-
-    return until

@@ -6,6 +6,7 @@ from lingloom.errors import ProviderError
 from lingloom.records import Exchange
 from tests.support.coze_service import Answer, Hold, Question, Raw, error, event, node_message
 from tests.support.loopback import in_turn
+from tests.support.waiting import eventually
 
 CHAT = {"id": "1", "conversation_id": "2"}
 CREATED = event("conversation.chat.created", CHAT)
@@ -78,7 +79,7 @@ async def test_several_answers_are_joined_and_tool_traffic_is_hidden(bot, coze):
     assert (await bot()).text == "One\n\nTwo"
 
 
-async def test_a_busy_conversation_is_waited_for_without_spending_retries(bot, coze, until):
+async def test_a_busy_conversation_is_waited_for_without_spending_retries(bot, coze):
     bot.connection["max_retries"] = 0
     hold = Hold()
     coze.script = in_turn("ok", [hold, "first"], "second")
@@ -86,7 +87,7 @@ async def test_a_busy_conversation_is_waited_for_without_spending_retries(bot, c
     first = asyncio.create_task(bot("a", turn=2, state=state))
     await hold.reached()
     second = asyncio.create_task(bot("b", turn=3, state=state))
-    await until(lambda: coze.refused_as_busy >= 2)
+    await eventually(lambda: coze.refused_as_busy >= 2)
     hold.release()
     assert [(await first).text, (await second).text] == ["first", "second"]
 
@@ -98,15 +99,15 @@ async def test_a_conversation_that_stays_busy_fails(bot, coze):
         await bot()
 
 
-async def test_cancelling_hangs_up_and_cancels_the_chat_before_the_gateway_closes(bot, coze, gateway, until):
+async def test_cancelling_hangs_up_and_cancels_the_chat_before_the_gateway_closes(bot, coze, gateway):
     coze.script = lambda request: ["a", Hold()]
     call = asyncio.create_task(bot())
-    await until(lambda: bot.heard.text)
+    await eventually(lambda: bot.heard.text)
     call.cancel()
     await asyncio.wait([call])
     await gateway.close()
     assert len(coze.cancelled) == 1
-    await until(coze.requests[0].hung_up.is_set)
+    await eventually(coze.requests[0].hung_up.is_set)
 
 
 def failed(code):
@@ -177,6 +178,8 @@ def piece(title, content):
         ([node_message("End", '{"a": 1, "b": 2}')], '{"a": 1, "b": 2}'),
         ([node_message("Say", "Done"), node_message("End", "{}")], "Done"),
         ([node_message("Say", "a b"), piece("End", "a"), node_message("End", " b")], "a b"),
+        ([node_message("Say", "a" * 60), *[piece("End", "a")] * 60], "a" * 60),
+        ([node_message("Say", "a" * 60), *[piece("End", "a")] * 61], "a" * 60 + "\n\n" + "a" * 61),
         ([node_message("Say", "Adding 4 and 0"), node_message("End", "4")], "Adding 4 and 0\n\n4"),
         (
             [piece("A", "a"), piece("B", "b"), node_message("B", "2"), event("PING", {}), piece("A", "1")],
@@ -189,11 +192,11 @@ async def test_a_workflows_output_is_shown_once_and_in_order(workflow, coze, mes
     assert (await workflow()).text == text
 
 
-async def test_a_workflows_output_streams(workflow, coze, until):
+async def test_a_workflows_output_streams(workflow, coze):
     hold = Hold()
     coze.script = lambda request: ["a", hold, "b"]
     call = asyncio.create_task(workflow())
-    await until(lambda: workflow.heard.text)
+    await eventually(lambda: workflow.heard.text)
     hold.release()
     assert (await call).text == "ab"
 

@@ -14,6 +14,7 @@ from lingloom.providers.base import Endpoint
 from lingloom.specs import ConnectionSpec
 from tests.support.loopback import in_turn
 from tests.support.openai_service import Hold, OpenAIService, Raw, chunk, error
+from tests.support.waiting import eventually
 
 TOKEN = "sk-a-very/secret+token"
 
@@ -141,12 +142,12 @@ async def test_silence_times_out(ask, service, reply):
         await ask()
 
 
-async def test_cancelling_hangs_up(ask, service, until):
+async def test_cancelling_hangs_up(ask, service):
     service.script = lambda request: ["a", Hold()]
     call = asyncio.create_task(ask())
-    await until(lambda: ask.heard.text)
+    await eventually(lambda: ask.heard.text)
     call.cancel()
-    await until(service.requests[0].hung_up.is_set)
+    await eventually(service.requests[0].hung_up.is_set)
 
 
 @pytest.mark.parametrize("raised", [TimeoutError(), ConnectionResetError(), KeyError()])

@@ -12,6 +12,7 @@ from tests.support.coze_service import Answer, Question
 from tests.support.loopback import Hold, Raw, in_turn
 from tests.support.openai_service import DONE, chunk, error, usage_chunk
 from tests.support.small_model import small_model_file
+from tests.support.waiting import eventually
 
 TOKEN = "tok-0123456789-secret"
 TEAMS = """
@@ -117,13 +118,13 @@ async def test_stopping_a_turn_frees_the_bots_conversation(loom, coze):
     assert len(coze.cancelled) == 1
 
 
-async def test_after_a_crash_a_bots_unfinished_chat_is_waited_for(loom, coze, until):
+async def test_after_a_crash_a_bots_unfinished_chat_is_waited_for(loom, coze):
     hold = Hold()
     coze.script = in_turn("ok", [hold, "lost"], "again")
     await loom.ask("bot", "one", conversation="c")
     kill_at(hold, "ask", "bot", "two", "--conversation", "c")
     resuming = asyncio.create_task(loom.resume())
-    await until(lambda: coze.refused_as_busy)
+    await eventually(lambda: coze.refused_as_busy)
     hold.release()
     assert [turn.text for turn in await resuming] == ["again"]
 

@@ -14,6 +14,8 @@ from lingloom.providers.reply import ReplyWriter
 from lingloom.text import storable
 
 _NOT_STARTED = (failures.UNREACHABLE, failures.RATE_LIMITED)
+_PIECES_TO_TELL = 50
+"""An output that still looks like a repeat after so many is judged at its end, not at each piece."""
 
 
 async def run_workflow(http: Http, call: Call, reply: ReplyWriter) -> None:
@@ -116,7 +118,8 @@ class _Run:
 
     def _opening(self, output: _Output) -> str:
         """What can be shown of a new output. The end node may wrap it in JSON, or repeat another."""
-        if not output.is_finished and output.pieces and output.pieces[0].lstrip().startswith("{"):
+        may_be_wrapped = output.pieces and output.pieces[0].lstrip().startswith("{")
+        if not output.is_finished and (may_be_wrapped or len(output.pieces) > _PIECES_TO_TELL):
             return ""
         text, shown = "".join(output.pieces), self._reply.text
         if not output.is_finished:

@@ -13,6 +13,7 @@ from lingloom.providers.local import provider
 from lingloom.records import Exchange
 from lingloom.specs import AgentSpec
 from tests.support.small_model import small_model_file
+from tests.support.waiting import eventually
 
 ENDLESS = {"ignore_eos": True}
 
@@ -62,21 +63,21 @@ async def test_the_oldest_history_gives_way_and_a_message_that_cannot_fit_is_ref
         await model("word " * 300)
 
 
-async def test_cancelling_frees_the_model_for_the_next_call(model, until):
+async def test_cancelling_frees_the_model_for_the_next_call(model):
     model.agent["extra_body"] = ENDLESS
     endless = asyncio.create_task(model("Tell a story.", max_output_tokens=100_000))
-    await until(lambda: model.heard.text)
+    await eventually(lambda: model.heard.text)
     endless.cancel()
     async with asyncio.timeout(30):  # filling the context would take minutes
         assert (await model("Hello", max_output_tokens=2)).truncated
 
 
-async def test_a_model_whose_process_died_is_loaded_again(model, until):
+async def test_a_model_whose_process_died_is_loaded_again(model):
     await model(max_output_tokens=1)
     (runner,) = runners(model.gateway)
     assert stat.S_IMODE(os.stat(runner._folder).st_mode) == 0o700
     runner._process.kill()
-    await until(lambda: runner.is_broken)
+    await eventually(lambda: runner.is_broken)
     assert (await model(max_output_tokens=1)).text
     assert not os.path.exists(runner._folder)
 
@@ -115,11 +116,11 @@ asyncio.run(main())
 """
 
 
-async def test_the_models_process_ends_when_its_parent_is_killed(until):
+async def test_the_models_process_ends_when_its_parent_is_killed():
     command = [sys.executable, "-c", PARENT, small_model_file()]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as parent:
         folder = Path(parent.stdout.readline().strip())
         was_serving = (folder / "model.sock").is_socket()
         parent.kill()
     assert was_serving
-    await until(lambda: not folder.exists())
+    await eventually(lambda: not folder.exists())
