@@ -2,14 +2,17 @@
 
 import re
 
+from lingloom.web.chat import code_blocks
+
 _JOINER = "\u2060"  # invisible, and keeps `![` from opening an image
 
 # No body can hold its own opening mark, so the search stays linear.
 # Groups are not possessive, which Debian 12's Python 3.11.2 gets wrong.
 _SPECIAL = re.compile(
     r"""
-      (?P<code> ^[ \t]*(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+) .*? (?:^[ \t]*(?P=fence)|\Z)
-              | ``[^\n]{1,500}?`` | `[^`\n]+` )
+    (?: ^ | (?=[`\\~hw$<:*!]) )  # most characters begin none of these, and are passed over at once
+    (?:
+      (?P<code> ``[^\n]{1,500}?`` | `[^`\n]+` )
     | \\\[ (?P<display> (?:(?!\\[\[\]]).)+ ) \\\]
     | \\\( (?P<inline> (?:(?!\\[()]).)+ ) \\\)
     | (?P<kept> \\[\\$:`~<] | ~~+ | (?:https?://|www\.)[^\s!)]++
@@ -19,6 +22,7 @@ _SPECIAL = re.compile(
     | (?P<misread> \$(?=[\w{(]) | (?<!:):(?=\w) | ~ | (?<=[A-Za-z\d)]) (?:\*(?=[A-Za-z\d]) | \*\*(?=\d)) )
     | (?P<image> !\[ (?=[^\[\]]*+\]\() )
     | !\[
+    )
     """,
     re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
@@ -31,7 +35,7 @@ def from_model(text: str) -> str:
     It drops a word that follows a colon, taking it for a directive, and takes the tildes of ranges and the
     stars of products for emphasis. In what it takes for HTML, it would show our backslashes.
     """
-    return _SPECIAL.sub(_rewrite, text)
+    return "".join(_SPECIAL.sub(_rewrite, prose) + code for prose, code in code_blocks.split(text))
 
 
 def from_stream(piece: str, previous: str) -> str:

@@ -24,6 +24,10 @@ from lingloom.web.chat import markdown, transcript, wording
         ("- ::before\n:::note", "- \\:\\:before\n\\:\\:\\:note"),
         ('<p style="a:b">$5', r'\<p style="a\:b">\$5'),
         (r"\`![a](b)`", r"\`[↗ a](b)`"),
+        ("- Costs\n\n    $5 a:b\n\n      $5 a:b", "- Costs\n\n    \\$5 a\\:b\n\n      $5 a:b"),
+        ("Not code:\n    ```\n![a](b)", "Not code:\n    ```\n[↗ a](b)"),
+        ("- ```\n  $5\n$5", "- ```\n  $5\n\\$5"),
+        ("\\[\nA\n=\n    b\n\\]", "$$\nA\n=\n    b\n$$"),
     ],
 )
 def test_what_the_renderer_would_fetch_or_misread_is_rewritten(text, shown):
@@ -36,6 +40,10 @@ def test_what_the_renderer_would_fetch_or_misread_is_rewritten(text, shown):
         "`vec![1](2)` and ``a:b`c``",
         "1. Run:\n   ```rust\n   vec![1](2); $1 \\(a\\)\n   ```\nDone.",
         "~~~\nan open fence ![a](b)",
+        "Run:\r\n\r\n    echo $HOME ~/a:b\r\n\r\n\tx = 2*y\r\nDone.",
+        "# 代码\u2028\n    <div>$1</div>",
+        "> Run:\n>\n>     echo $HOME\n> ```\n> a:b\n> ```",
+        "````md\n```\n$a\n```\n$b\n````",
         "$2^n$ and $$a:b$$ and \\$5",
         "See \\[1\\] at http://x.test:80/a:b, or std::vector",
         '$ x~y $, ~~gone~~ and <b style="a:b">',
@@ -53,6 +61,10 @@ def test_code_formulas_and_addresses_stay_as_they_are(text):
 )
 def test_a_long_reply_of_unclosed_marks_does_not_hang_the_server(piece):
     assert markdown.from_model(piece * (300_000 // len(piece)))
+
+
+def test_a_long_reply_of_broken_quotes_does_not_hang_the_server():
+    assert markdown.from_model("> ```\nx\n" * 20_000)
 
 
 def test_an_image_split_between_pieces_is_no_image():
