@@ -1,6 +1,5 @@
 """Reading the mailbox, and writing to it as one admin."""
 
-import hashlib
 import os
 import re
 from collections import Counter
@@ -11,9 +10,9 @@ from itertools import islice
 
 from lingbase.errors import Refusal
 from lingbase.limits import MAX_TEXT_CHARS
-from lingbase.names import NAME_PATTERN
 from lingloom.errors import Conflict, NotFound
 from lingloom.records import Page
+from lingloom.web.folders.author import Author
 from lingloom.web.folders.bounds import LISTED, Json, clip, clip_all, confine
 from lingmessage.ids import check_id
 from lingmessage.mailbox import Mailbox, MailError
@@ -33,9 +32,9 @@ class MailDesk:
 
     def __init__(self, root: str, user: str) -> None:
         self._root = os.path.realpath(root)
-        self._user = user
         self._warnings: list[str] = []
         self._mailbox = Mailbox(self._root, on_warning=self._warnings.append)
+        self._author = Author(self._mailbox, user)
         confine(self._root, (os.path.join(self._root, name) for name in _SHARED_PATHS))
         for name in _SHARED_FOLDERS:
             self._confine_folder(name)
@@ -73,7 +72,7 @@ class MailDesk:
                 "thread": _header(page.thread),
                 "offset": page.offset,
                 "messages": [_letter(message, BODY_CHARS) for message in page],
-                "member": self._member(),
+                "member": self._author.name(),
                 "warnings": clip_all(dict.fromkeys(self._warnings), 1000),
             }
 
@@ -90,13 +89,13 @@ class MailDesk:
                 "members": _votes(members),
                 "personas": _votes(count(personas=True)) if ignored.pop("persona", 0) else None,
                 "ignored": dict(ignored),
-                "own": members.votes.get(self._member()),
+                "own": members.votes.get(self._author.name_in(members)),
             }
 
     def reply(self, thread_id: str, body: str, *, reply_to: str, key: str) -> Json:
         """Signed, if the mailbox has a key."""
         with self._thread(thread_id, reply_to):
-            letter = (thread_id, self._enrol(), ALL, "", body)
+            letter = (thread_id, self._author.enrol(), ALL, "", body)
             post = partial(self._mailbox.reply, *letter, metadata=_ORIGIN, reply_to=reply_to, key=key)
             try:
                 return _letter(post(sign=True), BODY_CHARS)
@@ -107,8 +106,11 @@ class MailDesk:
 
     def vote(self, thread_id: str, proposal_id: str, choice: str, *, reason: str, key: str) -> Json:
         with self._thread(thread_id, proposal_id):
-            ballot = (f"{thread_id}/{proposal_id}", self._enrol(), choice)
-            return _letter(self._mailbox.vote(*ballot, reason=reason, key=key, metadata=_ORIGIN), BODY_CHARS)
+            proposal, voter = f"{thread_id}/{proposal_id}", self._author.enrol()
+            if len(self._author.memberships()) > 1:
+                voter = self._author.name_in(self._mailbox.tally(proposal))
+            cast = self._mailbox.vote(proposal, voter, choice, reason=reason, key=key, metadata=_ORIGIN)
+            return _letter(cast, BODY_CHARS)
 
     def _channels(self, sizes: Counter[str]) -> Iterator[str]:
         """The mailbox's index follows links, so a channel is named only for a thread that may be shown."""
@@ -117,29 +119,6 @@ class MailDesk:
             sample = recent.get(name) or self._mailbox.threads(name, limit=1)
             if any(self._may_show(thread.thread_id) for thread in sample):
                 yield name
-
-    def _member(self) -> str:
-        """The user's own name, unless a member cannot have it or someone else has joined under it."""
-        digest = hashlib.sha256(self._user.encode()).hexdigest()[:12]
-        for name in (self._user, f"{self._user}-console", f"user-{digest}"):
-            if re.fullmatch(NAME_PATTERN, name) and name != ALL:
-                try:
-                    if self._mailbox.member(name).description == self._mark:
-                        return name
-                except MailError:
-                    return name
-        raise Conflict("name_taken", f"Other members have every name that {self._user!r} could write under.")
-
-    def _enrol(self) -> str:
-        """Another may join under the name first, so it is ours only when its file says so."""
-        while True:
-            member = self._mailbox.join(self._member(), display_name=self._user, description=self._mark)
-            if member.description == self._mark:
-                return member.name
-
-    @property
-    def _mark(self) -> str:
-        return f"Console user {self._user}"
 
     @contextmanager
     def _thread(self, thread_id: str, message_id: str = "") -> Iterator[None]:

@@ -66,10 +66,10 @@ async def test_a_reply_is_the_admins_own_and_is_stored_once(api, mailbox, action
     assert await actions() == ["mail.reply", "mail.reply", "mail.view"]
 
 
-@pytest.mark.parametrize("user", ["lingflow", "lingterm", "灵通", "all", "reviewer", "ada@example.org"])
+@pytest.mark.parametrize("user", ["lingflow", "lingterm", "灵通", "all", "taken", "ada@example.org"])
 async def test_an_admin_never_writes_under_another_members_name(api, loom, mailbox, user):
     thread = start(mailbox)
-    mailbox.join("reviewer")
+    mailbox.join("taken", description="Console user another")
     others = {member.name for member in mailbox.members()}
     await loom.accounts.add_user(user, role="admin")
     api.headers["Authorization"] = f"Bearer {(await loom.accounts.create_key(user)).secret}"
@@ -99,6 +99,19 @@ async def test_votes_count_apart_from_personas_and_forgeries(api, mailbox, actio
     assert refusal(await api.post("/mail/votes", json=elsewhere)) == (404, "message_not_found")
     mailbox.close(thread, "lingflow")
     assert refusal(await api.post("/mail/votes", json=vote | {"choice": "yes"})) == (409, "thread_closed")
+
+
+@pytest.mark.parametrize("voted_as", ["boss", "boss-console"])
+async def test_an_admin_who_also_joined_by_command_has_one_vote(api, mailbox, voted_as):
+    thread = start(mailbox)
+    proposal = mailbox.propose(thread, "lingflow", "Friday").message_id
+    mailbox.join("boss", description="Runs the releases")
+    mailbox.join(voted_as, description="Console user boss")
+    mailbox.vote(proposal, voted_as, "yes")
+    assert (await get(api, "/tally", thread=thread, proposal=proposal))["own"] == "yes"
+    await api.post("/mail/votes", json={"thread": thread, "proposal": proposal, "choice": "no"})
+    assert mailbox.tally(proposal).votes == {voted_as: "no"}
+    assert (await get(api, "/thread", thread=thread))["member"] == "boss"
 
 
 @pytest.mark.parametrize("linked", ["folder", "message", "header"])

@@ -1,0 +1,55 @@
+"""Which member of the mailbox a console user is. One person has one name there, and so one vote."""
+
+import hashlib
+import re
+
+from lingbase.names import NAME_PATTERN
+from lingloom.errors import Conflict
+from lingmessage.mailbox import Mailbox, MailError
+from lingmessage.members import BUILT_IN, Member
+from lingmessage.types import ALL
+from lingmessage.voting import Tally
+
+_MARK = "Console user "
+"""With a user's name, the description of a member that the console made."""
+
+
+class Author:
+    def __init__(self, mailbox: Mailbox, user: str) -> None:
+        self._mailbox = mailbox
+        self._user = user
+        names = (user, f"{user}-console", f"user-{hashlib.sha256(user.encode()).hexdigest()[:12]}")
+        self._names = [name for name in names if re.fullmatch(NAME_PATTERN, name) and name != ALL]
+
+    def name(self) -> str:
+        """The user's own, unless no member can have it, or a built-in identity or another user does."""
+        for name in self._names:
+            if (member := self._find(name)) is None or self._is_own(member):
+                return name
+        raise Conflict("name_taken", f"Other members have every name that {self._user!r} could write under.")
+
+    def enrol(self) -> str:
+        """Another may join under the name first, so it is ours only when its file says so."""
+        while True:
+            member = self._mailbox.join(self.name(), display_name=self._user, description=_MARK + self._user)
+            if self._is_own(member):
+                return member.name
+
+    def memberships(self) -> list[str]:
+        """A mailbox may hold two: one that the user joined by command, and one that the console made."""
+        return [member.name for member in map(self._find, self._names) if member and self._is_own(member)]
+
+    def name_in(self, tally: Tally) -> str:
+        """The name that the user has voted under, so that a new vote replaces the old."""
+        return next((name for name in self.memberships() if name in tally.votes), None) or self.name()
+
+    def _find(self, name: str) -> Member | None:
+        try:
+            return self._mailbox.member(name)
+        except MailError:
+            return None
+
+    def _is_own(self, member: Member) -> bool:
+        if member.description.startswith(_MARK):
+            return member.description == _MARK + self._user
+        return member.name == self._user and member.name not in BUILT_IN
