@@ -6,9 +6,9 @@ Nothing is believed of a cookie but its session. Role and standing are read on e
 import hashlib
 import hmac
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing, suppress
-from typing import Annotated
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
+from contextlib import suppress
+from typing import Annotated, TypeVar
 
 import jwt
 from fastapi import Depends, Request, Response
@@ -19,14 +19,16 @@ from lingloom.accounts.sessions import SESSION_SECONDS, Session
 from lingloom.accounts.users import User
 from lingloom.errors import Forbidden, Unauthenticated, Unavailable
 from lingloom.loom import Loom
-from lingloom.records import Caller, Event
+from lingloom.records import Caller
+
+T = TypeVar("T")
 
 COOKIE = "access_token"
 """The name and the form, a signed token, that Chainlit expects."""
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 RECHECK_SECONDS = 1.0
-"""How long a running turn goes on streaming to a user who has been shut out."""
+"""How long a turn or an export goes on streaming to a user who has been shut out."""
 
 
 async def open_loom(request: HTTPConnection) -> Loom:
@@ -77,17 +79,16 @@ Admin = Annotated[Caller, Depends(admin)]
 
 
 async def while_allowed(
-    events: AsyncGenerator[Event, None], check: Callable[[], Awaitable[object]]
-) -> AsyncGenerator[Event, None]:
-    """Pass a turn's events on until `check` refuses."""
+    pieces: AsyncIterable[T], check: Callable[[], Awaitable[object]]
+) -> AsyncGenerator[T, None]:
+    """Pass the pieces of a stream on until `check` refuses."""
     checked = time.monotonic()
-    async with aclosing(events):
-        async for event in events:
-            if time.monotonic() - checked > RECHECK_SECONDS:
-                with suppress(Unavailable):  # a turn outlasts a restart of the database, and so does this
-                    await check()
-                checked = time.monotonic()
-            yield event
+    async for piece in pieces:
+        if time.monotonic() - checked > RECHECK_SECONDS:
+            with suppress(Unavailable):  # a turn outlasts a restart of the database, and so does this
+                await check()
+            checked = time.monotonic()
+        yield piece
 
 
 def csrf_token(request: HTTPConnection) -> str:

@@ -21,6 +21,7 @@ from lingloom.errors import (
 )
 from lingloom.specs import Spec
 from lingloom.store.sql import to_json
+from lingloom.web.chinese import explain
 
 _BY_CLASS = {
     Unauthenticated: 401,
@@ -67,8 +68,12 @@ def refusal_response(error: Refusal, detail: str | None = None) -> Response:
 def install(app: FastAPI) -> None:
     @app.exception_handler(Refusal)
     async def refuse(request: Request, error: Refusal) -> Response:
-        # Outside the API, `detail` is what Chainlit's pages show to people.
-        return refusal_response(error, None if request.url.path.startswith("/api/") else error.message)
+        if request.url.path.startswith("/api/"):
+            return refusal_response(error)
+        # The chat's pages show `detail` to people.
+        return refusal_response(
+            error, explain(error.code, error.message, request.headers.get("accept-language"))
+        )
 
     @app.exception_handler(BodyTooLarge)
     async def refuse_body(request: Request, error: BodyTooLarge) -> Response:

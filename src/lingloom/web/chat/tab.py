@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from lingbase.errors import Refusal
@@ -18,7 +18,7 @@ from lingloom.web.chat.buttons import Buttons
 from lingloom.web.chat.live_view import LiveView
 from lingloom.web.chat.outbox import Outbox
 from lingloom.web.chat.transcript import TURNS_A_PAGE, Stretch
-from lingloom.web.chat.wording import Words
+from lingloom.web.chat.wording import ENGLISH, Words, reason
 
 log = logging.getLogger("lingloom.chat")
 
@@ -96,9 +96,10 @@ class Tab:
         except Refusal as error:
             self._outbox.show(transcript.entry(message_id, "user_message", text))  # a reconnect clears it
             self._is_leaving = error.code == "shutting_down"
-            if not (self._is_leaving and typed_id):
-                raise Refusal(error.code, self._words["not_sent"].format(reason=error.message)) from None
-            self._outbox.show(transcript.note(_STANDBY_ID, self._words["held"], icon="hourglass"))
+            if self._is_leaving and typed_id:
+                self._outbox.show(transcript.note(_STANDBY_ID, self._words["held"], icon="hourglass"))
+            else:
+                self._complain(self._words["not_sent"].format(reason=reason(error, self._words)))
             return
         if live.turn.status.is_active and live.turn.turn == (answered or self._last_shown + 1):
             await self._append(live, text, message_id)
@@ -138,7 +139,7 @@ class Tab:
             conversation = await self._loom.conversation(self.arrival.thread_id or own, caller=caller)
         except NotFound as error:
             if self.arrival.thread_id:
-                self._outbox.send("resume_thread_error", error.message)
+                self._outbox.send("resume_thread_error", reason(error, self._words))
             elif not (self.arrival.profile or await history.offered(self._loom, caller)):
                 self._outbox.show(transcript.note(_STANDBY_ID, self._words["no_teams"]))
             self._id = own
@@ -202,14 +203,13 @@ class Tab:
     async def _relay(self, live: LiveTurn, view: LiveView) -> None:
         async with self._reporting():
             try:
-                async with aclosing(while_allowed(live.events(), self._caller)) as events:
-                    async for event in events:
-                        view.show(event)
+                async for event in while_allowed(live.events(), self._caller):
+                    view.show(event)
                 self._note_ending(live.turn)
             except Unauthenticated:
                 raise
             except Refusal as error:
-                view.break_off(error.message)
+                view.break_off(reason(error, self._words))
             finally:
                 if self._following.get(live.turn.turn) is asyncio.current_task():
                     del self._following[live.turn.turn]
@@ -225,7 +225,7 @@ class Tab:
     async def _default_team(self, caller: Caller) -> str:
         if teams := await history.offered(self._loom, caller):
             return teams[0].name
-        raise Refusal("no_teams", self._words["no_teams"])
+        raise Refusal("no_teams", ENGLISH["no_teams"])
 
     async def _caller(self) -> Caller:
         return (await self._loom.accounts.session_user(self.arrival.session)).as_caller()
@@ -240,13 +240,16 @@ class Tab:
             await self._outbox.emptied()
             await self._hang_up()
             return
-        except Exception as error:
-            if not isinstance(error, Refusal):
-                log.exception("the chat failed", extra={"conversation": self._id})
-            text = error.message if isinstance(error, Refusal) else self._words["fault"]
-            self._outbox.show(transcript.note(str(uuid.uuid4()), text, icon="error"))
+        except Refusal as error:
+            self._complain(reason(error, self._words))
+        except Exception:
+            log.exception("the chat failed", extra={"conversation": self._id})
+            self._complain(self._words["fault"])
         # A turn behind one that waits for this user must not keep them from answering.
         self._set_busy(bool(self._following) and self._waiting is None)
+
+    def _complain(self, text: str) -> None:
+        self._outbox.show(transcript.note(str(uuid.uuid4()), text, icon="error"))
 
     def _set_busy(self, is_busy: bool) -> None:
         if is_busy != self._is_busy:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lingloom.records import Status, Step, StepKey, Turn
 from lingloom.web.chat import markdown
-from lingloom.web.chat.wording import Words
+from lingloom.web.chat.wording import Words, reason
 
 Entry = dict[str, Any]
 
@@ -94,9 +94,8 @@ class Stretch(NamedTuple):
         if turn.text and turn.status in (Status.DONE, Status.WAITING):
             yield self.answer(turn.text)
         if turn.status is Status.FAILED:
-            yield note(
-                self.note_id, turn.error.message if turn.error else self.words["fault"], self.id, "error"
-            )
+            text = reason(turn.error, self.words) if turn.error else self.words["fault"]
+            yield note(self.note_id, text, self.id, "error")
         elif turn.status is Status.STOPPED:
             yield note(self.note_id, self.words["stopped"], self.id, "circle-stop")
         elif turn.status is Status.WAITING:

@@ -3,7 +3,10 @@
 import re
 from typing import Any
 
+from lingbase.errors import Refusal
 from lingloom.catalog.starters import TRIAL_NOTICE
+from lingloom.records import Problem
+from lingloom.web import chinese
 
 Words = dict[str, str]
 
@@ -76,7 +79,7 @@ CHINESE: Words = {
     "trial_team": "使用内置的试用模型，它很小，而且只会英语。",
     "not_sent": "未发送。{reason}",
     "held": "服务器正在重启。请保持此页面打开，消息将自动发送。",
-    "no_teams": "还没有向你开放的团队，请联系管理员发布。",
+    "no_teams": chinese.REASONS["no_teams"],
     "fault": "服务器出错了。请刷新页面，查看已保存的内容。",
     "no_chats": "还没有对话",
     "console": "控制台",
@@ -93,20 +96,23 @@ CHINESE: Words = {
     "sign_in": "登录 Lingloom",
     "user_name": "用户名",
     "name_required": "请输入用户名。",
-    "wrong_password": "用户名或密码不正确。",
-    "user_disabled": "此账号已停用，请联系管理员。",
-    "too_many_logins": "密码错误次数过多，请一分钟后再试。",
+    "wrong_password": chinese.REASONS["wrong_password"],
+    "user_disabled": chinese.REASONS["user_disabled"],
+    "too_many_logins": chinese.REASONS["too_many_logins"],
 }
 
 
 def words_for(language: str | None) -> Words:
-    """`language` is a tag such as zh-CN, or an Accept-Language header."""
-    return CHINESE if (language or "").lower().startswith("zh") else ENGLISH
+    return CHINESE if chinese.is_chinese(language) else ENGLISH
+
+
+def reason(problem: Refusal | Problem, words: Words) -> str:
+    return chinese.explain(problem.code, problem.message, words["language"])
 
 
 def stock_language(language: str) -> str:
     """Chainlit knows Chinese only as zh-CN and zh-TW, and would answer other tags in English."""
-    if words_for(language) is not CHINESE:
+    if not chinese.is_chinese(language):
         return language
     return "zh-TW" if re.match("zh-(hant|tw|hk|mo)", language.lower()) else "zh-CN"
 

@@ -13,6 +13,7 @@ from jinja2 import Environment, FileSystemLoader
 from lingloom.errors import Forbidden, Unauthenticated
 from lingloom.web import auth
 from lingloom.web.assets import Assets
+from lingloom.web.chinese import REASONS, is_chinese
 from lingloom.web.errors import status_of
 from lingloom.web.security import CONTENT_POLICY
 
@@ -56,14 +57,15 @@ async def console(request: Request) -> Response:
 
 @cache
 def chinese() -> dict[str, str]:
-    """The Chinese for each English text, from all pages' files."""
+    """The Chinese for each English text, from all pages' files, and for each refusal's code."""
     files = sorted((_FOLDER / "strings").glob("*.json"))
-    return {text: zh for file in files for text, zh in json.loads(file.read_bytes()).items()}
+    texts = {text: zh for file in files for text, zh in json.loads(file.read_bytes()).items()}
+    return texts | {f"code:{code}": zh for code, zh in REASONS.items()}
 
 
 def _page(request: Request, template: str, status: int, **values: Any) -> Response:
     preferred = request.cookies.get("lingloom_language") or request.headers.get("accept-language", "")
-    language = CHINESE if preferred.lower().startswith("zh") else "en"
+    language = CHINESE if is_chinese(preferred) else "en"
     translations = chinese() if language == CHINESE else {}
     html = _TEMPLATES.get_template(template).render(
         language=language,

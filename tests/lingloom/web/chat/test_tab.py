@@ -292,3 +292,19 @@ async def test_a_repeated_message_does_not_answer_its_own_question(site, tab_of)
         await tab.ask("Weather", "the-same-id")
         await tab.ask("Weather", "the-same-id")
     assert (tab.messages, tab.notes) == (["Weather"], ["Waiting for your answer."])
+
+
+async def test_refusals_and_failures_are_explained_in_chinese_and_keep_their_cause(site, user, tab_of):
+    chinese = {"Accept-Language": "zh-CN,zh"}
+    site.model.script = lambda request: error(500, "The judge is out")
+    async with tab_of(**chinese) as tab:
+        await tab.ask("One")
+        await site.loom.accounts.update_user(user.name, daily_tokens=0)
+        await tab.ask("Two")
+    failed, refused = tab.notes
+    assert failed.startswith("模型服务出现故障")
+    assert "The judge is out" in failed
+    assert refused.startswith("未发送。今天的 token 额度已用完")
+    assert "of 0 tokens today" in refused
+    renamed = user.put("/project/thread", json={"threadId": tab.thread_id, "name": " "}, headers=chinese)
+    assert renamed.json()["detail"].startswith("名称是空的")

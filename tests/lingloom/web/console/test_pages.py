@@ -135,11 +135,25 @@ async def test_editing_keeps_every_field_and_a_problem_shows_at_its_own(site, ch
     await expect(page.get_by_label("Model", exact=True)).to_be_focused()
 
 
-async def test_a_turn_that_waits_for_an_answer_can_be_stopped(site, chromium):
-    site.coze.script = lambda request: Question("Which city?")
+async def test_a_turn_that_waits_for_an_answer_can_be_answered_or_stopped(site, chromium):
+    site.coze.script = lambda request: Question(
+        f"Where in {request.last}?" if request.is_resume else "Which city?"
+    )
     turn = await site.loom.ask("flow", "Weather")
     page = await chromium.open(site.server)
     await page.goto(f"/admin/conversations/{turn.conversation}")
+    await page.get_by_role("button", name="Answer").click()
+    await page.get_by_role("textbox", name="Answer").fill("Oslo")
+    await page.get_by_role("button", name="Send").click()
+    await expect(page.locator(".said.answer")).to_contain_text("Where in Oslo?")
     await page.get_by_role("button", name="Stop").click()
     await expect(page.get_by_role("button", name="Resume")).to_be_visible()
     assert (await site.loom.turn(turn.conversation, 1)).status == "stopped"
+
+    late = site.server.login().post(
+        f"/api/admin/conversations/{turn.conversation}/turns/1/answer", json={"text": "Rome"}
+    )
+    assert (late.status_code, late.json()["detail"]) == (409, "late_answer")
+    assert [entry.subject for entry in (await site.loom.accounts.audit("conversation.answer")).items] == [
+        turn.conversation
+    ]

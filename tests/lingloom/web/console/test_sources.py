@@ -14,7 +14,7 @@ def test_every_text_has_its_chinese_once_and_none_is_left_over():
     used = {text for source in SOURCES.values() for text in re.findall(r'\bt\(\s*"([^"]+)"', source)}
     used |= {template.summary for template in TEMPLATES.values()}
     texts = Counter(text for file in FOLDER.glob("strings/*.json") for text in json.loads(file.read_bytes()))
-    assert {text for text in texts if not text.startswith(("term:", "code:"))} == used
+    assert {text for text in texts if not text.startswith("term:")} == used
     assert [text for text, count in texts.items() if count > 1] == []
     for text, chinese in console.chinese().items():
         assert set(re.findall(r"\{\w+\}", text)) == set(re.findall(r"\{\w+\}", chinese))

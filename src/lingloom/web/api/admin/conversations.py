@@ -9,13 +9,14 @@ from fastapi.responses import StreamingResponse
 
 from lingbase.errors import Refusal
 from lingloom.engine.live import LiveTurn
-from lingloom.operations.oversight import Listed, Oversight
+from lingloom.errors import Conflict
+from lingloom.operations.oversight import Exported, Listed, Oversight
 from lingloom.operations.spreadsheet import MEDIA_TYPE
 from lingloom.records import Event, Page, Status, StepKey
 from lingloom.store.conversations import ConversationFilter
 from lingloom.store.sql import to_json
 from lingloom.web.api.admin import exports
-from lingloom.web.api.admin.common import Json, Paged, Search, admin_router, attachment
+from lingloom.web.api.admin.common import Body, Json, Paged, Search, admin_router, attachment
 from lingloom.web.auth import Admin, OpenLoom, admin, while_allowed
 
 router = admin_router("conversations")
@@ -39,6 +40,17 @@ Overseer = Annotated[Oversight, Depends(_oversight)]
 Wanted = Annotated[ConversationFilter, Depends(_wanted)]
 
 
+async def _exported(request: Request, oversight: Overseer, wanted: Wanted) -> AsyncIterator[Exported]:
+    return while_allowed(await oversight.export(wanted), lambda: admin(request))
+
+
+Batches = Annotated[AsyncIterator[Exported], Depends(_exported)]
+
+
+class Answer(Body):
+    text: str
+
+
 @router.get("/conversations")
 async def list_conversations(oversight: Overseer, wanted: Wanted, paging: Paged) -> Page[Listed]:
     """Most recently used first. `q` is part of the title, the id or the user's name."""
@@ -46,17 +58,17 @@ async def list_conversations(oversight: Overseer, wanted: Wanted, paging: Paged)
 
 
 @router.get("/conversations.json", response_class=StreamingResponse)
-async def export_conversations_as_json(oversight: Overseer, wanted: Wanted) -> StreamingResponse:
+async def export_conversations_as_json(batches: Batches) -> StreamingResponse:
     """Every turn of the matching conversations, with its steps."""
-    pieces = exports.as_json(await oversight.export(wanted))
-    return StreamingResponse(pieces, headers=attachment("conversations.json"), media_type="application/json")
+    return exports.Download(
+        exports.as_json(batches), 200, attachment("conversations.json"), "application/json"
+    )
 
 
 @router.get("/conversations.csv", response_class=StreamingResponse)
-async def export_conversations_as_csv(oversight: Overseer, wanted: Wanted) -> StreamingResponse:
+async def export_conversations_as_csv(batches: Batches) -> StreamingResponse:
     """A row for each turn of the matching conversations."""
-    pieces = exports.as_csv(await oversight.export(wanted))
-    return StreamingResponse(pieces, headers=attachment("conversations.csv"), media_type=MEDIA_TYPE)
+    return exports.Download(exports.as_csv(batches), 200, attachment("conversations.csv"), MEDIA_TYPE)
 
 
 @router.get("/conversations/{id:path}/turns/{turn}/prompt")
@@ -85,6 +97,17 @@ async def follow_turn(
     return StreamingResponse(
         _frames(request, live), headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream"
     )
+
+
+@router.post("/conversations/{id:path}/turns/{turn}/answer", status_code=202)
+async def answer_turn(loom: OpenLoom, oversight: Overseer, id: str, turn: int, body: Answer) -> Json:
+    """Answer a waiting turn's question in its user's place, and return without waiting."""
+    asking = await loom.turn(id, turn)
+    if asking.status is not Status.WAITING:
+        raise Conflict("late_answer", f"Turn {turn} is {asking.status}, and waits for no answer.")
+    await oversight.note("answer", id, turn=turn)
+    live = await loom.submit(asking.team, body.text, conversation=id, answer=turn)
+    return {"turns": [live.turn.to_json()]}
 
 
 @router.post("/conversations/{id:path}/resume", status_code=202)

@@ -1,12 +1,19 @@
 """Conversations as files, written piece by piece."""
 
 import json
+import logging
 from collections.abc import AsyncIterator, Iterator
 from itertools import zip_longest
 
+from fastapi.responses import StreamingResponse
+from starlette.types import Send
+
+from lingbase.errors import Refusal
 from lingloom.operations.oversight import Exported
 from lingloom.operations.spreadsheet import to_csv
 from lingloom.records import Conversation, Turn
+
+log = logging.getLogger("lingloom.api")
 
 # Excel's limit for a cell is 32,767 UTF-16 units, and a character may take two.
 CELL_CHARS = 16_000
@@ -14,6 +21,15 @@ HEADER = (
     *("conversation", "turn", "part", "user", "team", "revision", "created_at", "status"),
     *("input", "text", "error", "input_tokens", "output_tokens", "cost"),
 )
+
+
+class Download(StreamingResponse):
+    async def stream_response(self, send: Send) -> None:
+        """A refusal midway leaves the reply unfinished, so that no client takes half a file for the whole."""
+        try:
+            await super().stream_response(send)
+        except Refusal as error:
+            log.warning("an export was cut off: %s", error)
 
 
 async def as_json(batches: AsyncIterator[Exported]) -> AsyncIterator[str]:

@@ -19,7 +19,7 @@ from lingloom.loom import Asking, Loom
 from lingloom.records import API_SOURCE, Caller, Status, Turn
 from lingloom.web.api.openai import wire
 from lingloom.web.api.openai.reading import Chat, read_chat
-from lingloom.web.auth import key_caller, open_loom
+from lingloom.web.auth import key_caller, open_loom, while_allowed
 
 CONVERSATION_HEADER = "X-Lingloom-Conversation"
 KEY_HEADER = "Idempotency-Key"
@@ -77,7 +77,9 @@ class _Reply:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A turn that has already failed, as when a retry joins it, gets a proper status even if streamed.
         streams = self.chat.is_streamed and not _problem(self.live.turn)
-        answering = asyncio.create_task(self._stream(send) if streams else self._answer(scope, receive, send))
+        answering = asyncio.create_task(
+            self._stream(scope, send) if streams else self._answer(scope, receive, send)
+        )
         leaving = asyncio.create_task(_disconnect(receive))
         pause = scope["app"].state.keep_alive_seconds if streams else None
         try:
@@ -102,13 +104,13 @@ class _Reply:
             response = wire.error_response(error, self.headers)
         await response(scope, receive, send)
 
-    async def _stream(self, send: Send) -> None:
+    async def _stream(self, scope: Scope, send: Send) -> None:
         chunks = wire.Chunks(self.live.turn, with_usage=self.chat.with_usage)
         headers = Headers(self.headers | _STREAM_HEADERS).raw
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await _write(send, chunks.delta(role="assistant", content=""))
         try:
-            async for event in self.live.events():
+            async for event in while_allowed(self.live.events(), lambda: key_caller(Request(scope))):
                 if event.kind == "answer":
                     await _write(send, chunks.delta(content=event.text))
             turn = await self._result()

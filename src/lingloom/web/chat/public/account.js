@@ -16,8 +16,8 @@ async function change(fields) {
     body: JSON.stringify({ current: fields.get("current"), new: fields.get("new") }),
   });
   if (response.ok) return;
-  const { error } = await response.json();
-  throw new Error(error.code === "wrong_password" ? form.dataset.wrong : error.message);
+  const { error, detail } = await response.json();
+  throw new Error(error.code === "wrong_password" ? form.dataset.wrong : detail);
 }
 
 form.addEventListener("submit", async (event) => {

@@ -5,6 +5,8 @@ import { h } from "../lib/dom.js";
 import { t, term } from "../lib/i18n.js";
 import { go } from "../lib/router.js";
 import { isActive, turnView } from "../turns/turn.js";
+import { dialog } from "../ui/dialog.js";
+import { areaField } from "../ui/fields.js";
 import { button, iconButton, page } from "../ui/parts.js";
 import { exportButtons, remove, revisionOf } from "./conversations.js";
 
@@ -16,13 +18,17 @@ export default async function conversation({ params: { id }, signal }) {
   let earliest = found.turns[0]?.turn ?? 1;
 
   function view(turn, isJoined = false) {
-    const order = (verb) => async () => {
-      const { turns } = await api.post(`${path}/${verb}`);
+    const order = (verb) => async (body) => {
+      const { turns } = await api.post(`${path}/${verb}`, body);
       element.replaceWith(view(turns.find((each) => each.turn === turn.turn) ?? turn, true));
     };
     const actions = (latest) => {
-      if (isActive(latest) || latest.status === "waiting")
-        return button(t("Stop"), order("stop"), { kind: "small", symbol: "stop" });
+      const stop = button(t("Stop"), order("stop"), { kind: "small", symbol: "stop" });
+      if (isActive(latest)) return stop;
+      if (latest.status === "waiting") {
+        const answer = () => askForAnswer(latest.text, found.user, order(`turns/${turn.turn}/answer`));
+        return [stop, button(t("Answer"), answer, { kind: "small primary", symbol: "chat" })];
+      }
       const canResume = latest.turn === found.turn_count && ["failed", "stopped"].includes(latest.status);
       return canResume && button(t("Resume"), order("resume"), { kind: "small primary", symbol: "play" });
     };
@@ -49,5 +55,14 @@ export default async function conversation({ params: { id }, signal }) {
     },
     earlier,
     found.turns.map((turn) => view(turn)),
+  );
+}
+
+function askForAnswer(question, user, submit) {
+  const hint = t("It appears in the conversation as a message from {user}.", { user });
+  return dialog(
+    { title: t("Answer the question"), submit, submitLabel: t("Send") },
+    h("p.prose", question),
+    areaField("text", t("Answer"), { hint, required: true }),
   );
 }
