@@ -58,9 +58,12 @@ class WritingSession:
     @contextmanager
     def transaction(self, *, waits: bool = True) -> Iterator[Connection]:
         """Unless it `waits`, it raises `TryAgain` while another process writes."""
-        connection = self._begin(waits)
+        if self._connection is None:
+            self._connection = self._engine.connect()
+            self._driver = self._connection.connection.dbapi_connection
         try:
-            yield connection
+            self._begin(self._connection, waits)
+            yield self._connection
             self._driver.commit()
         except BaseException:
             self._driver.rollback()
@@ -73,17 +76,13 @@ class WritingSession:
         if self._connection:
             self._connection.close()
 
-    def _begin(self, waits: bool) -> Connection:
-        if self._connection is None:
-            self._connection = self._engine.connect()
-            self._driver = self._connection.connection.dbapi_connection
+    def _begin(self, connection: Connection, waits: bool) -> None:
         if waits != self._waits:
             self._driver.execute(f"PRAGMA busy_timeout = {PATIENCE_MS if waits else 0}")
             self._waits = waits
         try:
-            begin(self._connection, writes=True)
+            begin(connection, writes=True)
         except sqlite3.OperationalError as error:
             if waits:
                 raise
             raise TryAgain from error
-        return self._connection
