@@ -3,7 +3,6 @@
 import asyncio
 import multiprocessing
 import signal
-import statistics
 import subprocess
 import tempfile
 import time
@@ -12,7 +11,15 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 from benchmarks import report
 from benchmarks.bench_api import REPLY, first_token
-from benchmarks.bench_turns import CONVERSATIONS, MARKS, TURNS_EACH, alone, turn_times, turns_per_second
+from benchmarks.bench_turns import (
+    CONVERSATIONS,
+    MARKS,
+    TURNS_EACH,
+    alone,
+    in_rounds,
+    turn_times,
+    turns_per_second,
+)
 from benchmarks.peers import ENGINES, PEERS, SECRET, publish_team
 from benchmarks.serving import Served, served
 from benchmarks.workload import ANSWER, MESSAGE, InstantProvider
@@ -24,7 +31,6 @@ from tests.support.openai_service import Hold
 from tests.support.postgres import SECRETS, Postgres, has_joined, query
 from tests.support.waiting import eventually
 
-ROUNDS = 3
 SLOW_MODEL_SECONDS = 0.2
 WORKERS = (1, 2, 4)
 NARROW_WORKER_TURNS = 50
@@ -99,13 +105,13 @@ def on_new_database(server: Postgres, measure, engine: str, *args: object):
 
 def beside_the_peers(server: Postgres) -> None:
     queued = {"Lingloom, through the queue": 0, "Lingloom, through the queue to a worker": 1}
-    samples: dict[str, list[float]] = {name: [] for name in (*ENGINES, *queued)}
-    for _ in range(ROUNDS):
-        for name in ENGINES:
-            samples[name].append(on_new_database(server, turns_per_second, name))
-        for name, count in queued.items():
-            samples[name].append(with_workers(server, count, 1000, CONVERSATIONS, TURNS_EACH, 0))
-    rates = {name: statistics.median(found) for name, found in samples.items()}
+
+    def measure(name: str) -> list[float]:
+        if name in queued:
+            return [with_workers(server, queued[name], 1000, CONVERSATIONS, TURNS_EACH, 0)]
+        return on_new_database(server, turns_per_second, name)
+
+    rates = {name: rate for name, (rate,) in in_rounds(measure, [*ENGINES, *queued]).items()}
     report.table(f"PostgreSQL, {CONVERSATIONS} conversations", ["Engine", "turns/s"], list(rates.items()))
     best = max(rates[name] for name in PEERS)
     for name, speedup in {"Lingloom": 4, **dict.fromkeys(queued, 3)}.items():

@@ -5,8 +5,9 @@ import multiprocessing
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from benchmarks import report
@@ -18,6 +19,7 @@ AROUND = 7
 TURNS = MARKS[-1] + AROUND
 CONVERSATIONS = 50
 TURNS_EACH = 10
+ROUNDS = 3
 
 
 async def turn_times(engine: str, url: str, model_url: str | None) -> list[float]:
@@ -33,7 +35,7 @@ async def turn_times(engine: str, url: str, model_url: str | None) -> list[float
     return [statistics.median(times[mark - 1 - AROUND : mark + AROUND]) for mark in MARKS]
 
 
-async def turns_per_second(engine: str, url: str) -> float:
+async def turns_per_second(engine: str, url: str) -> list[float]:
     async with ENGINES[engine](url, None) as ask:
 
         async def converse(name: str) -> None:
@@ -44,7 +46,7 @@ async def turns_per_second(engine: str, url: str) -> float:
         await ask("warm-up")
         started = time.perf_counter()
         await asyncio.gather(*(converse(f"c{number}") for number in range(CONVERSATIONS)))
-        return CONVERSATIONS * TURNS_EACH / (time.perf_counter() - started)
+        return [CONVERSATIONS * TURNS_EACH / (time.perf_counter() - started)]
 
 
 def alone(measure: Callable, *args: object):
@@ -57,22 +59,29 @@ def _run(measure: Callable, *args: object):
     return asyncio.run(measure(*args))
 
 
-async def _open_only(engine: str, url: str) -> None:
+async def _open_only(engine: str, url: str) -> list[float]:
     async with ENGINES[engine](url, None):
-        pass
+        return []
 
 
-def on_sqlite(measure: Callable, engine: str, *args: object) -> tuple:
-    """The measurement, and the bytes on disk after it."""
+def on_sqlite(measure: Callable, engine: str, *args: object) -> list[float]:
+    """The measurement's figures, and then the bytes on disk after it."""
     with tempfile.TemporaryDirectory() as folder:
         result = alone(measure, engine, f"sqlite:///{folder}/bench.db", *args)
-        return result, sum(path.stat().st_size for path in Path(folder).rglob("*"))
+        return [*result, sum(path.stat().st_size for path in Path(folder).rglob("*"))]
+
+
+def in_rounds(
+    measure: Callable[[str], list[float]], names: Iterable[str] = ENGINES
+) -> dict[str, list[float]]:
+    """The median of each figure. The engines take turns, so that a slow minute hits them alike."""
+    rounds = [{name: measure(name) for name in names} for _ in range(ROUNDS)]
+    return {name: [*map(statistics.median, zip(*(r[name] for r in rounds), strict=True))] for name in names}
 
 
 def report_turn_times(title: str, times: dict[str, list[float]], speedup: float) -> None:
-    report.table(
-        title, ["Engine", *(f"turn {mark}" for mark in MARKS)], [[name, *ms] for name, ms in times.items()]
-    )
+    rows = [[name, *figures[: len(MARKS)]] for name, figures in times.items()]
+    report.table(title, ["Engine", *(f"turn {mark}" for mark in MARKS)], rows)
     for index, mark in enumerate(MARKS):
         best = min(times[name][index] for name in PEERS)
         report.target(
@@ -83,16 +92,16 @@ def report_turn_times(title: str, times: dict[str, list[float]], speedup: float)
 
 
 def main() -> None:
-    direct = {name: on_sqlite(turn_times, name, None) for name in ENGINES}
-    report_turn_times("ms a turn, model in process", {name: ms for name, (ms, _) in direct.items()}, 3)
+    direct = in_rounds(lambda name: on_sqlite(turn_times, name, None))
+    report_turn_times("ms a turn, model in process", direct, 3)
     with model_server() as model_url:
-        over_http = {name: on_sqlite(turn_times, name, model_url)[0] for name in ENGINES}
+        over_http = in_rounds(lambda name: on_sqlite(turn_times, name, model_url))
     report_turn_times("ms a turn, model over HTTP", over_http, 2)
 
-    rates = {name: on_sqlite(turns_per_second, name)[0] for name in ENGINES}
+    rates = {name: rate for name, (rate, _) in in_rounds(partial(on_sqlite, turns_per_second)).items()}
     disk = {
-        name: (size - on_sqlite(_open_only, name)[1]) / (TURNS * TEXT_BYTES)
-        for name, (_, size) in direct.items()
+        name: (size - on_sqlite(_open_only, name)[0]) / (TURNS * TEXT_BYTES)
+        for name, (*_, size) in direct.items()
     }
     header = ["Engine", f"turns/s, {CONVERSATIONS} conversations", f"disk growth ÷ text, {TURNS} turns"]
     report.table("Throughput and disk", header, [[name, rates[name], disk[name]] for name in ENGINES])

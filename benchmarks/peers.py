@@ -16,6 +16,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 from typing import Annotated, TypedDict
 
+import psycopg
+
 from benchmarks.workload import MESSAGE, InstantProvider, Model, peer_model
 from lingloom import Loom, Settings
 from lingloom.specs import AgentSpec, ConnectionSpec, Node, TeamSpec
@@ -178,10 +180,37 @@ async def dbos(url: str, model_url: str | None) -> AsyncIterator[Ask]:
         DBOS.destroy()
 
 
+@asynccontextmanager
+async def bare_log(url: str, model_url: str | None) -> AsyncIterator[Ask]:
+    """The floor: a blocking, synced insert for the message and for each reply, with history in memory."""
+    if path := _sqlite_path(url):
+        database, mark = sqlite3.connect(path, isolation_level=None), "?"
+        database.execute("PRAGMA wal_autocheckpoint = 100")
+    else:
+        database, mark = psycopg.connect(url, autocommit=True), "%s"
+    database.execute("CREATE TABLE log (text TEXT)")
+    histories = defaultdict(list)
+
+    def logged(text: str) -> str:
+        database.execute(f"INSERT INTO log VALUES ({mark})", [text])
+        return text
+
+    async def ask(conversation: str) -> str:
+        history, said = histories[conversation], [logged(MESSAGE)]
+        while (control := json.loads(logged(await model("lead", history, said))))["next_agent"] != "__end__":
+            said.append(logged(await model(control["next_agent"], history, said)))
+        history.append((MESSAGE, control["response"]))
+        return control["response"]
+
+    with closing(database):
+        async with peer_model(model_url) as model:
+            yield ask
+
+
 PEERS = {
     "LangGraph": langgraph,
     "LangGraph, DeltaChannel": partial(langgraph, delta=True),
     "DBOS": dbos,
     "LingxiGraph": lingxigraph,
 }
-ENGINES = {"Lingloom": lingloom, **PEERS}
+ENGINES = {"Lingloom": lingloom, **PEERS, "A bare log (the floor)": bare_log}
