@@ -1,4 +1,4 @@
-"""The `lingloom` command in a process of its own."""
+"""Our commands, each in a process of its own."""
 
 import json
 import subprocess
@@ -8,12 +8,22 @@ from contextlib import contextmanager
 LINGLOOM = (sys.executable, "-m", "lingloom")
 
 
+def run(program, *args, **options):
+    module = "lingmessage.cli" if program == "lingmessage" else program
+    command = [sys.executable, "-m", module, *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
 def lingloom(*args, **options):
-    return subprocess.run([*LINGLOOM, *map(str, args)], capture_output=True, text=True, **options)
+    return run("lingloom", *args, **options)
 
 
 def lingloom_json(*args, **options):
-    done = lingloom(*args, "--json", **options)
+    return run_json("lingloom", *args, **options)
+
+
+def run_json(program, *args, **options):
+    done = run(program, *args, "--json", **options)
     assert "Traceback" not in done.stderr, done.stderr
     reply = json.loads(done.stdout)
     assert reply["ok"] == (done.returncode == 0)
