@@ -17,7 +17,7 @@ from lingbase.errors import Refusal
 from lingbase.files import create_file, make_folder, read_text
 
 MIN_SECRET_CHARS = 32
-ENV_ENCODING = "utf-8-sig"
+_ENV_ENCODING = "utf-8-sig"
 _PLACEHOLDER_WORDS = ("change-me", "change_me", "changeme", "replace-", "replace_", "placeholder")
 _MAKE_SECRET = "Make one with: openssl rand -hex 32"
 _URL_PASSWORD = re.compile(r"[\w+]+://[^:/]*:([^@]*)@")
@@ -34,7 +34,7 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(
         env_prefix="LINGLOOM_",
-        env_file_encoding=ENV_ENCODING,
+        env_file_encoding=_ENV_ENCODING,
         env_ignore_empty=True,
         extra="ignore",
         frozen=True,
@@ -74,7 +74,22 @@ class Settings(BaseSettings):
 
     def variable(self, name: str) -> str | None:
         """Any other variable, from the same two places."""
-        return os.environ.get(name) or dotenv_values(self.home / ".env", encoding=ENV_ENCODING).get(name)
+        return os.environ.get(name) or self.file_variables().get(name)
+
+    def file_variables(self) -> dict[str, str | None]:
+        return dotenv_values(self.env_file, encoding=_ENV_ENCODING)
+
+    @property
+    def env_file(self) -> Path:
+        return self.home / ".env"
+
+    @property
+    def key_file(self) -> Path:
+        return self.home / "master.key"
+
+    @property
+    def auth_file(self) -> Path:
+        return self.home / "auth.secret"
 
     @property
     def url(self) -> str:
@@ -86,17 +101,21 @@ class Settings(BaseSettings):
     def is_sqlite(self) -> bool:
         return self.url.startswith("sqlite")
 
+    @property
+    def sqlite_file(self) -> Path | None:
+        return Path(self.url.removeprefix("sqlite:///")).absolute() if self.is_sqlite else None
+
     def make_home(self) -> None:
         make_folder(self.home, mode=0o700)
 
     def require_master_key(self) -> str:
-        key = self._secret(self.master_key, "LINGLOOM_MASTER_KEY", "master.key")
+        key = self._secret(self.master_key, "LINGLOOM_MASTER_KEY", self.key_file)
         if not self.is_sqlite:
             self._check_shared_secrets(key)
         return key
 
     def require_auth_secret(self) -> str:
-        return self._secret(self.auth_secret, "CHAINLIT_AUTH_SECRET", "auth.secret")
+        return self._secret(self.auth_secret, "CHAINLIT_AUTH_SECRET", self.auth_file)
 
     def _check_shared_secrets(self, master_key: str) -> None:
         named = {"LINGLOOM_MASTER_KEY": master_key}
@@ -111,12 +130,11 @@ class Settings(BaseSettings):
             if named[one] == named[other]:
                 raise Refusal("weak_secret", f"{one} and {other} are the same. {_MAKE_SECRET}")
 
-    def _secret(self, given: SecretStr | None, variable: str, file_name: str) -> str:
+    def _secret(self, given: SecretStr | None, variable: str, path: Path) -> str:
         if given:
             return check_secret(given.get_secret_value(), variable)
         if not self.is_sqlite:
             raise Refusal("secret_required", f"Set {variable}: with PostgreSQL, all machines must share it.")
-        path = self.home / file_name
         if not path.exists():
             self.make_home()
             create_file(path, secrets.token_urlsafe(48).encode(), mode=0o600)

@@ -1,5 +1,6 @@
 """The `lingloom` command. It parses, calls and prints."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -10,7 +11,10 @@ from lingbase.replies import run_command
 def main(argv: Sequence[str] | None = None) -> int:
     args = list(sys.argv[1:] if argv is None else argv)
     options = args[: args.index("--")] if "--" in args else args
-    return run_command(lambda: _dispatch(args), as_json="--json" in options)
+    code = run_command(lambda: _dispatch(args), as_json="--json" in options)
+    if argv is None:
+        gc.freeze()  # the process is about to end: spare it a last collection
+    return code
 
 
 def _dispatch(args: list[str]) -> int | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from lingbase.replies import UsageError
-from lingloom.cli.common import JSON, print_table, reply, with_loom
+from lingloom.cli.common import JSON, print_table, reply, stacked, with_loom
 
 if TYPE_CHECKING:
     from lingloom.accounts.users import Credentials, User
@@ -33,17 +33,13 @@ _PASSWORD = click.option(
     "--password", help="Left out, one is generated and shown. '-' asks for it, or reads standard input."
 )
 _SEARCH = click.option("--search", default="", help="Only those that hold this text.")
-
-
-def _user_fields(command: Callable[..., T]) -> Callable[..., T]:
-    for option in (
-        _CAP,
-        click.option("--role", type=click.Choice(["admin", "user"])),
-        click.option("--group", help="A group is made when it is first named. '' is no group."),
-        click.option("--display-name"),
-    ):
-        command = option(command)
-    return command
+_USER_FIELDS = stacked(
+    click.option("--display-name"),
+    click.option("--group", help="A group is made when it is first named. '' is no group."),
+    click.option("--role", type=click.Choice(["admin", "user"])),
+    _CAP,
+)
+_IS_GROUP = click.option("--group", "is_group", is_flag=True, help="NAME is a group.")
 
 
 @click.group()
@@ -55,7 +51,7 @@ def user() -> None:
 @user.command()
 @click.argument("name")
 @_PASSWORD
-@_user_fields
+@_USER_FIELDS
 @with_loom
 async def add(loom: "Loom", name: str, password: str | None, **options: Any) -> None:
     """Add a user."""
@@ -91,7 +87,7 @@ async def list_users(loom: "Loom", search: str, group: str | None) -> None:
 
 @user.command("set")
 @click.argument("name")
-@_user_fields
+@_USER_FIELDS
 @with_loom
 async def set_user(loom: "Loom", name: str, **options: Any) -> None:
     """Change a user's display name, group, role or daily cap."""
@@ -103,7 +99,7 @@ async def set_user(loom: "Loom", name: str, **options: Any) -> None:
 
 @user.command()
 @click.argument("name")
-@click.option("--group", "is_group", is_flag=True, help="NAME is a group.")
+@_IS_GROUP
 @with_loom
 async def disable(loom: "Loom", name: str, is_group: bool) -> None:
     """Shut out a user or a whole group, at once. Their conversations are kept."""
@@ -112,7 +108,7 @@ async def disable(loom: "Loom", name: str, is_group: bool) -> None:
 
 @user.command()
 @click.argument("name")
-@click.option("--group", "is_group", is_flag=True, help="NAME is a group.")
+@_IS_GROUP
 @with_loom
 async def enable(loom: "Loom", name: str, is_group: bool) -> None:
     """Let a disabled user or group in again."""

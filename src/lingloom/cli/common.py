@@ -1,8 +1,10 @@
 """What all commands share."""
 
 import functools
+import gc
 import sys
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -10,6 +12,8 @@ import click
 from lingbase.errors import Refusal
 from lingbase.limits import MAX_TEXT_CHARS
 from lingbase.replies import json_text, print_json, print_text, printable
+
+Command = Callable[..., Any]
 
 
 def _note_json(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -20,6 +24,12 @@ def _note_json(context: click.Context, _: click.Parameter, value: bool) -> None:
 JSON = click.option(
     "--json", is_flag=True, expose_value=False, callback=_note_json, help="Print one JSON object."
 )
+MAILBOX = click.option("--mailbox", metavar="PATH", help="Default: $LINGMESSAGE_HOME, else ~/.lingmessage.")
+
+
+def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one decorator, in this order."""
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
 def wants_json() -> bool:
@@ -36,16 +46,28 @@ def text_or_stdin(_: click.Context, __: click.Parameter, text: str) -> str:
         raise Refusal("not_utf8", "Standard input is not UTF-8 text. Convert it to UTF-8.") from None
 
 
+@contextmanager
+def loading() -> Iterator[None]:
+    """For the imports of large libraries. Their objects never die, so the collector is kept off them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def with_loom(command: Callable[..., Awaitable[int | None]]) -> Callable[..., int | None]:
     """Run an async command with an open `Loom` as its first argument, and give it `--json`."""
 
     @JSON
     @functools.wraps(command)
     def run(**options: Any) -> int | None:
-        import asyncio
+        with loading():
+            import asyncio
 
-        from lingloom.loom import Loom
-        from lingloom.operations.exporters import start_telemetry
+            from lingloom.loom import Loom
+            from lingloom.operations.exporters import start_telemetry
 
         async def call() -> int | None:
             async with Loom() as loom:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lingbase.replies import printable, warn
-from lingloom.cli.common import reply, text_or_stdin, wants_json, with_loom
+from lingloom.cli.common import MAILBOX, Command, reply, stacked, text_or_stdin, wants_json, with_loom
 
 if TYPE_CHECKING:
     from lingloom.discuss.convening import Discussion
@@ -17,10 +17,8 @@ if TYPE_CHECKING:
     from lingloom.loom import Loom
     from lingmessage.types import Message
 
-Command = Callable[..., Any]
-
-SHARED = (
-    click.option("--mailbox", metavar="PATH", help="Default: $LINGMESSAGE_HOME, else ~/.lingmessage."),
+_MAILBOX_AND_MODEL = stacked(
+    MAILBOX,
     click.option(
         "--connection", metavar="NAME", help="A connection of the catalog. Default: the starter teams'."
     ),
@@ -33,17 +31,8 @@ SHARED = (
 )
 
 
-def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
 def _table_options(who: str, rounds: int, speakers: int) -> Callable[[Command], Command]:
-    return _options(
+    return stacked(
         click.option("--participants", metavar="A,B", help=f"Built-in members or agents. Default: {who}."),
         click.option("--chair", metavar="NAME", help="Who picks the speakers and proposes. Default: lingyi."),
         click.option("--rounds", default=rounds, metavar="N", show_default=True, help="The most rounds."),
@@ -51,7 +40,7 @@ def _table_options(who: str, rounds: int, speakers: int) -> Callable[[Command], 
             "--speakers", default=speakers, metavar="N", show_default=True, help="The most in a round."
         ),
         click.option("--key", help="A repeat with the same key returns the first result."),
-        *SHARED,
+        _MAILBOX_AND_MODEL,
     )
 
 
@@ -98,7 +87,7 @@ async def continue_(loom: Loom, thread: str, **how: Any) -> None:
 @click.option("--max-tasks", type=int, metavar="N", help="Default: 12.")
 @click.option("--commands/--no-commands", default=True, help="Whether commands and checks may be proposed.")
 @click.option("--agent", metavar="NAME", help="An agent of the catalog, to do the planning.")
-@_options(*SHARED)
+@_MAILBOX_AND_MODEL
 @with_loom
 async def plan(loom: Loom, thread: str, **how: Any) -> None:
     """Turn a decided thread into a workdir of tasks.

@@ -3,9 +3,7 @@
 import click
 
 from lingbase.replies import print_json, print_text
-from lingloom.cli.common import JSON, wants_json
-
-MAILBOX = click.option("--mailbox", metavar="PATH", help="Default: $LINGMESSAGE_HOME, else ~/.lingmessage.")
+from lingloom.cli.common import JSON, MAILBOX, loading, wants_json
 
 
 @click.command()
@@ -25,11 +23,12 @@ def mcp(
     """
     if workdir and work_root:
         raise click.UsageError("Give --workdir or --work-root, not both.")
-    import asyncio
-    import signal
+    with loading():
+        import asyncio
+        import signal
 
-    from lingloom.mcp.access import Access
-    from lingloom.mcp.server import serve
+        from lingloom.mcp.access import Access
+        from lingloom.mcp.server import serve
 
     # The SDK reads in a thread that nothing interrupts, and all that has been acknowledged is on disk.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

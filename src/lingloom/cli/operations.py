@@ -1,4 +1,4 @@
-"""Commands that look after the database. None needs it to be in working order, so none opens a Loom first."""
+"""Commands that look after the database. Those that must work on a broken one open no Loom."""
 
 import sys
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from lingbase.errors import Refusal
-from lingbase.replies import UsageError, print_text
-from lingloom.cli.common import JSON, print_table, reply, wants_json, with_loom
+from lingbase.replies import UsageError
+from lingloom.cli.common import JSON, loading, print_table, reply, wants_json, with_loom
 
 if TYPE_CHECKING:
     from lingloom.loom import Loom
@@ -25,7 +25,8 @@ def _settings() -> "Settings":
 @JSON
 def migrate() -> None:
     """Create the database, or bring it to this release's schema. Safe when two run at once."""
-    from lingloom.operations.database import upgrade
+    with loading():
+        from lingloom.operations.database import upgrade
 
     found, schema = upgrade(_settings())
     done = "is up to date at" if found == schema else f"went from {found} to" if found else "was created with"
@@ -41,7 +42,8 @@ def backup(file: str | None, force: bool) -> None:
 
     FILE may be a folder, or - for standard output. Without it, the backup goes to backups/ in the home.
     """
-    from lingloom.operations import backup as backups
+    with loading():
+        from lingloom.operations import backup as backups
 
     settings = _settings()
     if file == "-":
@@ -63,7 +65,8 @@ def backup(file: str | None, force: bool) -> None:
 @JSON
 def restore(file: str, force: bool, drop_tokens: bool) -> None:
     """Fill a new database, SQLite or PostgreSQL, from a backup. FILE may be - for standard input."""
-    from lingloom.operations.restore import restore_backup
+    with loading():
+        from lingloom.operations.restore import restore_backup
 
     with click.open_file(file, "rb") as source:
         rows = restore_backup(_settings(), source, replace=force, drop_tokens=drop_tokens)
@@ -101,9 +104,10 @@ async def prune(loom: "Loom", older_than: str, hidden_only: bool, dry_run: bool)
 @JSON
 def doctor(offline: bool) -> None:
     """Check the database, secrets, connections and disk. Exits 1 if any check fails."""
-    import asyncio
+    with loading():
+        import asyncio
 
-    from lingloom.operations.doctor import examine
+        from lingloom.operations.doctor import examine
 
     checks = asyncio.run(examine(_settings(), offline=offline))
     listed = [check._asdict() for check in checks]
@@ -111,4 +115,4 @@ def doctor(offline: bool) -> None:
         print_table(("Check", "Result", "Detail"), checks)
     if failed := [check.name for check in checks if check.status == "failed"]:
         raise Refusal("unhealthy", f"These checks failed: {', '.join(failed)}.", checks=listed)
-    reply({"checks": listed}, lambda: print_text("No check failed."))
+    reply({"checks": listed}, "No check failed.")

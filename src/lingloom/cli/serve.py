@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from lingloom.cli.common import JSON, reply
+from lingloom.cli.common import JSON, loading, reply
 
 
 @click.command()
@@ -16,10 +16,11 @@ def serve(host: str, port: int) -> None:
 
     The first start shows the admin's password, unless LINGLOOM_ADMIN_PASSWORD sets it.
     """
-    from lingloom.operations.logs import configure_logging
-    from lingloom.settings import Settings
-    from lingloom.web import server
-    from lingloom.web.app import first_password_notice
+    with loading():
+        from lingloom.operations.logs import configure_logging
+        from lingloom.settings import Settings
+        from lingloom.web import server
+        from lingloom.web.app import first_password_notice
 
     def announce(url: str, password: str | None) -> None:
         lines = [f"Chat     {url}", f"Console  {url}/admin", f"API      {url}/v1"]

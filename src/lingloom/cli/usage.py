@@ -43,10 +43,8 @@ async def usage(loom: "Loom", by: str, since: str | None, until: str | None, as_
 
 
 def _print(report: "UsageReport") -> None:
-    print_table(
-        (report.by.title(), "Turns", "Failed", "Input tokens", "Output tokens", "Cost"),
-        [
-            (name, *(f"{count:,}" for count in counts), f"{cost:,.4f}")
-            for name, *counts, cost, _ in (*report.rows, report.total)
-        ],
-    )
+    rows = []
+    for name, sums in (*report.rows, report.total):
+        counts = (sums.turns, sums.failures, sums.input_tokens, sums.output_tokens)
+        rows.append((name, *(f"{count:,}" for count in counts), f"{sums.cost:,.4f}"))
+    print_table((report.by.title(), "Turns", "Failed", "Input tokens", "Output tokens", "Cost"), rows)

@@ -17,7 +17,7 @@ from lingloom.operations.database import opened, schema_of
 from lingloom.settings import Settings
 from lingloom.store import migrate
 from lingloom.store.schema import metadata
-from lingloom.store.vault import KEY_FILE, stored_proof
+from lingloom.store.vault import stored_proof
 
 _ROWS_AT_ONCE = 100
 
@@ -64,9 +64,7 @@ def write_backup(settings: Settings, target: IO[bytes]) -> dict[str, int]:
 
 
 def key_notice(settings: Settings) -> str:
-    place = (
-        "LINGLOOM_MASTER_KEY" if settings.master_key or not settings.is_sqlite else settings.home / KEY_FILE
-    )
+    place = "LINGLOOM_MASTER_KEY" if settings.master_key or not settings.is_sqlite else settings.key_file
     return (
         f"The master key is not in the backup. Keep a copy of {place} in another place: a restore needs it."
     )
@@ -110,7 +108,7 @@ def _check_target(settings: Settings, path: Path, overwrite: bool) -> None:
         raise Refusal("no_folder", f"There is no folder {path.parent}. Make it, or choose another place.")
     if not path.exists():
         return
-    own = (Path(settings.url.removeprefix("sqlite:///")), settings.home / KEY_FILE)
+    own = filter(None, (settings.sqlite_file, settings.key_file, settings.auth_file, settings.env_file))
     if not path.is_file() or any(path.resolve() == file.resolve() for file in own):
         raise Conflict("file_exists", f"A backup cannot take the place of {path}. Choose another name.")
     if not overwrite:

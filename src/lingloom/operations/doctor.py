@@ -21,7 +21,7 @@ from lingloom.settings import Settings
 from lingloom.store import migrate
 from lingloom.store.database import Database
 from lingloom.store.liveness import liveness_for
-from lingloom.store.vault import KEY_FILE, Vault, stored_proof
+from lingloom.store.vault import Vault, stored_proof
 
 LOW_DISK_BYTES = 1024**3
 NO_DISK_BYTES = 50 * 1024**2
@@ -118,11 +118,10 @@ def _database(database: Database, connection: Connection) -> Verdict:
 
 def _secrets(settings: Settings, proofs: list[str]) -> Verdict:
     """Reads only the secrets that exist: asking the settings for a missing one would generate it."""
-    home = settings.home
-    has_key = bool(settings.master_key) or not settings.is_sqlite or (home / KEY_FILE).exists()
-    has_auth = bool(settings.auth_secret) or not settings.is_sqlite or (home / "auth.secret").exists()
+    has_key = bool(settings.master_key) or not settings.is_sqlite or settings.key_file.exists()
+    has_auth = bool(settings.auth_secret) or not settings.is_sqlite or settings.auth_file.exists()
     if proofs and not has_key:
-        return "failed", f"The database's master key is gone. Put it back as {home / KEY_FILE}."
+        return "failed", f"The database's master key is gone. Put it back as {settings.key_file}."
     secrets = [settings.require_master_key()] if has_key else []
     secrets += [settings.require_auth_secret()] if has_auth else []
     for proof in proofs:
@@ -131,7 +130,7 @@ def _secrets(settings: Settings, proofs: list[str]) -> Verdict:
         secrets.append(settings.admin_password.get_secret_value())
     if len(set(secrets)) < len(secrets):
         return "failed", "The master key, CHAINLIT_AUTH_SECRET and the admin's password must all differ."
-    for path in (home / KEY_FILE, home / "auth.secret", home / ".env"):
+    for path in (settings.key_file, settings.auth_file, settings.env_file):
         if os.name == "posix" and path.exists() and _is_open_to_others(path):
             return "warning", f"Other users can read {path}. Run: chmod 600 '{path}'"
     return "ok", "The master key opens the stored tokens." if proofs else "No token depends on them yet."
@@ -144,8 +143,8 @@ def _is_open_to_others(path: Path) -> bool:
 
 def _disk(settings: Settings) -> Verdict:
     folders = [settings.home]
-    if settings.is_sqlite:
-        folders.append(Path(settings.url.removeprefix("sqlite:///")).absolute().parent)
+    if settings.sqlite_file:
+        folders.append(settings.sqlite_file.parent)
     existing = [next(path for path in (folder, *folder.parents) if path.exists()) for folder in folders]
     for folder in existing:
         if not os.access(folder, os.W_OK | os.X_OK):

@@ -6,11 +6,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from dotenv import dotenv_values
-
 from lingbase import __version__
 from lingbase.errors import Refusal
-from lingloom.settings import ENV_ENCODING, Settings
+from lingloom.settings import Settings
 
 _PROTOCOLS = {"http/protobuf": "http", "grpc": "grpc"}
 # For each signal: the SDK's module, the OTLP exporters' module, and what their classes are called.
@@ -21,7 +19,7 @@ _SIGNALS = {
 
 
 def start_telemetry(settings: Settings) -> None:
-    for name, value in dotenv_values(settings.home / ".env", encoding=ENV_ENCODING).items():
+    for name, value in settings.file_variables().items():
         if name.startswith("OTEL_") and value:
             os.environ.setdefault(name, value)  # the SDK looks nowhere else
     if _variable("OTEL_SDK_DISABLED") != "true" and any(map(_wanted, _SIGNALS)):

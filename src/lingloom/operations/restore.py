@@ -18,7 +18,7 @@ from lingloom.store.schema import metadata
 from lingloom.store.schema.accounts import keys, users
 from lingloom.store.schema.log import IS_OPEN, conversations, turns, usage
 from lingloom.store.sql import take_turns
-from lingloom.store.vault import KEY_FILE, Vault, drop_sealed
+from lingloom.store.vault import Vault, drop_sealed
 
 
 def restore_backup(
@@ -53,7 +53,7 @@ def restore_backup(
 def _check_key(settings: Settings, header: Header) -> None:
     if header.master_key_proof is None:
         return
-    key_file = settings.home / KEY_FILE
+    key_file = settings.key_file
     problem = "There is no master key here"
     if settings.master_key or (settings.is_sqlite and key_file.exists()):  # none must be generated now
         vault = Vault.of(settings)

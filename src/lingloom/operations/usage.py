@@ -12,13 +12,12 @@ from lingloom.operations.periods import parse_day
 from lingloom.operations.spreadsheet import to_csv
 from lingloom.records import now_ms, to_datetime
 from lingloom.store.schema.accounts import keys
-from lingloom.store.schema.log import USAGE_SUMS, usage
-from lingloom.store.usage import HOUR_MS
+from lingloom.store.schema.log import usage
+from lingloom.store.usage import HOUR_MS, Charge
 
 if TYPE_CHECKING:
     from lingloom.loom import Loom
 
-GROUPINGS = ("user", "key", "team", "day")
 MAX_POINTS = 10_000
 
 _FIRST_DAY = date(1970, 1, 1)
@@ -34,20 +33,14 @@ class Spending(NamedTuple):
     """The totals of one user, key, team, day or hour."""
 
     name: str
-    turns: int = 0
-    failures: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float = 0
-    duration_ms: int = 0
-    """The running time of all these turns."""
+    sums: Charge
 
     @property
     def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
+        return self.sums.input_tokens + self.sums.output_tokens
 
     def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "tokens": self.tokens}
+        return {"name": self.name, **self.sums._asdict(), "tokens": self.tokens}
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,21 +65,23 @@ class UsageReport:
         }
 
     def to_csv(self) -> bytes:
-        return to_csv((self.by, *USAGE_SUMS), self.rows)
+        return to_csv((self.by, *Charge._fields), [(row.name, *row.sums) for row in self.rows])
 
 
 async def usage_report(
     loom: "Loom", by: str = "user", since: date | str | None = None, until: date | str | None = None
 ) -> UsageReport:
     """Both days count. Text is read by `parse_day`, and a day that is left out leaves that end open."""
-    if by not in GROUPINGS:
-        raise Refusal("invalid_grouping", f"Usage cannot go by {by[:100]!r}. Choose: {', '.join(GROUPINGS)}.")
+    if by not in _GROUPED_BY:
+        raise Refusal(
+            "invalid_grouping", f"Usage cannot go by {by[:100]!r}. Choose: {', '.join(_GROUPED_BY)}."
+        )
     first, last = _day(since), _day(until)
     if first and last and first > last:
         raise Refusal("invalid_period", f"The period starts on {first}, after its end on {last}. Swap them.")
     hours = range(_hour_of(first or date.min), _hour_of(last or date.max) + 24)
     rows = await loom.database.read(_report, by, hours)
-    rows.sort(key=lambda row: (0, 0, row.name) if by == "day" else (-row.cost, -row.tokens, row.name))
+    rows.sort(key=lambda row: (0, 0, row.name) if by == "day" else (-row.sums.cost, -row.tokens, row.name))
     return UsageReport(by, first, last, rows)
 
 
@@ -102,11 +97,11 @@ async def usage_series(loom: "Loom", step: Literal["hour", "day"] = "day", count
         start = to_datetime(point * size * HOUR_MS)
         return (start.date() if step == "day" else start).isoformat()
 
-    return [_spending(name(point), sums.get((point,))) for point in points]
+    return [_spending(name(point), sums.get((point,), ())) for point in points]
 
 
 def total_of(rows: Iterable[Spending]) -> Spending:
-    return _spending("total", [sum(column) for column in zip(*(row[1:] for row in rows), strict=True)])
+    return _spending("total", [sum(column) for column in zip(*(row.sums for row in rows), strict=True)])
 
 
 def _report(connection: Connection, by: str, hours: range) -> list[Spending]:
@@ -126,18 +121,15 @@ def _report(connection: Connection, by: str, hours: range) -> list[Spending]:
 def _sums(
     connection: Connection, groups: list[ColumnElement[Any]], hours: range
 ) -> dict[tuple[Any, ...], Sequence[Any]]:
-    statement = select(*groups, *(func.sum(usage.c[name]) for name in USAGE_SUMS)).group_by(*groups)
+    statement = select(*groups, *(func.sum(usage.c[name]) for name in Charge._fields)).group_by(*groups)
     rows = connection.execute(statement.where(usage.c.hour >= hours.start, usage.c.hour < hours.stop))
     return {tuple(row[: len(groups)]): row[len(groups) :] for row in rows}
 
 
-def _spending(name: str, sums: Sequence[Any] | None) -> Spending:
-    if not sums:
-        return Spending(name)
-    turns, failures, sent, received, cost, duration_ms = sums  # PostgreSQL sums whole numbers as decimals
-    return Spending(
-        name, int(turns), int(failures), int(sent), int(received), round(cost, 9), int(duration_ms)
-    )
+def _spending(name: str, sums: Sequence[Any]) -> Spending:
+    found = Charge(*sums)
+    # PostgreSQL sums whole numbers as decimals.
+    return Spending(name, Charge(*map(int, found))._replace(cost=round(found.cost, 9)))
 
 
 def _day(given: date | str | None) -> date | None:

@@ -36,9 +36,8 @@ async def spending(loom, service):
 @pytest.mark.databases("sqlite", "postgresql")
 async def test_usage_adds_up_by_user_key_team_and_day(loom, spending):
     async def rows(*args):
-        return [
-            (r.name, r.turns, r.failures, r.tokens, r.cost) for r in (await usage_report(loom, *args)).rows
-        ]
+        report = await usage_report(loom, *args)
+        return [(r.name, r.sums.turns, r.sums.failures, r.tokens, r.sums.cost) for r in report.rows]
 
     assert await rows("user") == [("ada", 2, 0, 2200, 0.006), ("bob", 1, 0, 10, 0), ("admin", 1, 1, 0, 0)]
     assert await rows("team") == [("solo", 3, 0, 2210, 0.006), ("desk", 1, 1, 0, 0)]
@@ -55,7 +54,7 @@ async def test_usage_adds_up_by_user_key_team_and_day(loom, spending):
     assert [row[0] for row in await rows("user", "2020-03-02")] == ["ada", "admin"]
     for step in ("hour", "day"):
         series = await usage_series(loom, step, 5)
-        assert (len(series), sum(point.tokens for point in series), series[0].turns) == (5, 2200, 0)
+        assert (len(series), sum(point.tokens for point in series), series[0].sums.turns) == (5, 2200, 0)
     with pytest.raises(Refusal, match="Swap them"):
         await usage_report(loom, "day", "today", "yesterday")
 
