@@ -18,6 +18,7 @@ ENV PATH=/opt/lingloom/bin:$PATH HOME=/data LINGLOOM_HOME=/data PYTHONUNBUFFERED
 USER 10001:10001
 # Lingloom writes only to /data and /tmp, so the rest can be read-only.
 VOLUME /data
+WORKDIR /data
 EXPOSE 8123
 ENTRYPOINT ["lingloom"]
 CMD ["serve", "--host", "0.0.0.0", "--port", "8123"]

@@ -13,6 +13,9 @@ x-lingloom: &lingloom
     PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
     LINGLOOM_MASTER_KEY: ${LINGLOOM_MASTER_KEY:-${LINGXI_MASTER_KEY:?set LINGLOOM_MASTER_KEY in .env}}
     CHAINLIT_AUTH_SECRET: ${CHAINLIT_AUTH_SECRET:?set it in .env}
+  # For a model service on this machine. Docker Desktop has the name already; Linux does not.
+  extra_hosts:
+    - host.docker.internal:host-gateway
   volumes:
     - home:/data
   tmpfs:
@@ -64,6 +67,7 @@ services:
       test:
         - CMD
         - python
+        - -I
         - -c
         - |
           from http.client import HTTPConnection

@@ -9,11 +9,13 @@ Both print one JSON object and need `uv`. Neither commits anything.
 
 import argparse
 import json
+import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -56,6 +58,18 @@ def steps() -> dict[str, list[str]]:
     return found
 
 
+def run_step(command: list[str]) -> int:
+    """Interrupted, it ends all that the step started: a `uv` left running would write over restored files."""
+    options = {"cwd": ROOT, "stdin": subprocess.DEVNULL, "stdout": sys.stderr, "start_new_session": True}
+    with subprocess.Popen(command, **options) as step:
+        try:
+            return step.wait()
+        except KeyboardInterrupt:
+            with suppress(ProcessLookupError):
+                os.killpg(step.pid, signal.SIGTERM)
+            raise
+
+
 def apply(pins: dict[str, str], latest: dict[str, str]) -> list[str]:
     """Return the steps that passed."""
     saved = {path: path.read_bytes() for path in (PROJECT, *(ROOT / "requirements").glob("*.txt"))}
@@ -66,7 +80,7 @@ def apply(pins: dict[str, str], latest: dict[str, str]) -> list[str]:
         PROJECT.write_bytes(project)
         for step, command in to_run.items():
             print(f"== {step}", file=sys.stderr, flush=True)
-            if subprocess.run(command, cwd=ROOT, stdout=sys.stderr).returncode:
+            if run_step(command):
                 raise Failure(f"The step {step!r} failed, as shown above. The files are as they were.")
     except BaseException:
         for path, content in saved.items():
@@ -81,7 +95,8 @@ def main() -> int:
     mode.add_argument("--check", action="store_true")
     mode.add_argument("--apply", action="store_true")
     applies = parser.parse_args().apply
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it, too, puts the files back
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that these, too, put the files back
+        signal.signal(number, signal.default_int_handler)
     report: dict[str, object] = {"ok": True}
     try:
         pins = {name: pin_of(name, PROJECT.read_text(encoding="utf-8")) for name in UPSTREAMS}

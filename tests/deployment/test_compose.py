@@ -65,6 +65,8 @@ def test_services_are_gated_confined_and_stopped_gently(compose):
     for name in ("app", "worker"):
         assert services[name]["depends_on"]["migrate"]["condition"] == "service_completed_successfully"
         assert (services[name]["read_only"], services[name]["stop_grace_period"]) == (True, "30s")
+        assert services[name]["extra_hosts"] == ["host.docker.internal=host-gateway"]
+    assert re.findall(r"^WORKDIR (.*)", DOCKERFILE, re.MULTILINE)[-1] == "/data"
     assert re.findall(r"^USER (\d+)", DOCKERFILE, re.MULTILINE) == ["10001"]
 
 

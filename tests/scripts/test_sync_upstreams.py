@@ -62,7 +62,7 @@ class Checkout:
 
     def sync(self, mode):
         command = [sys.executable, self.root / "scripts" / "sync_upstreams.py", mode]
-        done = subprocess.run(command, env=self._env, stdout=subprocess.PIPE)
+        done = subprocess.run(command, env=self._env, capture_output=True)
         return done.returncode, json.loads(done.stdout)
 
 
@@ -94,7 +94,13 @@ def test_apply_moves_the_pins_and_the_locks_and_runs_the_checks(checkout):
 
 
 @pytest.mark.parametrize(
-    ("ending", "cause"), [("exit 1", "'image build' failed"), ("kill $PPID", "Interrupted")]
+    ("ending", "cause"),
+    [
+        ("exit 1", "'image build' failed"),
+        ("kill -HUP $PPID", "Interrupted"),
+        # A step's own child, which would write late. The test waits for it, since it holds the pipe.
+        ("(kill $PPID; /bin/sleep 5; echo late >> requirements/run.txt) & wait", "Interrupted"),
+    ],
 )
 def test_a_failed_or_interrupted_apply_puts_the_files_back(checkout, ending, cause):
     checkout.release("chainlit", "2.1.0")
