@@ -44,6 +44,7 @@ async def test_mail_is_found_read_answered_and_voted_on(home, folder, server, ch
     await page.goto("/admin/mail")
     await page.get_by_role("searchbox").fill("needle")
     await page.keyboard.press("Enter")
+    await expect(page.locator("mark")).to_have_text("needle")
     await page.get_by_role("link", name="Hello").click()
     letters = page.get_by_role("article")
     await expect(letters.first).to_be_focused()
@@ -63,9 +64,12 @@ async def test_mail_is_found_read_answered_and_voted_on(home, folder, server, ch
     await page.keyboard.press("Control+Enter")
     await expect(letters.last).to_contain_text("Monday, then.")
     await expect(letters.last).to_contain_text("signature valid")
-    await page.get_by_role("button", name="Previous page").click()
-    await expect(page.get_by_text("Note 6", exact=True)).to_be_visible()
+    await page.get_by_role("button", name="First").last.click()
+    await expect(page.get_by_text("Note 0", exact=True)).to_be_in_viewport()
+    await page.get_by_role("button", name="Latest").first.click()
+    await expect(page.get_by_text("Monday, then.")).to_be_in_viewport()
     mailbox.close(thread, "lingflow")
+    await expect(page.get_by_text("This thread is closed")).to_be_visible()
     await expect(page.get_by_label("Reply as admin")).to_be_hidden()
     await expect(page.locator("main img")).to_have_count(0)
 
@@ -95,7 +99,7 @@ async def test_work_is_watched_as_it_runs(folder, server, chromium):
     await expect(page.locator(".task-node.good")).to_be_focused()
     await page.keyboard.press("ArrowDown")
     await page.keyboard.press("Enter")
-    await expect(panel).to_contain_text("lll task approve")
+    await expect(panel).to_contain_text(f"lll task approve '{workdir.root}' T002")
     await panel.get_by_role("button", name=first).click()
     await panel.get_by_role("button", name="#1").click()
     await page.reload()
@@ -103,14 +107,16 @@ async def test_work_is_watched_as_it_runs(folder, server, chromium):
     await expect(page.locator("main img")).to_have_count(0)
 
 
-async def test_one_failure_among_thousands_is_found_in_chinese(folder, server, chromium):
+async def test_one_failure_among_thousands_is_found_in_chinese_on_a_phone(folder, server, chromium):
     workdir = lll.create_workdir(folder / "work" / "large", objective="Many")
     rows = [{"id": f"T{n}", "depends_on": [f"T{n // 2}"] if n else []} for n in range(5000)]
     rows[1234]["status"] = "failed"
     Path(workdir.layout.queue).write_text("".join(json.dumps(row) + "\n" for row in rows))
 
-    page = await chromium.open(server, locale="zh-CN", color_scheme="dark")
-    await page.goto("/admin/work?workdir=large")
+    page = await chromium.open(server, locale="zh-CN", viewport={"width": 390, "height": 700})
+    await page.goto("/admin/work?q=large")
+    await expect(page.get_by_text("失败 1")).to_be_in_viewport(ratio=1)
+    await page.get_by_role("link", name="large").click()
     nodes = page.locator(".task-node")
     await expect(nodes).to_have_count(60)
     await page.locator(".task-outline .bad").click()
@@ -118,5 +124,6 @@ async def test_one_failure_among_thousands_is_found_in_chinese(folder, server, c
     await page.get_by_role("button", name="失败 1", exact=True).click()
     await expect(nodes).to_have_count(1)
     await nodes.click()
+    await expect(page.get_by_text("lll task retry")).to_be_in_viewport()
     await page.get_by_role("button", name="只看关联任务").click()
     await expect(nodes).to_have_count(11 + 1 + 6)

@@ -5,7 +5,7 @@ import { count } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
 import { dialog } from "../ui/dialog.js";
 import { numberField } from "../ui/fields.js";
-import { copyButton } from "../ui/parts.js";
+import { copyable } from "../ui/parts.js";
 
 export const capColumn = {
   title: t("Daily cap"),
@@ -22,9 +22,5 @@ export function capField(value) {
 }
 
 export function showOnce(title, secret) {
-  return dialog(
-    { title },
-    h("p", t("Copy it now. It cannot be shown again.")),
-    h("div.secret", h("code", secret), copyButton(secret)),
-  );
+  return dialog({ title }, h("p", t("Copy it now. It cannot be shown again.")), copyable(secret));
 }

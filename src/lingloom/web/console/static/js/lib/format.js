@@ -34,8 +34,9 @@ export function bytes(size) {
   return `${+(size / 1024 ** power).toFixed(1)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
 }
 
-/** Such as "5 minutes ago", with the exact time on hover. */
+/** Such as "5 minutes ago", with the exact time on hover. Another program's time may be unreadable. */
 export function when(time) {
+  if (Number.isNaN(new Date(time).getTime())) return time;
   const seconds = (new Date(time) - Date.now()) / 1000;
   const unit = Object.keys(SECONDS_IN).find((name) => Math.abs(seconds) >= SECONDS_IN[name]);
   const text = unit

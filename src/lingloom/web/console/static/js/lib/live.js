@@ -41,6 +41,6 @@ export function latestOnly(load, use) {
   return async () => {
     const mine = ++latest;
     const answer = await load();
-    if (mine === latest) use(answer);
+    if (mine === latest) await use(answer);
   };
 }

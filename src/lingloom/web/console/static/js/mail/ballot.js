@@ -8,10 +8,9 @@ import { latestOnly, onChange } from "../lib/live.js";
 import { dialog } from "../ui/dialog.js";
 import { areaField } from "../ui/fields.js";
 import { badge, button } from "../ui/parts.js";
-import { newKey } from "./letter.js";
+import { VOTE_TONES, newKey } from "./letter.js";
 
-const TONES = { yes: "good", no: "bad", abstain: null };
-const CHOICES = Object.keys(TONES);
+const CHOICES = Object.keys(VOTE_TONES);
 
 /** Returns the element, which has `reload()`. `mayVote()` and `onVote()` belong to the thread. */
 export function ballot({ thread_id: thread, message_id: proposal }, { member, mayVote, onVote }) {
@@ -53,8 +52,9 @@ export function ballot({ thread_id: thread, message_id: proposal }, { member, ma
 
 function tally(title, found) {
   const voter = ({ voter, choice, reason }) =>
-    h("li", badge(term(choice), TONES[choice]), " ", h("strong", voter), " ", h("span.soft", reason));
-  const sum = (choice) => badge(`${term(choice)} ${count(found[choice])}`, found[choice] && TONES[choice]);
+    h("li", badge(term(choice), VOTE_TONES[choice]), " ", h("strong", voter), " ", h("span.soft", reason));
+  const sum = (choice) =>
+    badge(`${term(choice)} ${count(found[choice])}`, found[choice] && VOTE_TONES[choice]);
   return h(
     "div.tally",
     { role: "group", "aria-label": title },

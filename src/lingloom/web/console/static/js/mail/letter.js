@@ -6,16 +6,24 @@ import { when } from "../lib/format.js";
 import { t, term } from "../lib/i18n.js";
 import { badge, button } from "../ui/parts.js";
 
+export const VOTE_TONES = { yes: "good", no: "bad", abstain: null };
+
 const TYPE_TONES = { proposal: "accent", decision: "good", question: "warn", vote: "teal" };
+const SWITCHES = new Map([
+  ["[freeze]", t("froze the thread")],
+  ["[thaw]", t("thawed the thread")],
+]);
+const SOURCES = {
+  verified: ["good", t("Signed by someone who holds the mailbox's key.")],
+  inferred: [null, t("Nothing proves who sent it.")],
+  generated: [null, t("Made by a program.")],
+};
 const SIGNATURES = {
   valid: [t("signature valid"), "good"],
   invalid: [t("signature invalid"), "bad"],
   no_key: [t("signature unchecked: no key"), "warn"],
   unsigned: [t("unsigned")],
 };
-
-/** Other programs write times too, and not all can be read. */
-export const sentAt = (time) => (Number.isNaN(Date.parse(time)) ? time : when(time));
 
 /** Lets the server tell a repeated request from a new message. */
 export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -24,36 +32,58 @@ export const provenance = ({ source_type, signature_status, is_persona }) =>
   h(
     "span",
     is_persona && badge(t("written by a model"), "warn"),
-    badge(term(source_type), source_type === "verified" && "good"),
+    badge(term(source_type), ...(SOURCES[source_type] ?? [])),
     badge(...SIGNATURES[signature_status]),
   );
 
-export function letter(message, topic, ...extras) {
+/** `answered` is the message that this one replies to, if that is at hand. `votes` goes at the foot. */
+export function letter(message, { topic, answered, votes }) {
   const { thread_id, message_id, sender, sender_name, recipient, message_type, subject } = message;
-  const body = h("p.prose", message.body);
+  const { mark, text, hasOwnSubject } = gist(message, topic);
+  const body = h("p.prose", text);
   const showAll = async () => {
-    fill(body, (await api.get("/mail/message", { thread: thread_id, message: message_id })).body);
+    const whole = await api.get("/mail/message", { thread: thread_id, message: message_id });
+    fill(body, gist(whole, topic).text);
     more.remove();
   };
   const more = message.is_cut && button(t("Show all of it"), showAll, { kind: "small" });
-  const isSaidElsewhere =
-    message_type === "vote" || [topic, `Re: ${topic}`].includes(subject) || message.body.startsWith(subject);
+  const isMarked = ["proposal", "decision"].includes(message_type);
   return h(
     "article.card.padded.letter",
-    { class: message_type === "proposal" && "proposal", tabindex: -1, "aria-label": `${sender}: ${subject}` },
+    { class: isMarked && message_type, tabindex: -1, "aria-label": `${sender}: ${subject}` },
     h(
       "header.row",
-      h("span.avatar", { "aria-hidden": "true" }, [...sender_name][0]),
+      h("span.avatar", { "aria-hidden": "true" }, initial(sender_name)),
       h("strong", sender),
       sender_name !== sender && h("small", sender_name),
       recipient !== "all" && h("small", t("to {recipient}", { recipient })),
-      !["open", "reply"].includes(message_type) && badge(term(message_type), TYPE_TONES[message_type]),
-      h("small.apart", sentAt(message.timestamp)),
+      mark,
+      h("small.apart", when(message.timestamp)),
       h("span", { title: message.source_trace }, provenance(message)),
     ),
-    !isSaidElsewhere && h("h2", subject),
-    body,
+    answered && h("p.quoted", `${answered.sender}: ${answered.body.slice(0, 200)}`),
+    hasOwnSubject && h("h2", subject),
+    text && body,
     more,
-    extras,
+    votes,
   );
 }
+
+/** A vote's first line and the subject of a freeze are for programs, so they become a badge. */
+function gist({ message_type: type, subject, body }, topic) {
+  const [choice, ...reason] = body.split("\n");
+  if (type === "vote" && Object.hasOwn(VOTE_TONES, choice)) {
+    const mark = badge(t("votes {choice}", { choice: term(choice) }), VOTE_TONES[choice]);
+    return { mark, text: reason.join("\n") };
+  }
+  if (type === "summary" && SWITCHES.has(subject))
+    return { mark: badge(SWITCHES.get(subject), "warn"), text: body };
+  return {
+    mark: !["open", "reply"].includes(type) && badge(term(type), TYPE_TONES[type]),
+    text: body,
+    hasOwnSubject: ![topic, `Re: ${topic}`].includes(subject) && !body.startsWith(subject),
+  };
+}
+
+/** Chinese names differ at their end: every built-in identity's begins with 灵. */
+const initial = (name) => [...name].at(/^\p{Script=Han}+$/u.test(name) ? -1 : 0);

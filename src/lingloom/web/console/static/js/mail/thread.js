@@ -4,19 +4,26 @@ import { api } from "../lib/api.js";
 import { fill, h, refill } from "../lib/dom.js";
 import { t, term } from "../lib/i18n.js";
 import { keepFresh, latestOnly } from "../lib/live.js";
-import { guardLeaving, query, remember } from "../lib/router.js";
-import { confirmed } from "../ui/dialog.js";
-import { areaField } from "../ui/fields.js";
+import { query, remember } from "../lib/router.js";
 import { pager } from "../ui/list.js";
-import { badge, button, notice, page } from "../ui/parts.js";
+import { badge, button, copyable, notice, page, showWarnings } from "../ui/parts.js";
 import { showError } from "../ui/toast.js";
 import { ballot } from "./ballot.js";
-import { letter, newKey } from "./letter.js";
+import { letter } from "./letter.js";
+import { replyForm } from "./reply.js";
 
 const PAGE_SIZE = 50;
 const TONES = { open: "accent", active: "accent", decided: "good", frozen: "warn" };
 
+const SHUT = {
+  closed: t("This thread is closed, so it takes no more mail."),
+  frozen: t("This thread is frozen, and takes no mail until someone runs lingmessage thaw."),
+};
+
 const stateOf = ({ status, message_count }) => `${status} ${message_count}`;
+
+/** `all` is an address, not a member. */
+export const membersOf = ({ participants }) => participants.filter((name) => name !== "all").join(", ");
 
 export const threadBadge = (status) => badge(term(status), TONES[status]);
 
@@ -28,13 +35,16 @@ export async function threadPage(thread, signal) {
   let drawn = new Map();
   let polled;
   const { member } = found;
-  const takesMail = () => !["closed", "frozen"].includes(found.thread.status);
+  const takesMail = () => !SHUT[found.thread.status];
   const reload = latestOnly(load, draw);
 
   function view(message) {
     const votes =
       message.message_type === "proposal" && ballot(message, { member, mayVote: takesMail, onVote: reload });
-    return Object.assign(letter(message, found.thread.topic, votes), { votes });
+    const answered =
+      !["vote", "decision"].includes(message.message_type) &&
+      found.messages.find((each) => each.message_id === message.reply_to);
+    return Object.assign(letter(message, { topic: found.thread.topic, answered, votes }), { votes });
   }
 
   /** Messages that stay are not touched, so that selections and the focus stay too. */
@@ -48,17 +58,28 @@ export async function threadPage(thread, signal) {
       (each, index) =>
         letters.children[index] === each || letters.insertBefore(each, letters.children[index] ?? null),
     );
-    const total = found.thread.message_count;
-    pages.hidden = views.length >= total;
-    refill(pages, pager(found.offset, views.length, total, turnTo, PAGE_SIZE));
+    drawPagers();
     fill(status, threadBadge(found.thread.status));
-    fill(
-      warnings,
-      found.warnings.map((text) => notice("warn", text)),
-    ).hidden = !found.warnings.length;
+    showWarnings(warnings, found.warnings);
     form.hidden = !takesMail();
-    shut.hidden = takesMail();
+    showWarnings(shut, takesMail() ? [] : [SHUT[found.thread.status]]);
     countVotes([...views, ...pinned]).catch(showError);
+  }
+
+  /** A page is read downwards, so the next one opens at its top, and the one before at its foot. */
+  function drawPagers() {
+    const [shown, total] = [found.messages.length, found.thread.message_count];
+    const turnAndShow = async (start, end = start > found.offset ? above : below) => {
+      await turnTo(start);
+      end.scrollIntoView({ block: end === above ? "start" : "center" });
+    };
+    const jump = (label, start, end) =>
+      button(label, () => turnAndShow(start, end), { kind: "quiet small", "data-key": label });
+    for (const pages of [above, below]) {
+      pages.hidden = shown >= total;
+      const jumps = [jump(t("First"), 0, above), jump(t("Latest"), Infinity, below)];
+      refill(pages, pager(found.offset, shown, total, turnAndShow, PAGE_SIZE), jumps);
+    }
   }
 
   /** One at a time, since each count reads the whole thread. */
@@ -84,66 +105,34 @@ export async function threadPage(thread, signal) {
   const pinned = isElsewhere
     ? [view(await api.get("/mail/message", { thread, message: given.message }))]
     : [];
-  const [letters, pages, status, warnings] = [
+  const [letters, above, below] = [
     h("div.stack.letters"),
     h("div.card.mail-pages"),
-    h("span"),
-    h("div.stack"),
+    h("div.card.mail-pages"),
   ];
+  const [status, warnings, shut] = [h("span"), h("div.stack"), h("div")];
   const form = replyForm(thread, member, () => turnTo(Infinity));
-  const shut = notice("warn", t("This thread is closed or frozen, so it takes no mail."));
   draw(found);
   const sought = pinned[0] ?? letters.children[place];
   sought?.classList.add("sought");
   if (sought) setTimeout(() => sought.focus());
 
-  const { topic, channel, participants } = found.thread;
+  const { topic, channel } = found.thread;
   return page(
     {
       title: topic || thread,
-      lead: `${channel} · ${participants.join(", ")}`,
+      lead: `${channel} · ${membersOf(found.thread)}`,
       back: { path: "/mail", title: t("Mail") },
       actions: status,
     },
     keepFresh(update, signal, 2000),
     warnings,
-    pinned,
-    pages,
+    isElsewhere && [notice("accent", t("This message is on another page of the thread.")), pinned],
+    above,
     letters,
+    below,
     form,
     shut,
+    h("div.row", h("small", t("The thread's id, for commands")), copyable(thread)),
   );
-}
-
-function replyForm(thread, member, onSent) {
-  const field = areaField("body", t("Reply as {member}", { member }), {
-    hint: t("Ctrl+Enter sends it."),
-    rows: 4,
-  });
-  const area = field.querySelector("textarea");
-  let key = newKey();
-  async function send() {
-    const body = area.value;
-    if (!body.trim()) return area.focus();
-    await api.post("/mail/replies", { thread, body, key });
-    if (area.value === body) area.value = "";
-    key = newKey();
-    await onSent();
-  }
-  const submit = button(t("Send"), send, { kind: "primary" });
-  area.addEventListener("input", () => (key = newKey()));
-  area.addEventListener(
-    "keydown",
-    (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit.click(),
-  );
-  guardLeaving(
-    () => Boolean(area.value.trim()),
-    () =>
-      confirmed({
-        title: t("Leave without sending?"),
-        text: t("Your reply will be lost."),
-        label: t("Leave"),
-      }),
-  );
-  return h("section.card.padded", field, h("div.row", submit));
 }

@@ -2,11 +2,12 @@
 
 import { api, at } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count } from "../lib/format.js";
+import { count, when } from "../lib/format.js";
 import { t, term } from "../lib/i18n.js";
+import { keepFresh } from "../lib/live.js";
 import { go, query } from "../lib/router.js";
-import { provenance, sentAt } from "../mail/letter.js";
-import { threadBadge, threadPage } from "../mail/thread.js";
+import { provenance } from "../mail/letter.js";
+import { membersOf, threadBadge, threadPage } from "../mail/thread.js";
 import { list } from "../ui/list.js";
 import { link, page, titled } from "../ui/parts.js";
 
@@ -15,10 +16,10 @@ const STATUSES = ["open", "active", "decided", "frozen", "closed"];
 export default async function mail({ signal }) {
   const { thread, view } = query();
   if (thread) return threadPage(thread, signal);
-  return view === "search" ? searchPage() : threadsPage();
+  return view === "search" ? searchPage() : threadsPage(signal);
 }
 
-async function threadsPage() {
+async function threadsPage(signal) {
   const { root, threads, messages, channels, members } = await api.get("/mail");
   const same = (names) => names.map((name) => [name, name]);
   const rows = await list({
@@ -38,13 +39,16 @@ async function threadsPage() {
       {
         title: t("Thread"),
         kind: "main",
-        cell: ({ thread_id, topic, participants }) =>
-          titled(link(at`/mail?thread=${thread_id}`, topic || thread_id), participants.join(", ")),
+        cell: (thread) =>
+          titled(
+            link(at`/mail?thread=${thread.thread_id}`, thread.topic || thread.thread_id),
+            membersOf(thread),
+          ),
       },
       { title: t("Channel"), cell: ({ channel }) => channel },
       { title: t("Status"), cell: ({ status }) => threadBadge(status) },
       { title: t("Messages"), kind: "number", cell: ({ message_count }) => count(message_count) },
-      { title: t("Updated"), cell: ({ updated_at }) => h("span.soft", sentAt(updated_at)) },
+      { title: t("Updated"), cell: ({ updated_at }) => h("span.soft", when(updated_at)) },
     ],
   });
   searchOnEnter(rows.querySelector(".search"));
@@ -53,7 +57,7 @@ async function threadsPage() {
     "Where agents and people discuss and vote. Threads: {threads}. Messages: {messages}.",
     totals,
   );
-  return page({ title: t("Mail"), lead }, rows);
+  return page({ title: t("Mail"), lead }, keepFresh(rows.reload, signal, 5000), rows);
 }
 
 /** A search finds messages, not threads, so this box leads to their list and leaves its own alone. */
@@ -80,13 +84,25 @@ async function searchPage() {
         title: t("Message"),
         kind: "main",
         cell: ({ thread_id, message_id, subject, body }) =>
-          titled(link(at`/mail?thread=${thread_id}&message=${message_id}`, subject || message_id), body),
+          titled(
+            link(at`/mail?thread=${thread_id}&message=${message_id}`, marked(subject || message_id)),
+            marked(body),
+          ),
       },
       { title: t("Sender"), cell: ({ sender }) => sender },
       { title: t("Source"), cell: provenance },
-      { title: t("Time"), cell: ({ timestamp }) => h("span.soft", sentAt(timestamp)) },
+      { title: t("Time"), cell: ({ timestamp }) => h("span.soft", when(timestamp)) },
     ],
   });
   rows.classList.add("mail-search");
+  setTimeout(() => rows.querySelector("input").focus());
   return page({ title: t("Search"), back: { path: "/mail", title: t("Mail") } }, rows);
+}
+
+/** The text, with the words of the search marked. */
+function marked(text) {
+  const words = (query().q ?? "").match(/\S+/g)?.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  if (!words) return text;
+  const pieces = text.split(new RegExp(`(${words.join("|")})`, "i"));
+  return pieces.map((piece, index) => (index % 2 ? h("mark", piece) : piece));
 }

@@ -13,9 +13,9 @@ import { runnerBadge, workdirPage } from "../work/workdir.js";
 
 export default async function work({ signal }) {
   const { workdir } = query();
-  if (workdir) return workdirPage(workdir, signal);
-
   const { root } = await api.get("/work");
+  if (workdir) return workdirPage(root, workdir, signal);
+
   const rows = await list({
     path: "/work/workdirs",
     searchLabel: t("Search workdirs by name"),
@@ -30,13 +30,10 @@ export default async function work({ signal }) {
       {
         title: t("Workdir"),
         kind: "main",
-        cell: ({ name, objective, problem }) => {
-          const opener = link(at`/work?workdir=${name}`, name);
-          opener.dataset.key = `workdir:${name}`;
-          return titled(opener, problem ?? objective);
-        },
+        cell: ({ name, objective, problem }) =>
+          titled(link(at`/work?workdir=${name}`, name), problem ?? objective),
       },
-      { title: t("Progress"), cell: ({ counts }) => progress(counts) },
+      { title: t("Progress"), cell: ({ counts, problem }) => !problem && progress(counts) },
       {
         title: t("Open tasks"),
         cell: ({ counts: { done, cancelled, ...open }, has_runner, problem }) => [

@@ -4,6 +4,7 @@ import { api } from "../lib/api.js";
 import { debounced, fill, h, refill } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
+import { latestOnly } from "../lib/live.js";
 import { query, remember } from "../lib/router.js";
 import { select } from "./fields.js";
 import { icon } from "./icons.js";
@@ -19,7 +20,7 @@ export function table(columns, items) {
   const row = (item) =>
     h(
       "tr",
-      columns.map(({ cell, kind }) => h("td", { class: kind }, cell(item))),
+      columns.map(({ title, cell, kind }) => h("td", { class: kind, "data-title": title }, cell(item))),
     );
   return h(
     "div.table-frame",
@@ -37,12 +38,9 @@ export async function list({ path, columns, empty, searchLabel, filters = [] }) 
     ["q", ...filters.map(({ name }) => name)].map((name) => [name, given[name] ?? ""]),
   );
   let offset = Math.max(0, Number.parseInt(given.offset) || 0);
-  let latest = 0;
+  const reload = latestOnly(() => api.get(path, { ...wanted, offset, limit: PAGE_SIZE }), draw);
 
-  async function reload() {
-    const mine = ++latest;
-    const { items, total } = await api.get(path, { ...wanted, offset, limit: PAGE_SIZE });
-    if (mine !== latest) return;
+  function draw({ items, total }) {
     if (!items.length && offset) return turnTo(Math.max(0, Math.ceil(total / PAGE_SIZE) - 1) * PAGE_SIZE);
     const isFiltered = Object.values(wanted).some(Boolean);
     tools.hidden = !total && !isFiltered;
@@ -109,6 +107,6 @@ export function pager(offset, shown, total, turnTo, size = PAGE_SIZE) {
   );
 }
 
-function noMatches() {
+export function noMatches() {
   return { symbol: "search", title: t("Nothing matches"), text: t("Try other words, or clear the filters.") };
 }

@@ -1,6 +1,6 @@
 // The small pieces that pages are made of.
 
-import { h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { t, term } from "../lib/i18n.js";
 import { ROOT } from "../lib/router.js";
 import { icon } from "./icons.js";
@@ -47,7 +47,7 @@ export function linkButton(label, href, { kind, symbol, ...attributes } = {}) {
   return h("a.button", { href, class: kind, ...attributes }, symbol && icon(symbol), label);
 }
 
-export function copyButton(text) {
+function copyButton(text) {
   return iconButton("copy", t("Copy"), async () => {
     if (!navigator.clipboard)
       throw new Error(t("Browsers copy only over HTTPS. Select the text and copy it."));
@@ -56,10 +56,18 @@ export function copyButton(text) {
   });
 }
 
-export const link = (path, ...content) => h("a", { href: ROOT + path }, content);
+/** A command to run in a terminal. Each of its words is quoted if a shell would read anything into it. */
+export function command(...words) {
+  const quoted = (word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  return copyable(words.map(quoted).join(" "));
+}
+
+export const copyable = (text) => h("div.copyable", h("code", text), copyButton(text));
+
+export const link = (path, ...content) => h("a", { href: ROOT + path, "data-key": path }, content);
 
 /** `tone` is good, bad, warn, accent, or left out for neutral. */
-export const badge = (text, tone) => h("span.badge", { class: tone }, text);
+export const badge = (text, tone, hint) => h("span.badge", { class: tone, title: hint }, text);
 
 export const statusBadge = (status) => badge(term(status), STATUS_TONES[status]);
 
@@ -68,6 +76,12 @@ export const enabledBadge = (isEnabled) =>
 
 export const notice = (tone, ...content) =>
   h("div.notice", { class: tone }, icon(tone === "good" ? "check" : "alert"), h("div", content));
+
+/** Show these warnings in `element`, which takes no room without any. */
+export function showWarnings(element, texts) {
+  const notices = texts.map((text) => notice("warn", text));
+  fill(element, notices).hidden = !texts.length;
+}
 
 /** A name with a quieter line below it. */
 export const titled = (title, detail) =>

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { term } from "../lib/i18n.js";
+import { t, term } from "../lib/i18n.js";
 import { badge } from "../ui/parts.js";
 
 export const TONES = {
@@ -23,13 +23,8 @@ export const stateCounts = (counts) =>
 
 export function progress({ done = 0, ...others }) {
   const total = Object.values(others).reduce((sum, number) => sum + number, done);
+  if (!total) return h("small", t("No tasks yet"));
   const words = `${count(done)} / ${count(total)}`;
-  return (
-    total > 0 &&
-    h(
-      "div.work-progress",
-      h("progress.good", { max: total, value: done, "aria-label": words }),
-      h("small", words),
-    )
-  );
+  const bar = h("progress.good", { max: total, value: done, "aria-label": words });
+  return h("div.work-progress", bar, h("small", words));
 }

@@ -1,11 +1,10 @@
 // One task: why it stands where it does, its check, its attempts and the ends of their logs.
 
 import { fill, h, refill } from "../lib/dom.js";
-import { count } from "../lib/format.js";
+import { count, when } from "../lib/format.js";
 import { t, term } from "../lib/i18n.js";
 import { onChange } from "../lib/live.js";
-import { sentAt } from "../mail/letter.js";
-import { badge, button, iconButton, notice } from "../ui/parts.js";
+import { badge, button, command, iconButton, notice } from "../ui/parts.js";
 import { TONES, stateBadge } from "./states.js";
 
 const LOGS = {
@@ -22,12 +21,12 @@ const part = (title, ...content) => h("section", h("h3", title), content);
 const code = (title, text) => text && part(title, h("pre.log", { tabindex: 0 }, text));
 
 /** Returns the element, which has `draw(task)`. `change` takes new values for the page's address. */
-export function taskPanel(change) {
+export function taskPanel(folder, change) {
   const [summary, details] = [h("div.stack"), h("div.stack")];
   const logs = Object.entries(LOGS).map(([name, title]) => [name, tail(title)]);
   const [handoff, history] = [tail(t("Handoff"), false), tail(t("History"))];
   const drawText = onChange((task) => {
-    refill(summary, heading(task, change), standing(task), attempts(task, change));
+    refill(summary, heading(task, change), standing(task), nextStep(task, folder), attempts(task, change));
     refill(
       details,
       definition(task),
@@ -61,14 +60,25 @@ function heading({ id, title, state, is_checked, attempts_used, attempts_allowed
   );
 }
 
-function standing({ state, question, error, waiting, proposed }) {
+function standing({ state, question, error, waiting, proposed, needs }) {
   const lines = Object.entries(proposed).map(([field, value]) => `${field}: ${value}`);
   if (lines.length) {
     const advice = t("Nothing here runs until someone approves it in a terminal, with lll task approve.");
     return [notice("warn", advice), code(t("Proposed"), lines.join("\n"))];
   }
   if (question && state === "blocked") return notice("warn", h("strong", t("It asks")), "\n", question);
-  return [error && state !== "blocked" && notice("bad", error), waiting && notice("warn", waiting)];
+  const ahead = state === "pending" ? needs.items.filter((need) => need.state !== "done") : [];
+  const tasks = ahead.map((need) => `${need.id} (${term(need.state)})`).join(", ");
+  const why = tasks ? t("It waits for {tasks}.", { tasks }) : waiting;
+  return [error && state !== "blocked" && notice("bad", error), why && notice("warn", why)];
+}
+
+/** This page changes nothing, so it gives the command that would. */
+function nextStep({ id, state, question, proposed }, folder) {
+  if (Object.keys(proposed).length)
+    return part(t("To approve it"), command("lll", "task", "approve", folder, id));
+  const isStuck = state === "failed" || (state === "blocked" && !question);
+  return isStuck && part(t("To try it again"), command("lll", "task", "retry", folder, id));
 }
 
 function attempts({ attempts: all, attempt, state }, change) {
@@ -94,22 +104,25 @@ function attempts({ attempts: all, attempt, state }, change) {
       " ",
       h("small.apart", codes.filter(Boolean).join(" · ")),
       " ",
-      h("small", sentAt(updated_at)),
+      h("small", when(updated_at)),
     );
   };
   return all.length > 0 && part(t("Attempts"), h("div", all.map(row)));
 }
 
-function definition({ goal, acceptance, command, team, verify_cmd }) {
+function definition({ goal, acceptance, command: toRun, team, verify_cmd }) {
   return [
     code(t("Check"), verify_cmd),
-    code(t("Command"), command),
+    code(t("Command"), toRun),
     team && part(t("Team"), h("p", team)),
     goal && part(t("Goal"), h("p.prose", goal)),
     acceptance.length > 0 &&
       part(
         t("Acceptance"),
-        acceptance.map((line) => h("p.prose", line)),
+        h(
+          "ul",
+          acceptance.map((line) => h("li.prose", line)),
+        ),
       ),
   ];
 }

@@ -6,8 +6,8 @@ import { count } from "../lib/format.js";
 import { t, term } from "../lib/i18n.js";
 import { keepFresh, latestOnly, onChange } from "../lib/live.js";
 import { ROOT, query, remember } from "../lib/router.js";
-import { pager, searchBox } from "../ui/list.js";
-import { badge, button, emptyState, linkButton, notice, page } from "../ui/parts.js";
+import { noMatches, pager, searchBox } from "../ui/list.js";
+import { badge, button, emptyState, linkButton, page, showWarnings } from "../ui/parts.js";
 import { showError } from "../ui/toast.js";
 import { graph, outline } from "./graph.js";
 import { TONES } from "./states.js";
@@ -16,9 +16,12 @@ import { taskPanel } from "./task.js";
 const PAGE_SIZE = 60;
 const VERDICT_TONES = { PASS: "good", PASS_WITH_NOTES: "good", FAIL: "bad" };
 
-export const runnerBadge = (isAlive) => (isAlive ? badge(t("runner active"), "good") : badge(t("no runner")));
+export const runnerBadge = (isAlive) =>
+  isAlive
+    ? badge(t("runner active"), "good")
+    : badge(t("no runner"), null, t("Tasks run only while lll run drain or lll run serve does."));
 
-export async function workdirPage(workdir, signal) {
+export async function workdirPage(root, workdir, signal) {
   const { q = "", state = "", around = "", task = "", attempt = "", offset } = query();
   const wanted = { q, state, around, task, attempt, offset: Math.max(0, Number.parseInt(offset) || 0) };
 
@@ -45,34 +48,32 @@ export async function workdirPage(workdir, signal) {
     await reload().catch(showError);
     if ("offset" in values) picture.scrollTop = 0;
     if (values.task === "") keyed(picture, before)?.focus();
-    else if (values.task || values.around) revealChosen();
+    else if (values.task) revealTask();
+    else if (values.around) revealNode();
   }
 
-  const revealChosen = () => keyed(picture, wanted.task)?.scrollIntoView({ block: "nearest" });
+  const revealNode = () => keyed(picture, wanted.task)?.scrollIntoView({ block: "nearest" });
+
+  /** On a narrow screen the panel is below the graph, where it would open unseen. */
+  function revealTask() {
+    revealNode();
+    if (panel.offsetTop > picture.offsetTop) panel.scrollIntoView();
+  }
 
   const filter = (values) => change({ around: "", offset: 0, ...values });
   const filterSoon = debounced(() => filter({ q: search.querySelector("input").value }), 200);
   const search = searchBox(t("Search by id or title"), q, filterSoon);
   const picture = graph((id) => change({ task: id }), signal);
-  const panel = taskPanel(change);
-  const [about, warnings, chips, strip, nothing, pages] = [
-    "div.row",
-    "div.stack",
-    "div.row",
-    "div",
-    "div",
-    "div",
-  ].map((tag) => h(tag));
+  const panel = taskPanel(`${root}/${workdir}`, change);
+  const [about, warnings, chips] = [h("div.row"), h("div.stack"), h("div.row")];
+  const [strip, nothing, pages] = [h("div"), h("div"), h("div")];
 
   const drawGraph = onChange(picture.draw);
   const drawFrame = onChange((found, { state, around }) => {
     const { tasks, total, offset, counts } = found;
     const turnTo = (start) => change({ offset: start });
     refill(about, facts(found));
-    fill(
-      warnings,
-      found.warnings.map((text) => notice("warn", text)),
-    ).hidden = !found.warnings.length;
+    showWarnings(warnings, found.warnings);
     refill(chips, stateFilters(counts, around ? "" : state, around, filter));
     fill(strip, total > PAGE_SIZE && outline(found, turnTo));
     fill(nothing, !total && emptyState(whyEmpty(counts)));
@@ -90,7 +91,7 @@ export async function workdirPage(workdir, signal) {
   const reload = latestOnly(load, draw);
   const first = await load();
   draw(first);
-  setTimeout(revealChosen);
+  setTimeout(revealTask);
   return page(
     { title: workdir, lead: first[0].objective, back: { path: "/work", title: t("Work") }, actions: about },
     keepFresh(reload, signal),
@@ -136,6 +137,6 @@ function stateFilters(counts, chosen, around, filter) {
 
 function whyEmpty(counts) {
   return Object.keys(counts).length
-    ? { symbol: "search", title: t("Nothing matches"), text: t("Try other words, or clear the filters.") }
+    ? noMatches()
     : { symbol: "layout", title: t("No tasks yet"), text: t("Add one in a terminal, with lll task add.") };
 }
