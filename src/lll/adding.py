@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 from lingbase.errors import Refusal
@@ -13,8 +14,12 @@ from lll.definitions import check_out, default_out, read_definition, uses_worktr
 from lll.graph import describe_cycle, find_cycles
 from lll.layout import absolute
 from lll.store.rows import Row, extra_fields, task_number
+from lll.store.table import Table
 from lll.texts import one_line, some
 from lll.workdir import Workdir
+
+_Drafts = deque[tuple[str, Row]]  # each with where it came from, as a refusal names it
+_FEW = 10  # looking for more ids than this takes longer than parsing the queue
 
 
 def add_task(workdir: Workdir, *, title: str, goal: str, **fields: Any) -> Row:
@@ -26,12 +31,14 @@ def add_task(workdir: Workdir, *, title: str, goal: str, **fields: Any) -> Row:
         fields["cwd"] = os.fspath(fields["cwd"])
         if not uses_worktree(settings | {name: value for name, value in fields.items() if value is not None}):
             fields |= {"cwd": workdir.layout.relative(absolute(fields["cwd"])), "use_worktree": False}
-    return _add(workdir, [("", {"title": title, "goal": goal, **fields})])[0]
+    return _add(workdir, _draft(workdir, [("", {"title": title, "goal": goal, **fields})]))[0]
 
 
 def add_tasks(workdir: Workdir, tasks: Iterable[Mapping[str, Any]]) -> list[Row]:
     """Queue all of these rows, or none. Relative paths in them start from the workdir."""
-    return _add(workdir, ((f"Task {number}: ", task) for number, task in enumerate(tasks, 1)))
+    return _add(
+        workdir, _draft(workdir, ((f"Task {number}: ", task) for number, task in enumerate(tasks, 1)))
+    )
 
 
 def import_tasks(workdir: Workdir, source: StrPath | BinaryIO) -> list[Row]:
@@ -40,17 +47,21 @@ def import_tasks(workdir: Workdir, source: StrPath | BinaryIO) -> list[Row]:
         with open(os.path.expanduser(source), "rb") as file:
             return import_tasks(workdir, file)
     name = str(getattr(source, "name", "The input"))
-    tasks = []
-    for number, row in parse_rows(source, name):
-        if isinstance(row, Refusal):
-            raise row
-        tasks.append((f"{name} line {number}: ", row))
-    if not tasks:
+    fields: Row = {}
+
+    def read() -> Iterator[tuple[str, Row]]:
+        for number, row in parse_rows(source, name):
+            if isinstance(row, Refusal):
+                raise row
+            fields.update(row)
+            yield f"{name} line {number}: ", row
+
+    if not (drafts := _draft(workdir, read())):
         raise Refusal(
             "no_tasks", f"{name} holds no tasks. Write one JSON object a line, with a title and a goal."
         )
-    added = _add(workdir, tasks)
-    if extra := extra_fields(dict.fromkeys(field for _, row in tasks for field in row)):
+    added = _add(workdir, drafts)
+    if extra := extra_fields(fields):
         workdir.warn(
             f"These fields are kept, but have no effect: {some(extra)}. "
             "A task's command, check and dependencies go in command, verify_cmd and depends_on."
@@ -58,14 +69,19 @@ def import_tasks(workdir: Workdir, source: StrPath | BinaryIO) -> list[Row]:
     return added
 
 
-def _add(workdir: Workdir, tasks: Iterable[tuple[str, Mapping[str, Any]]]) -> list[Row]:
+def _draft(workdir: Workdir, tasks: Iterable[tuple[str, Mapping[str, Any]]]) -> _Drafts:
+    """Check each task before the queue is held."""
     settings = workdir.settings()
-    drafts = []
+    drafts: _Drafts = deque()
     for origin, typed in tasks:
         try:
             drafts.append((origin, read_definition(typed, settings)))
         except Refusal as error:
             raise Refusal(error.code, origin + error.message) from None
+    return drafts
+
+
+def _add(workdir: Workdir, drafts: _Drafts) -> list[Row]:
     if workdir.layout.name == "lite":
         from lll.creating import grow_queue
 
@@ -73,7 +89,8 @@ def _add(workdir: Workdir, tasks: Iterable[tuple[str, Mapping[str, Any]]]) -> li
     queue, added = workdir.queue, []
     with queue.changing():
         number = max([queue.last_number, *(task_number(row["id"]) for _, row in drafts if row["id"])])
-        for origin, row in drafts:
+        while drafts:  # each is dropped once it is stored
+            origin, row = drafts.popleft()
             while not row["id"]:
                 number += 1
                 if not os.path.lexists(workdir.layout.task_folder(f"T{number:03}")):
@@ -82,13 +99,24 @@ def _add(workdir: Workdir, tasks: Iterable[tuple[str, Mapping[str, Any]]]) -> li
                 added.append(_put(workdir, row))
             except Refusal as error:
                 raise Refusal(error.code, origin + error.message) from None
-        for cycle in find_cycles(queue.rows, (row["id"] for row in added if row["depends_on"])):
+        for cycle in find_cycles(
+            _within_reach(queue.rows, added), (row["id"] for row in added if row["depends_on"])
+        ):
             raise Refusal("dependency_cycle", describe_cycle(cycle))
         if missing := dict.fromkeys(
             key for row in added for key in row["depends_on"] if key not in queue.rows
         ):
             workdir.warn(f"There is no task {some(missing)} yet, so the tasks that depend on it will wait.")
     return added
+
+
+def _within_reach(rows: Table, added: list[Row]) -> dict[str, Row]:
+    """The tasks that a new cycle could pass through: older ones only if one of them names a new one."""
+    new = {row["id"]: row for row in added}
+    if not any(row["depends_on"] for row in added):
+        return new
+    naming = (row for task_id in new for row in rows.containing(f'"{task_id}"'))
+    return rows.to_dict() if len(new) > _FEW or any(row["id"] not in new for row in naming) else new
 
 
 def _put(workdir: Workdir, row: Row) -> Row:

@@ -8,28 +8,28 @@ from collections.abc import Iterable, Mapping
 from lll.running.executors import EXECUTORS, executor_of
 from lll.statuses import CLAIMABLE, DONE
 from lll.store.rows import Row
+from lll.store.table import Table
 from lll.texts import some
 from lll.times import moment_of
 
 
-def unmet_dependency(row: Row, rows: Mapping[str, Row]) -> str | None:
+def unmet_dependency(row: Row, rows: Table) -> str | None:
     # The last one is likely to finish last, so a task with many is looked at again only a few times.
     for task_id in reversed(row.get("depends_on") or ()):
-        if not _is_done(task_id, rows):
+        if rows.status_of(task_id) not in DONE:
             return str(task_id)
     return None
 
 
-def obstacle(row: Row, rows: Mapping[str, Row]) -> str | None:
+def obstacle(row: Row, rows: Table) -> str | None:
     """Say why nobody may claim an open task now."""
     if row.get("proposed"):
         return "its commands are only proposed: see them with 'lll task approve --dry-run'"
     if row["status"] == "blocked":
         return f"blocked: {row.get('error') or 'no reason given'}"
-    if unmet := [task_id for task_id in row.get("depends_on") or () if not _is_done(task_id, rows)]:
-        return "waits for " + some(
-            (f"{x} ({rows[x]['status'] if x in rows else 'missing'})" for x in unmet), 5
-        )
+    statuses = ((task_id, rows.status_of(task_id) or "missing") for task_id in row.get("depends_on") or ())
+    if unmet := [f"{task_id} ({status})" for task_id, status in statuses if status not in DONE]:
+        return f"waits for {some(unmet, 5)}"
     if row.get("runner") and row["status"] in CLAIMABLE:
         return "the processes of its last attempt are being ended"
     if moment_of(row.get("not_before")) > time.time():
@@ -37,7 +37,7 @@ def obstacle(row: Row, rows: Mapping[str, Row]) -> str | None:
     return None
 
 
-def why_waiting(row: Row, rows: Mapping[str, Row], paused_until: str | None) -> str | None:
+def why_waiting(row: Row, rows: Table, paused_until: str | None) -> str | None:
     """Say why a runner would not start this task now. None if it would, or if the task is not waiting."""
     if row["status"] not in CLAIMABLE and row["status"] != "blocked":
         return None
@@ -77,7 +77,3 @@ def find_cycles(rows: Mapping[str, Row], starts: Iterable[str], limit: int = 10)
 
 def describe_cycle(cycle: list[str]) -> str:
     return f"Tasks wait for each other in a cycle: {some(cycle)}. Remove one of these dependencies."
-
-
-def _is_done(task_id: str, rows: Mapping[str, Row]) -> bool:
-    return task_id in rows and rows[task_id]["status"] in DONE

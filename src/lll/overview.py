@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 
 from lingbase.errors import Refusal
-from lll.graph import obstacle, why_waiting
+from lll.graph import obstacle, unmet_dependency, why_waiting
 from lll.link import read_link
 from lll.records import PASSING, add_handoff, read_recovery, read_validation
 from lll.running.brief import output_of, run_folder
 from lll.running.executors import executor_of
 from lll.running.pause import read_streak
-from lll.statuses import ACTIVE, CLAIMABLE, CLOSED, FAILED, OPEN
+from lll.statuses import ACTIVE, ALL, CLAIMABLE, CLOSED, FAILED, OPEN
 from lll.store.folders import read_handoff
 from lll.store.presence import is_alive
-from lll.store.rows import Row, attempts_allowed, is_waiting_for_answer, priority_of
+from lll.store.rows import Row, attempts_allowed, is_waiting_for_answer
+from lll.store.table import Table, batches
 from lll.texts import bullets, excerpt, find_section, one_line, read_fields, read_markdown
 from lll.workdir import Workdir
 
@@ -29,11 +30,10 @@ _COMPACT_FIELDS = ("id", "title", "status", "out", "depends_on")
 def list_tasks(workdir: Workdir, *, include_closed: bool = True) -> list[Row]:
     """Return the rows in the order in which they would be claimed. Do not change them."""
     with workdir.queue.reading() as rows:
-        listed = [row for row in rows.values() if include_closed or row["status"] not in CLOSED]
-    return sorted(listed, key=priority_of, reverse=True)
+        return rows.pick(_survey(rows, ALL if include_closed else ALL - CLOSED)[1])
 
 
-def waiting_reasons(workdir: Workdir, tasks: list[Row]) -> dict[str, str]:
+def waiting_reasons(workdir: Workdir, tasks: Iterable[Row]) -> dict[str, str]:
     """Say why each of the first hundred waiting tasks among these is waiting."""
     paused_until, rows = read_streak(workdir.layout).paused_until, workdir.queue.rows
     reasons = ((row["id"], why_waiting(row, rows, paused_until)) for row in tasks if row["status"] in OPEN)
@@ -56,25 +56,30 @@ def show_task(workdir: Workdir, task_id: str) -> Row:
     }
 
 
-def read_status(workdir: Workdir, *, compact: bool = False) -> Row:
-    layout = workdir.layout
-    tasks = list_tasks(workdir)
-    if compact:
-        listed = {
-            "active_tasks": [
-                {name: row.get(name) for name in _COMPACT_FIELDS} for row in tasks if row["status"] in OPEN
-            ]
-        }
-    else:
-        listed = {"tasks": tasks}
+def read_status(
+    workdir: Workdir, *, compact: bool = False, limit: int | None = None, fields: Collection[str] = ()
+) -> Row:
+    """Count the tasks and list them. `compact` lists the open ones, briefly.
+
+    With `limit`, only the first unfinished ones are listed. With `fields`, only these are kept of each.
+    """
+    layout, fields = workdir.layout, fields or (_COMPACT_FIELDS if compact else ())
+    waiting: dict[str, str] = {}
+    listed: list[Row] = []
+    with workdir.queue.reading() as rows:
+        counts, ids = _survey(rows, OPEN if compact else ALL if limit is None else ALL - CLOSED)
+        for batch in batches((rows.stream if fields else rows.pick)(ids[:limit])):
+            if len(waiting) < _REASONS_SHOWN:
+                waiting |= waiting_reasons(workdir, batch)
+            listed += [{name: row.get(name) for name in fields} for row in batch] if fields else batch
     return {
         "layout": "current_internal_root_outputs" if layout.is_current else "legacy_or_transitional",
         "layout_name": layout.name,
-        "counts": _count(tasks),
-        "waiting": waiting_reasons(workdir, tasks),
+        "counts": counts,
+        "waiting": dict(islice(waiting.items(), _REASONS_SHOWN)),
         "recovery": _read_if_whole(workdir, read_recovery),
         "validation": _read_if_whole(workdir, read_validation),
-        **listed,
+        "active_tasks" if compact else "tasks": listed,
     }
 
 
@@ -94,18 +99,18 @@ def list_deliverables(workdir: Workdir) -> list[str]:
 
 def resume_brief(workdir: Workdir) -> Row:
     """The one short brief that a new agent needs. `brief` is all the rest, as text."""
-    tasks = list_tasks(workdir)
+    with workdir.queue.reading() as rows:
+        counts, ids = _survey(rows, ALL - CLOSED)
+        tasks = rows.pick(ids)
     waiting = waiting_reasons(workdir, tasks)
     recovery = _read_if_whole(workdir, read_recovery)
     mission = read_mission(workdir)
     failed = [row for row in tasks if row["status"] in FAILED or row["status"] == "failed_retryable"]
-    ready = (
-        row for row in tasks if row["status"] in CLAIMABLE and not why_waiting(row, workdir.queue.rows, None)
-    )
+    ready = (row for row in tasks if _can_start(row, rows) and executor_of(row))
     state = {
         "objective": one_line(mission["objective"], 1500),
         "mission_status": mission["status"],
-        "counts": _count(tasks),
+        "counts": counts,
         "checkpoint": one_line(recovery.get("checkpoint") or "", 500),
         "next_action": one_line(recovery.get("next_action") or "", 500) if recovery.get("checkpoint") else "",
         "verdict": _read_if_whole(workdir, read_validation).get("verdict"),
@@ -147,8 +152,17 @@ def describe_counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{number} {status}" for status, number in counts.items()) or "none"
 
 
-def _count(tasks: list[Row]) -> dict[str, int]:
-    return dict(sorted(Counter(row["status"] for row in tasks).items()))
+def _survey(rows: Table, statuses: Collection[str]) -> tuple[dict[str, int], list[str]]:
+    """Count every status, and return the ids of the tasks with one of these, in the order of claiming."""
+    standings = rows.standings()
+    ids = [task_id for task_id, (status, _) in standings.items() if status in statuses]
+    ids.sort(key=lambda task_id: -standings[task_id].priority)
+    return dict(sorted(Counter(status for status, _ in standings.values()).items())), ids
+
+
+def _can_start(row: Row, rows: Table) -> bool:
+    # Most tasks of a long queue wait for another, and spelling that out takes longer than finding it.
+    return row["status"] in CLAIMABLE and not unmet_dependency(row, rows) and not obstacle(row, rows)
 
 
 def _read_if_whole(workdir: Workdir, read: Callable[[Workdir], Row]) -> Row:
@@ -198,12 +212,10 @@ def _latest_notes(workdir: Workdir) -> str:
 
 def _next_steps(workdir: Workdir, tasks: list[Row], state: Row) -> list[str]:
     statuses, rows = state["counts"].keys(), workdir.queue.rows
-    needs_agent = (
-        row["status"] in CLAIMABLE and not executor_of(row) and not obstacle(row, rows) for row in tasks
-    )
+    needs_agent = (_can_start(row, rows) and not executor_of(row) for row in tasks)
     if workdir.layout.name == "lite":
         return ["Go on from mission.md and notes.md."]
-    if not tasks:
+    if not statuses:
         return ["Split the mission into tasks: lll task add W --title T --goal G"]
     steps = {
         "Mend what failed, then: lll task retry W --failed": not FAILED.isdisjoint(statuses),

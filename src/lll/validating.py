@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from os.path import exists, join
 
@@ -18,7 +19,7 @@ from lll.statuses import ACTIVE
 from lll.store.folders import FOLDERS_AT_ONCE, TASK_FILES
 from lll.store.rows import Row, is_untouched
 from lll.texts import read_object, some
-from lll.times import moment_of, now
+from lll.times import moment_of
 from lll.workdir import Workdir
 
 _MAX_MESSAGES = 50
@@ -57,29 +58,32 @@ class Inspection:
 
     def _queue(self) -> None:
         with self.workdir.queue.reading() as rows:
-            self.rows = dict(rows)
+            self.rows = rows.to_dict()
             self.faults += [problem.message for problem in self.workdir.queue.damage]
         self.faults += map(describe_cycle, find_cycles(self.rows, self.rows))
+        agents = self.layout.agents
+        folders = {name.lower() for name in os.listdir(agents)} if os.path.isdir(agents) else set()
         for row in self.rows.values():
-            self.faults += self._task_faults(row)
+            self.faults += self._task_faults(row, folders)
             if (
                 row["status"] in ACTIVE
                 and row.get("lease_until")
-                and moment_of(row["lease_until"]) < moment_of(now())
+                and moment_of(row["lease_until"]) < time.time()
             ):
                 self.warnings.append(
                     f"The lease of {row['id']} has run out. Recover it with 'lll run reaper'."
                 )
 
-    def _task_faults(self, row: Row) -> Iterator[str]:
+    def _task_faults(self, row: Row, folders: set[str]) -> Iterator[str]:
         task_id, folder = row["id"], self.layout.task_folder(row["id"])
         if missing := [key for key in row.get("depends_on") or () if key not in self.rows]:
             yield (
                 f"{task_id} depends on {some(missing)}, which is not in the queue. "
                 "Add it, or drop the dependency."
             )
+        has_folder = task_id.lower() in folders  # some file systems ignore case
         out = row.get("out") or default_out(self.layout, task_id)
-        if out != default_out(self.layout, task_id) or os.path.islink(folder):
+        if out != default_out(self.layout, task_id) or (has_folder and os.path.islink(folder)):
             try:
                 check_out(self.layout, task_id, out)
             except Refusal as error:

@@ -24,11 +24,14 @@ class Workdir:
     """A folder of long work, in any layout. Threads may share one, and it follows other processes' changes.
 
     Warnings wait for `take_warnings`. They also go to `on_warning` as they arise, while the queue is held.
+    After an edit or a crash, a view brings the files up to date. Without `fold_on_read`, views never write.
     """
 
-    def __init__(self, path: StrPath, *, on_warning: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self, path: StrPath, *, on_warning: Callable[[str], None] | None = None, fold_on_read: bool = True
+    ) -> None:
         self.root = absolute(path)
-        self._on_warning = on_warning
+        self._on_warning, self._fold_on_read = on_warning, fold_on_read
         self._warnings: list[str] = []
         self.reopen()
         if self.layout.name == "lite" and not os.path.isfile(self.layout.mission):
@@ -38,7 +41,7 @@ class Workdir:
     def reopen(self) -> None:
         """Look at the layout again, after a Lite workdir has grown a queue."""
         self.layout = Layout(self.root)
-        self.queue = Queue(self.layout, self.warn)
+        self.queue = Queue(self.layout, self.warn, fold_on_read=self._fold_on_read)
         vars(self).pop("schedule", None)
 
     @cached_property

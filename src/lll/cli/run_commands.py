@@ -14,6 +14,8 @@ from lll.cli.tables import result_line, result_text
 from lll.store.rows import Row
 from lll.texts import some
 
+_LOOKED_AT = 1000
+
 
 def add_commands(commands: Commands) -> None:
     run = add_group(commands, "run", "Run the queued tasks.")
@@ -115,8 +117,7 @@ def _print_result(result: Row) -> None:
 
 
 def _waiting(call: Call) -> dict[str, str]:
-    reasons = lll.waiting_reasons(call.workdir, lll.list_tasks(call.workdir, include_closed=False))
-    return dict(list(reasons.items())[:10])
+    return dict(list(lll.read_status(call.workdir, compact=True, limit=_LOOKED_AT)["waiting"].items())[:10])
 
 
 def _summary(call: Call, runner: lll.Runner, report: lll.Report) -> Reply:

@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import lll
 from lingbase.errors import Refusal
 from lingbase.replies import Parser, json_text, print_json, print_text, warn
+from lll.store.table import batches
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[Parser]
 else:
     Commands = object
-
-_ROWS_AT_ONCE = 200
 
 
 class Reply(NamedTuple):
@@ -68,13 +67,15 @@ class Call:
         return 0 if whole.get("ok", True) else 1
 
     def _print_with_tasks(self, tasks: list[dict[str, Any]], fields: dict[str, Any]) -> None:
-        """Print a long queue piece by piece, and as it is stored wherever that is plain ASCII."""
+        """Print the whole row of each task, piece by piece, and as it is stored wherever that is safe."""
         sys.stdout.write(json_text({"ok": True, **fields, "tasks": []}).removesuffix("]}"))
-        for start in range(0, len(tasks), _ROWS_AT_ONCE):
-            rows = tasks[start : start + _ROWS_AT_ONCE]
-            stored = b",".join([self.workdir.queue.line(row["id"]) for row in rows])
-            text = stored.decode() if stored.isascii() and b"\x7f" not in stored else json_text(rows)[1:-1]
-            sys.stdout.write(f",{text}" if start else text)
+        is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
+        line_of = self.workdir.queue.rows.line
+        for number, rows in enumerate(batches(tasks)):
+            text = b",".join([line_of(row["id"])[:-1] for row in rows]).decode()
+            if not ("\x7f" not in text if text.isascii() else is_utf8 and text.isprintable()):
+                text = json_text(json.loads(f"[{text}]"))[1:-1]
+            sys.stdout.write(f",{text}" if number else text)
         sys.stdout.write("]}\n")
 
 

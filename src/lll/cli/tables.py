@@ -6,18 +6,15 @@ from lll.store.rows import Row
 from lll.texts import one_line
 
 
-def task_table(tasks: list[Row], waiting: dict[str, str], limit: int | None = None) -> str:
-    shown = tasks[:limit]
-    width = max((len(row["id"]) for row in shown), default=0)
+def task_table(tasks: list[Row], waiting: dict[str, str]) -> str:
+    width = max((len(row["id"]) for row in tasks), default=0)
     lines = []
-    for row in shown:
+    for row in tasks:
         note = waiting.get(row["id"]) or row.get("error")
         remark = f"  [{one_line(note, 200)}]" if note else ""
         lines.append(
             f"{row['id']:{width}}  {row['status']:16}  {one_line(row.get('title') or '', 80)}{remark}"
         )
-    if len(tasks) > len(shown):
-        lines.append(f"And {len(tasks) - len(shown):,} more: use --all.")
     return "\n".join(lines)
 
 

@@ -80,11 +80,14 @@ def status(call: Call) -> Reply:
     from lll.overview import describe_counts
     from lll.statuses import CLOSED
 
-    state = lll.read_status(call.workdir, compact=call.args.json and call.args.compact)
     if call.args.json:
-        return Reply(state, "")
-    tasks = [row for row in state["tasks"] if call.args.all or row["status"] not in CLOSED]
-    table = task_table(tasks, state["waiting"], None if call.args.all else _ROWS_SHOWN)
+        fields = () if call.args.compact else ["id"]  # the rest is printed as it is stored
+        return Reply(lll.read_status(call.workdir, compact=call.args.compact, fields=fields), "")
+    state = lll.read_status(call.workdir, limit=None if call.args.all else _ROWS_SHOWN)
+    table = task_table(state["tasks"], state["waiting"])
+    unfinished = sum(number for name, number in state["counts"].items() if name not in CLOSED)
+    if (more := unfinished - len(state["tasks"])) > 0:
+        table += f"\nAnd {more:,} more: use --all."
     return Reply(state, f"{call.workdir.root}\nTasks: {describe_counts(state['counts'])}\n{table}".rstrip())
 
 

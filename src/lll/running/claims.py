@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from contextlib import suppress
 
 from lingbase.errors import Refusal
@@ -166,7 +167,7 @@ def _review(attempt: Attempt) -> Outcome:
 
 
 def _claimed(workdir: Workdir, claim_id: str) -> Row:
-    for row in workdir.schedule.held():
+    for row in workdir.queue.rows.containing(json.dumps(claim_id, ensure_ascii=False)):
         if row.get("claim_id") == claim_id and row["status"] in ACTIVE:
             if row.get("runner"):
                 message = (

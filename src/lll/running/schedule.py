@@ -1,10 +1,10 @@
-"""Which task is next. The cost of an answer does not grow with the queue."""
+"""Which task is next. After the first answer, the cost of one does not grow with the queue."""
 
 from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from heapq import heappop, heappush
 from typing import Literal
 
@@ -17,6 +17,7 @@ from lll.times import moment_of
 
 Lane = Literal["script", "agent", "manual"]
 _Place = tuple[int, int, str]  # higher priority first, then the order of the file
+_PLACED_AT_ONCE = 200
 
 
 def lane_of(row: Row) -> Lane:
@@ -30,16 +31,22 @@ def is_free(row: Row) -> bool:
 
 
 class Schedule:
-    """An index over the queue. Use it only while the queue is held."""
+    """An index over the queue. Use it only while the queue is held.
+
+    Claimable tasks are looked at in the order of claiming, and only until the best one is certain.
+    """
 
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         queue.touched = None
 
-    def first(self, lanes: Iterable[Lane]) -> Row | None:
+    def first(self, lanes: Collection[Lane]) -> Row | None:
         self._update()
-        places = [place for lane in lanes if (place := self._top(lane))]
-        return self._queue.rows[min(places)[2]] if places else None
+        while True:
+            best = min(filter(None, map(self._top, lanes)), default=None)
+            if not self._unplaced or (best and best < self._unplaced[-1]):
+                return self._queue.rows[best[2]] if best else None
+            self._place_more(_PLACED_AT_ONCE)
 
     def held(self) -> list[Row]:
         """Rows that are active, or whose runner is still ending their processes."""
@@ -54,6 +61,7 @@ class Schedule:
     def next_retry(self) -> float | None:
         """When the first back-off of a task for the runner ends."""
         self._update()
+        self._place_more(len(self._unplaced))
         return min(
             (x for key, x in self._delayed.items() if lane_of(self._queue.rows[key]) != "manual"),
             default=None,
@@ -61,25 +69,44 @@ class Schedule:
 
     def is_awaited(self, task_id: str) -> bool:
         self._update()
+        self._place_more(len(self._unplaced))
         rows = self._queue.rows
         return any(key in rows and is_free(rows[key]) for key in self._dependants.get(task_id, ()))
 
     def _update(self) -> None:
-        touched, self._queue.touched = self._queue.touched, set()
+        touched, self._queue.touched = self._queue.touched, {}
         if touched is None:
-            self._ready: dict[Lane, list[_Place]] = {"script": [], "agent": [], "manual": []}
-            self._dependants: dict[str, set[str]] = defaultdict(set)
-            self._delayed: dict[str, float] = {}
-            self._alarms: list[tuple[float, str]] = []
-            self._held: set[str] = set()
-            self._corresponding: dict[str, None] = {}
-            self._positions: dict[str, int] = {}
-        if len(self._positions) != len(self._queue.rows):
-            self._positions = {task_id: index for index, task_id in enumerate(self._queue.rows)}
-        for task_id in self._queue.rows if touched is None else touched:
+            self._start_afresh()
+        for task_id in touched or ():
+            self._positions.setdefault(task_id, len(self._positions))
+        for task_id in touched or ():
             self._place(task_id)
         while self._alarms and self._alarms[0][0] <= time.time():
             self._place(heappop(self._alarms)[1])
+
+    def _start_afresh(self) -> None:
+        rows = self._queue.rows
+        self._ready: dict[Lane, list[_Place]] = {"script": [], "agent": [], "manual": []}
+        self._dependants: dict[str, set[str]] = defaultdict(set)
+        self._delayed: dict[str, float] = {}
+        self._alarms: list[tuple[float, str]] = []
+        self._held: set[str] = set()
+        self._corresponding: dict[str, None] = {}
+        self._positions = {task_id: index for index, task_id in enumerate(rows)}
+        standings = rows.standings().items()
+        self._unplaced: list[_Place] = [
+            (-priority, self._positions[key], key)
+            for key, (status, priority) in standings
+            if status in CLAIMABLE
+        ]
+        self._unplaced.sort(reverse=True)
+        busy = rows.pick([key for key, (status, _) in standings if status in ACTIVE or status == "blocked"])
+        for row in (*busy, *rows.containing('"runner":"'), *rows.containing('"unposted":[')):
+            self._place(row["id"])
+
+    def _place_more(self, count: int) -> None:
+        for row in self._queue.rows.pick([self._unplaced.pop()[2] for _ in self._unplaced[-count:]]):
+            self._place(row["id"])
 
     def _place(self, task_id: str) -> None:
         row = self._queue.rows.get(task_id)
@@ -103,7 +130,7 @@ class Schedule:
             self._delayed[task_id] = moment
             heappush(self._alarms, (moment, task_id))
         else:
-            heappush(self._ready[lane_of(row)], (-priority_of(row), self._positions.get(task_id, 0), task_id))
+            heappush(self._ready[lane_of(row)], (-priority_of(row), self._positions[task_id], task_id))
 
     def _top(self, lane: Lane) -> _Place | None:
         """Drop the entries that changes have made stale, and return the best of the rest."""

@@ -12,6 +12,7 @@ from lingbase.files import replace_file
 from lll.layout import Layout
 from lll.statuses import ACTIVE, OPEN
 from lll.store.rows import Row, is_untouched
+from lll.store.table import Table
 from lll.texts import (
     block,
     bullets,
@@ -40,19 +41,19 @@ CONTRACT = (
 
 
 def refresh_derived_files(
-    layout: Layout, rows: dict[str, Row], changed: Collection[str], warn: Callable[[str], None]
+    layout: Layout, rows: Table, changed: Collection[str], warn: Callable[[str], None]
 ) -> None:
-    if len(changed) > FOLDERS_AT_ONCE:  # the rest get their folders at their first change
-        new = [key for key, row in rows.items() if key in changed and is_untouched(row)]
-        changed = set(changed).difference(new[FOLDERS_AT_ONCE:])
-    for task_id in changed:
-        if row := rows.get(task_id):
-            try:
-                write_status(layout, row)
-            except OSError as error:
-                warn(f"The folder of {task_id} is out of date. {describe_os_error(error)}")
-            except Refusal as damage:
-                warn(damage.message)
+    in_order = rows if len(changed) > FOLDERS_AT_ONCE else changed
+    untouched = 0
+    for row in rows.pick([key for key in in_order if key in changed and key in rows]):
+        if is_untouched(row) and (untouched := untouched + 1) > FOLDERS_AT_ONCE:
+            continue  # it gets its folder at its first change
+        try:
+            write_status(layout, row)
+        except OSError as error:
+            warn(f"The folder of {row['id']} is out of date. {describe_os_error(error)}")
+        except Refusal as damage:
+            warn(damage.message)
     if layout.name == "0.2":
         try:
             recovery = read_object(layout.recovery) | queue_summary(layout, rows)
@@ -62,15 +63,16 @@ def refresh_derived_files(
             replace_file(layout.recovery, indented_json(recovery))
 
 
-def queue_summary(layout: Layout, rows: dict[str, Row]) -> Row:
+def queue_summary(layout: Layout, rows: Table) -> Row:
+    standings = rows.standings().items()
     return {
-        "active_tasks": [task_id for task_id, row in rows.items() if row["status"] in ACTIVE],
-        "blocked_tasks": [task_id for task_id, row in rows.items() if row["status"] == "blocked"],
+        "active_tasks": [task_id for task_id, (status, _) in standings if status in ACTIVE],
+        "blocked_tasks": [task_id for task_id, (status, _) in standings if status == "blocked"],
         "operational_queue": {
             "tasks_path": layout.relative(layout.queue),
             "runs_path": layout.relative(layout.runs),
             "observed_through": now(),
-            "nonterminal_count": sum(row["status"] in OPEN for row in rows.values()),
+            "nonterminal_count": sum(status in OPEN for _, (status, _) in standings),
         },
     }
 

@@ -8,42 +8,37 @@ from __future__ import annotations
 
 import json
 import os
-import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from itertools import chain
+from typing import NamedTuple
 
 from lingbase.errors import Refusal
-from lingbase.files import O_BINARY, replace_file, sync_file, sync_folder, write_all
-from lll.store.queue_file import Signature, signature_of
-
-Entry = tuple[str, dict[str, Any]]
+from lingbase.files import O_BINARY, sync_file, sync_folder
+from lingbase.jsonl import encode_line
+from lll.store.queue_file import BUFFER_BYTES, Signature, replace_unless_changed, signature_of, write_lines
+from lll.store.rows import Row
+from lll.store.table import ID_FIRST
 
 TASK, REMOVED, FOLDED = "task", "removed", "folded"
 _COMMIT = b'{"commit":true}'
+_COMMIT_ENDS = (_COMMIT + b"\n", _COMMIT + b"\r\n")
 _LAST_FOLD = b'\n{"folded":'
+_TASK_START = b'{"task":'
 _TAIL_BYTES = 65536
+
+
+class Entry(NamedTuple):
+    kind: str
+    body: Row
+    line: bytes
+    """The body alone, as the queue file has it."""
 
 
 def entry(kind: str, line: bytes) -> bytes:
     """Wrap an encoded row, which is then encoded once for the journal and the queue file."""
-    return b'{"%b":%b}\n' % (kind.encode(), line.rstrip(b"\n"))
-
-
-def folded_ids(history: Iterable[Entry]) -> set[str]:
-    """The tasks that have been in the queue file. One that was added since its last fold has not."""
-    folded: set[str] = set()
-    recent: set[str] = set()
-    for kind, body in history:
-        if kind == TASK:
-            recent.add(body["id"])
-        elif kind == REMOVED:
-            folded.discard(body["id"])
-            recent.discard(body["id"])
-        elif kind == FOLDED:
-            folded |= recent
-            recent = set()
-    return folded
+    return b'{"%b":%b}\n' % (kind.encode(), line[:-1])
 
 
 class Journal:
@@ -62,10 +57,10 @@ class Journal:
             return []
         with suppress(FileNotFoundError), open(self.path, "rb") as file:
             if file.readline(100) == self._first_line and file.seek(0, os.SEEK_END) >= self.offset:
-                return self._read_from(self.offset)
+                return list(self._read_from(self.offset))
         return None
 
-    def read_all(self) -> list[Entry]:
+    def read_all(self) -> Iterator[Entry]:
         return self._read_from(0)
 
     def read_since_fold(self) -> list[Entry]:
@@ -78,25 +73,24 @@ class Journal:
                 tail = file.read()
                 found = tail.rfind(_LAST_FOLD, 0, max(0, tail.rfind(b"\n" + _COMMIT)))
                 if found >= 0:
-                    return self._read_from(start + found + 1)
+                    return list(self._read_from(start + found + 1))
                 if not start:
                     break
                 span *= 8
-        return self.read_all()
+        return []
 
     def append(self, entries: Iterable[bytes]) -> None:
         is_new = not self.offset
         header = _header() if is_new else b""
-        data = b"".join([header, *entries, _COMMIT, b"\n"])
         descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | O_BINARY, 0o666)
         try:
             if self._seen and self._seen[1] != self.offset:
                 os.ftruncate(descriptor, self.offset)
-            write_all(descriptor, data)
+            write_lines(descriptor, chain([header], entries, _COMMIT_ENDS[:1]))
             sync_file(descriptor)
             if is_new:
                 sync_folder(os.path.dirname(self.path))
-            self._seen = signature_of(descriptor)
+            self._seen, self.offset = signature_of(descriptor), os.lseek(descriptor, 0, os.SEEK_CUR)
         except OSError as error:
             with suppress(OSError):  # a change that is reported as failed must not appear later
                 os.ftruncate(descriptor, self.offset)
@@ -105,43 +99,47 @@ class Journal:
         finally:
             os.close(descriptor)
         self._first_line = header or self._first_line
-        self.offset += len(data)
 
     def rewrite(self, entries: Iterable[bytes]) -> None:
         """Replace the history by these entries. Removals stay, so a row that returns keeps its state."""
         with open(self.path, "rb") as file:
             removals = [line for line in file if line.startswith(b'{"removed":') and line.endswith(b"\n")]
         header = _header()
-        data = b"".join([header, *removals, *entries, _COMMIT, b"\n"])
-        replace_file(self.path, data)
-        self._first_line, self.offset, self._seen = header, len(data), signature_of(self.path)
+        lines = chain([header], removals, entries, _COMMIT_ENDS[:1])
+        if signature := replace_unless_changed(self.path, lines, self._seen):
+            self._first_line, self.offset, self._seen = header, signature[1], signature
 
-    def _read_from(self, start: int) -> list[Entry]:
+    def _read_from(self, start: int) -> Iterator[Entry]:
+        """Yield one change after another, so that a long history is never held whole."""
         try:
-            with open(self.path, "rb") as file:
-                self._seen = signature_of(file.fileno())
-                self._first_line = file.readline(100)
-                file.seek(start)
-                data = file.read()
+            file = open(self.path, "rb", buffering=BUFFER_BYTES)  # noqa: SIM115
         except FileNotFoundError:
             self.offset, self._seen = 0, None
-            return []
-        end = max((found.end() for found in re.finditer(re.escape(_COMMIT) + rb"\r?\n", data)), default=0)
-        self.offset = start + end
-        return list(self._parse(data[:end], start))
+            return
+        with file:
+            self._seen, self._first_line = signature_of(file.fileno()), file.readline(100)
+            self.offset = file.seek(start)
+            change: deque[bytes] = deque()
+            for line in file:
+                change.append(line)
+                if line.endswith(_COMMIT_ENDS):
+                    while change:
+                        if found := self._parse(change[0]):
+                            yield found
+                        self.offset += len(change.popleft())
 
-    def _parse(self, data: bytes, start: int) -> Iterator[Entry]:
-        for line in data.split(b"\n"):
-            if line.strip() and not line.startswith(_COMMIT):
-                try:
-                    ((kind, body),) = json.loads(line.decode("utf-8-sig")).items()
-                    if kind in (TASK, REMOVED) and not (body["id"] and body["status"]):
-                        raise ValueError
-                except (ValueError, AttributeError, LookupError, TypeError, RecursionError):
-                    raise self._damage_at(start) from None
-                if kind != "schema":
-                    yield kind, body
-            start += len(line) + 1
+    def _parse(self, line: bytes) -> Entry | None:
+        if line.isspace() or line.startswith(_COMMIT):
+            return None
+        try:
+            ((kind, body),) = json.loads(line.decode().removeprefix("\ufeff")).items()
+            if kind in (TASK, REMOVED) and not (body["id"] and body["status"]):
+                raise ValueError
+        except (ValueError, AttributeError, LookupError, TypeError, RecursionError):
+            raise self._damage_at(self.offset) from None
+        if line.startswith(_TASK_START + ID_FIRST):
+            return Entry(kind, body, line.rstrip()[len(_TASK_START) : -1] + b"\n")
+        return None if kind == "schema" else Entry(kind, body, encode_line(body))
 
     def _damage_at(self, position: int) -> Refusal:
         with open(self.path, "rb") as file:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any
 
 from lingbase.errors import Refusal, describe_os_error
@@ -14,11 +15,13 @@ from lingbase.jsonl import append_lines, encode_line
 from lingbase.locks import FileLock
 from lll.layout import Layout
 from lll.store import queue_file
+from lll.store.edits import Edits, History, Merge
 from lll.store.folders import refresh_derived_files
-from lll.store.journal import FOLDED, REMOVED, TASK, Entry, Journal, entry, folded_ids
+from lll.store.journal import FOLDED, REMOVED, TASK, Entry, Journal, entry
 from lll.store.logs import event_row
 from lll.store.presence import any_runner_alive
 from lll.store.rows import Row, task_number
+from lll.store.table import Table
 from lll.texts import some
 from lll.times import now
 
@@ -28,28 +31,27 @@ _JOURNAL_SLACK = 1 << 20
 class Queue:
     """One process's view of the queue. Rows are replaced, never changed, so they may be kept."""
 
-    def __init__(self, layout: Layout, warn: Callable[[str], None]) -> None:
+    def __init__(self, layout: Layout, warn: Callable[[str], None], *, fold_on_read: bool = True) -> None:
         self.layout = layout
-        self.rows: dict[str, Row] = {}
+        self.rows = Table()
         self.damage: list[Refusal] = []
         self.last_number = 0  # the highest T-number ever used, removed rows included
-        self.touched: set[str] | None = None  # ids changed since the schedule last looked; None is all
+        self.touched: dict[str, None] | None = None  # changed since the schedule last looked; None is all
         self.folded_at = self.fold_seconds = 0.0  # when the file was last written, and how long that took
-        self._warn = warn
+        self._warn, self._fold_on_read = warn, fold_on_read
         self._mutex = threading.Lock()
         self._journal = Journal(layout.journal)
-        self._lines: dict[str, bytes] = {}  # encoded rows, so that a fold encodes only what changed
         self._last_fold: Row = {}
         self._signature: queue_file.Signature | None = None
         self._is_loaded = False
         self._unfolded: set[str] = set()
-        self._edits: list[Entry] | None = None  # what a person changed, until it is in the journal
+        self._edits: Edits | None = None
         self._staged: dict[str, None] = {}
         self._afterwards: list[Callable[[], None]] = []
         self._events: list[bytes] = []
 
     @contextmanager
-    def reading(self) -> Iterator[dict[str, Row]]:
+    def reading(self) -> Iterator[Table]:
         """Hold the current rows. A damaged or read-only queue can still be read."""
         if not os.path.isdir(self.layout.state):
             yield self.rows
@@ -58,7 +60,7 @@ class Queue:
             for problem in self.damage[:10]:
                 self._warn(problem.message)
             is_behind = self._edits is not None or (self._unfolded and not any_runner_alive(self.layout))
-            if is_behind and self._journal.exists():
+            if is_behind and self._fold_on_read and self._journal.exists():
                 self._try(self._fold)
             yield self.rows
 
@@ -73,7 +75,7 @@ class Queue:
                 self._adopt_edits()
                 yield
                 if self._staged:
-                    self._journal.append([self._entry(task_id) for task_id in self._staged])
+                    self._journal.append(map(self._entry, self._staged))
             except BaseException:
                 self._is_loaded = self._is_loaded and not self._staged
                 raise
@@ -88,26 +90,20 @@ class Queue:
         if task_id not in self.rows:
             from difflib import get_close_matches
 
-            nearest = get_close_matches(task_id[:100], list(self.rows)[-1000:], n=1)
+            nearest = get_close_matches(
+                task_id[:100], islice(self.rows, max(0, len(self.rows) - 1000), None), n=1
+            )
             hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
             message = f"There is no task {task_id[:100]!r}.{hint} See 'lll task list --all'."
             raise Refusal("unknown_task", message)
         return self.rows[task_id]
 
-    def line(self, task_id: str) -> bytes:
-        """A row as JSON, which is encoded at most once."""
-        line = self._lines.get(task_id)
-        if line is None:
-            line = self._lines[task_id] = encode_line(self.rows[task_id])[:-1]
-        return line
-
     def put(self, row: Row, **changes: Any) -> Row:
         """Store a new or changed row. This and the next two work inside `changing`."""
         row = {**row, **changes, "updated_at": now(), "rev": (row.get("rev") or 0) + 1}
-        line = encode_line(row)[:-1]
+        line = encode_line(row)
         self._staged[row["id"]] = None
-        self._take(row)
-        self._lines[row["id"]] = line
+        self._take(row, line)
         return row
 
     def log(self, event: str, **fields: Any) -> Row:
@@ -125,9 +121,6 @@ class Queue:
             raise Refusal(
                 "no_queue", f"{self.layout.root} is a Lite workdir. 'lll task add' gives it a queue."
             )
-
-    def is_folded(self) -> bool:
-        return not self._unfolded and self._signature is not None
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -152,78 +145,61 @@ class Queue:
         return True
 
     def _load(self) -> None:
-        self.rows, self._lines, self._last_fold = {}, {}, {}
         self.damage, self.touched, self._unfolded, self._edits = [], None, set(), None
         snapshot = queue_file.take_snapshot(self.layout.queue)
         recent = self._journal.read_since_fold()
-        if recent and recent[0][0] == FOLDED and snapshot.matches(recent[0][1]):
-            self._signature, lines = snapshot.signature, snapshot.data.split(b"\n")[:-1]
-            del snapshot  # a second copy of the file
-            self.rows = queue_file.parse_own(lines)
-            self._lines = dict(zip(self.rows, lines, strict=True))
+        if recent and snapshot.matches(recent[0].body):
+            self.rows = Table(snapshot.lines)
             self._apply(recent)
         else:
-            if self._journal.exists():
+            if os.path.exists(self.layout.journal):
                 snapshot = queue_file.settled(snapshot, self.layout.queue)
-            self._merge(snapshot)
-            self._signature = snapshot.signature
-
-    def _merge(self, snapshot: queue_file.Snapshot) -> None:
-        """Load a queue file that someone else wrote, against all that the journal knows."""
-        history = self._journal.read_all()
-        self._apply(history)
-        gone = {row["id"]: row for kind, row in history if kind == REMOVED}
-        known, self.rows = self.rows, {}
-        edited, self.damage = queue_file.parse_edited(snapshot.data, self.layout.queue)
-        self._edits = []
-        for task_id, typed in edited.items():
-            row = self.rows[task_id] = queue_file.reconcile(typed, known.get(task_id) or gone.get(task_id))
-            self.last_number = max(self.last_number, task_number(task_id))
-            if row != known.get(task_id):
-                self._edits.append((TASK, row))
-        # A row that a missing file or a damaged line may have held is not taken as removed.
-        can_remove = snapshot.signature is not None and not self.damage
-        removed = folded_ids(history) - edited.keys() if can_remove else set()
-        self._edits += [(REMOVED, row) for task_id, row in known.items() if task_id in removed]
-        self.rows |= {key: row for key, row in known.items() if key not in edited and key not in removed}
+            history = History(self._journal.read_all())
+            merged = Merge(snapshot, history, self.layout.queue)
+            self.rows, self.damage, self._edits = merged.rows, merged.damage, merged.edits
+            self._last_fold, self._unfolded = history.last_fold, history.unfolded
+            self.last_number = max(self.last_number, merged.last_number)
+        self._signature = snapshot.signature
 
     def _apply(self, entries: list[Entry]) -> None:
-        for kind, body in entries:
+        for kind, body, line in entries:
             if kind == TASK:
-                self._take(body)
+                self._take(body, line)
             elif kind == REMOVED:
-                self._take(body)
-                del self.rows[body["id"]]
+                self._take(body, line)
+                self.rows.remove(body["id"])
+                self.touched = None  # the rows behind it have moved up
             elif kind == FOLDED:
                 self._last_fold = body
                 self.last_number = max(self.last_number, body.get("last_number", 0))
                 self._unfolded.clear()
 
-    def _take(self, row: Row) -> None:
+    def _take(self, row: Row, line: bytes) -> None:
         task_id = row["id"]
         if task_id not in self.rows:
             self.last_number = max(self.last_number, task_number(task_id))
-        self.rows[task_id] = row
-        self._lines.pop(task_id, None)
+        self.rows.store(row, line)
         self._unfolded.add(task_id)
         if self.touched is not None:
-            self.touched.add(task_id)
+            self.touched[task_id] = None
 
     def _adopt_edits(self) -> None:
         """Put a person's edits in the journal, and bring the file up to date with it."""
         if self._edits is None or self.damage:
             return
-        if removed := [row for kind, row in self._edits if kind == REMOVED]:
+        changed, removed = self._edits
+        if removed:
             note = "removed from tasks.jsonl by hand"
-            events = [
+            events = (
                 event_row("removed", task_id=r["id"], status="warning", message=note, task=r) for r in removed
-            ]
+            )
             append_lines(self.layout.runs, map(encode_line, events))
             names = some(sorted(row["id"] for row in removed))
             self._warn(f"No longer in tasks.jsonl: {names}. Each row is kept whole in {self.layout.runs}.")
-        if self._edits:
-            self._journal.append([entry(kind, encode_line(row)) for kind, row in self._edits])
-        self._unfolded.update(row["id"] for _, row in self._edits)
+        if changed or removed:
+            removals = (entry(REMOVED, encode_line(row)) for row in removed)
+            self._journal.append(chain(map(self._entry, changed), removals))
+        self._unfolded.update(changed, (row["id"] for row in removed))
         self._edits = None
         self._try(self._write_file)
 
@@ -235,21 +211,20 @@ class Queue:
 
     def _fold(self) -> None:
         self._adopt_edits()
-        if not self.is_folded() and not self.damage:
+        if (self._unfolded or self._signature is None) and not self.damage:
             self._write_file()
 
     def _write_file(self) -> None:
         refresh_derived_files(self.layout, self.rows, self._unfolded, self._warn)
         started = time.monotonic()
-        data = b"\n".join([*map(self.line, self.rows), b""])
-        signature = queue_file.replace_unless_changed(self.layout.queue, data, self._signature)
+        signature = queue_file.replace_unless_changed(self.layout.queue, self.rows.lines(), self._signature)
         if signature is None:
             return  # the next command merges that edit
         self._signature = signature
-        fold = {**queue_file.fingerprint(data), "last_number": self.last_number}
+        fold = {**queue_file.fingerprint(self.rows.lines()), "last_number": self.last_number}
         mark = entry(FOLDED, encode_line(fold))
-        if self._journal.offset > 4 * len(data) + _JOURNAL_SLACK:
-            self._journal.rewrite([*map(self._entry, self.rows), mark])
+        if self._journal.offset > 4 * fold["size"] + _JOURNAL_SLACK:
+            self._journal.rewrite(chain(map(self._entry, self.rows), [mark]))
         else:
             self._journal.append([mark])
         self._last_fold, self._unfolded = fold, set()
@@ -257,7 +232,7 @@ class Queue:
         self.fold_seconds = self.folded_at - started
 
     def _entry(self, task_id: str) -> bytes:
-        return entry(TASK, self.line(task_id))
+        return entry(TASK, self.rows.line(task_id))
 
     def _try(self, write: Callable[[], None]) -> None:
         """The journal already holds the change, so a failure here must not be reported as its failure."""

@@ -16,7 +16,6 @@ from lll.layout import Layout, absolute
 from lll.link import explain
 from lll.overview import read_mission
 from lll.store.presence import any_runner_alive
-from lll.store.queue import Queue
 from lll.store.queue_file import signature_of
 from lll.store.rows import Row, attempts_allowed
 
@@ -129,24 +128,17 @@ class WorkRoot:
 
     def _read_graph(self, path: str, layout_name: str, version: object) -> Graph:
         with self._opened(path, layout_name).queue.reading() as rows:
-            return Graph(dict(rows))
-
-
-class _WatchedQueue(Queue):
-    def _fold(self) -> None:
-        """A command that reads a queue brings its files up to date, through any link. A watcher must not."""
+            return Graph(rows.to_dict())
 
 
 def _open(path: str, layout_name: str) -> lll.Workdir:
     """The layout's name is for the cache, since a Lite workdir may grow a queue."""
-    workdir = lll.Workdir(path)
-    workdir.queue = _WatchedQueue(workdir.layout, workdir.warn)
-    return workdir
+    return lll.Workdir(path, fold_on_read=False)  # a fold would write through any link
 
 
 def _count(path: str, layout_name: str, version: object) -> dict[str, int]:
     with _open(path, layout_name).queue.reading() as rows:
-        return count_states(rows.values())
+        return count_states(rows.pick(rows))
 
 
 def _version(layout: Layout) -> object:
