@@ -28,8 +28,10 @@ _SECRET_HEADER = re.compile(r"authorization|cookie|api-?key|token|secret", re.IG
 
 
 def _matching(pattern: str, rule: str) -> AfterValidator:
+    matches = re.compile(pattern).fullmatch
+
     def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
+        if not matches(value):
             raise ValueError(f"{value[:100]!r} must be {rule}")
         return value
 

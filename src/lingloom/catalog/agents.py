@@ -2,24 +2,25 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
+from lingloom.catalog import teams
 from lingloom.catalog.edit import Edit, existing
 from lingloom.errors import Conflict, Invalid
 from lingloom.records import Issue, now_ms
 from lingloom.specs import AgentSpec, ConnectionSpec, TeamSpec
-from lingloom.store import revisions
-from lingloom.store.schema.catalog import agents, connections, teams
+from lingloom.store.schema.catalog import agents, connections
 from lingloom.store.sql import save as save_row
 from lingloom.text import storable
 
 
-def listed(connection: Connection, names: Collection[str] | None = None) -> dict[str, AgentSpec]:
-    statement = select(agents).order_by(agents.c.name)
-    if names is not None:
-        statement = statement.where(agents.c.name.in_([*map(storable, names)]))
-    rows = connection.execute(statement)
+def listed(connection: Connection, *conditions: ColumnElement[bool]) -> dict[str, AgentSpec]:
+    rows = connection.execute(select(agents).where(*conditions).order_by(agents.c.name))
     return {row.name: AgentSpec.from_text(row.spec) for row in rows}
+
+
+def of_team(connection: Connection, team: TeamSpec) -> dict[str, AgentSpec]:
+    return listed(connection, agents.c.name.in_([storable(node.agent) for node in team.nodes]))
 
 
 def get(connection: Connection, name: str) -> AgentSpec:
@@ -48,16 +49,13 @@ def save(
         raise Invalid(f"Agent {name!r}", [Issue("model", "model_not_installed", message)])
     if old != spec:
         values = {"connection": spec.connection, "spec": spec.to_text(), "updated_ms": now_ms()}
-        edit_action = "agent.update" if row else "agent.create"
         save_row(edit.sql, agents, {"name": name}, **values)
-        edit.audit(edit_action, name)
+        edit.audit("agent.update" if row else "agent.create", name)
 
 
 def delete(edit: Edit, name: str) -> None:
     existing(edit.sql, agents, name)
-    for team in edit.sql.execute(select(teams)).all():
-        in_draft = any(node.agent == name for node in TeamSpec.from_text(team.draft).nodes)
-        if in_draft or (team.revision_id and name in revisions.load(edit.sql, team.revision_id).agents):
-            raise Conflict("agent_in_use", f"Agent {name!r} is in team {team.name!r}. Take it out first.")
+    if team := teams.with_agent(edit.sql, name):
+        raise Conflict("agent_in_use", f"Agent {name!r} is in team {team.name!r}. Take it out first.")
     edit.sql.execute(agents.delete().filter_by(name=name))
     edit.audit("agent.delete", name)

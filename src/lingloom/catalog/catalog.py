@@ -126,7 +126,7 @@ class Catalog:
 
     async def offered(self, caller: Caller = OPERATOR) -> list[TeamInfo]:
         """The teams that this caller can start a conversation with."""
-        return [t for t in await self.teams() if t.enabled and t.published and caller.may_use(t.groups)]
+        return [t for t in await self.teams() if t.enabled and t.revision and caller.may_use(t.groups)]
 
     async def team(self, name: str) -> TeamInfo:
         return await self._database.read(teams.get, name)

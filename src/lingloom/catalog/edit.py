@@ -35,7 +35,11 @@ class Edit(NamedTuple):
 def existing(connection: Connection, table: Table, name: str) -> Row[Any]:
     if row := find(connection, table, name=storable(name)):
         return row
-    raise NotFound(_kind(table), name, connection.scalars(select(table.c.name)).all())
+    raise missing(connection, table, name)
+
+
+def missing(connection: Connection, table: Table, name: str) -> NotFound:
+    return NotFound(_kind(table), name, connection.scalars(select(table.c.name)).all())
 
 
 def _kind(table: Table) -> str:

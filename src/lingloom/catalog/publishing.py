@@ -1,7 +1,9 @@
 """From a draft to a revision, and back."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -19,36 +21,59 @@ from lingloom.store.sql import find
 from lingloom.templates.rules import check_team, with_edges
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RevisionInfo:
     team: str
     version: int
     digest: str
     published_by: str
     published_at: datetime
-    blueprint: Blueprint
+    blueprint_text: str = field(repr=False)
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        return Blueprint.from_text(self.blueprint_text)
 
 
 def validate(connection: Connection, draft: TeamSpec) -> list[Issue]:
-    members = agents.listed(connection, {node.agent for node in draft.nodes})
-    issues = check_team(draft, members)
-    for index, node in enumerate(draft.nodes):
-        if problem := _why_unusable(connection, node.agent, members.get(node.agent)):
-            issues.append(Issue(f"nodes.{index}.agent", *problem))
-    return issues
+    return issues_in(connection, joined(draft, agents.of_team(connection, draft)))
 
 
 def freeze(connection: Connection, name: str, draft: TeamSpec) -> Blueprint:
-    if issues := validate(connection, draft):
+    blueprint = joined(draft, agents.of_team(connection, draft))
+    if issues := issues_in(connection, blueprint):
         raise Invalid(f"Team {name!r}", issues)
-    return _joined(connection, draft)
+    return blueprint
+
+
+def joined(draft: TeamSpec, known: Mapping[str, AgentSpec]) -> Blueprint:
+    """The draft with its edges and with those of its agents that are known, unchecked."""
+    members = {name: known[name] for name in sorted({node.agent for node in draft.nodes}) if name in known}
+    return Blueprint(team=with_edges(draft), agents=members)
+
+
+def issues_in(connection: Connection, blueprint: Blueprint) -> list[Issue]:
+    services = {
+        name: ConnectionSpec.from_text(existing(connection, tables.connections, name).spec)
+        for name in {agent.connection for agent in blueprint.agents.values()}
+    }
+    issues = check_team(blueprint.team, blueprint.agents)
+    for index, node in enumerate(blueprint.team.nodes):
+        if agent := blueprint.agents.get(node.agent):
+            problem = _why_unusable(node.agent, agent, services[agent.connection])
+        else:
+            hint = suggest(node.agent, connection.scalars(select(tables.agents.c.name)).all())
+            problem = f"There is no agent {node.agent!r}.{hint}" if node.agent else "Choose an agent."
+        if problem:
+            issues.append(Issue(f"nodes.{index}.agent", "agent_unavailable", problem))
+    return issues
 
 
 def publish(edit: Edit, name: str, expected_version: int | None) -> RevisionInfo:
     """Make the saved draft what new conversations get. If nothing changed, no revision is added."""
     team = teams.get(edit.sql, name)
     teams.check_version(team, expected_version)
-    return activate(edit, team, freeze(edit.sql, name, team.draft))
+    return get(edit.sql, name, activate(edit, team, freeze(edit.sql, name, team.draft)))
 
 
 def publish_agent(edit: Edit, name: str) -> RevisionInfo:
@@ -61,14 +86,15 @@ def publish_agent(edit: Edit, name: str) -> RevisionInfo:
     return publish(edit, name, None)
 
 
-def activate(edit: Edit, team: teams.TeamInfo, blueprint: Blueprint) -> RevisionInfo:
+def activate(edit: Edit, team: teams.TeamInfo, blueprint: Blueprint) -> int:
+    """Make a checked blueprint the team's revision, unless it is that already, and return its version."""
     if team.revision and blueprint == team.published:
-        return get(edit.sql, team.name, team.revision)
+        return team.revision
     version = existing(edit.sql, tables.teams, team.name).last_version + 1
     revision_id = revisions.add(edit.sql, team.name, version, blueprint, edit.actor)
     teams.update(edit, team.name, revision_id=revision_id, last_version=version)
     edit.audit("team.publish", team.name, revision=version)
-    return get(edit.sql, team.name, version)
+    return int(version)
 
 
 def pin(edit: Edit, name: str, blueprint: Blueprint) -> int:
@@ -87,7 +113,9 @@ def compare(connection: Connection, name: str, old: int | None, new: int | None)
     draft = teams.get(connection, name).draft
     return changes.between(
         None if old is None else get(connection, name, old).blueprint,
-        _joined(connection, draft) if new is None else get(connection, name, new).blueprint,
+        joined(draft, agents.of_team(connection, draft))
+        if new is None
+        else get(connection, name, new).blueprint,
     )
 
 
@@ -121,10 +149,6 @@ def delete(edit: Edit, name: str, version: int) -> None:
     edit.audit("team.revision.delete", name, revision=version)
 
 
-def _joined(connection: Connection, draft: TeamSpec) -> Blueprint:
-    return Blueprint(team=with_edges(draft), agents=agents.listed(connection, {n.agent for n in draft.nodes}))
-
-
 def _row(connection: Connection, name: str, version: int) -> Any:
     existing(connection, tables.teams, name)
     if 0 < version < 2**31 and (row := find(connection, tables.revisions, team=name, version=version)):
@@ -132,17 +156,13 @@ def _row(connection: Connection, name: str, version: int) -> Any:
     raise NotFound("revision", f"{name} {version}")
 
 
-def _why_unusable(connection: Connection, name: str, agent: AgentSpec | None) -> tuple[str, str] | None:
-    if agent is None:
-        hint = suggest(name, connection.scalars(select(tables.agents.c.name)).all())
-        return "agent_unavailable", f"There is no agent {name!r}.{hint}" if name else "Choose an agent."
-    service = ConnectionSpec.from_text(existing(connection, tables.connections, agent.connection).spec)
+def _why_unusable(name: str, agent: AgentSpec, service: ConnectionSpec) -> str | None:
     if not agent.enabled:
-        return "agent_unavailable", f"Agent {name!r} is disabled. Enable it."
+        return f"Agent {name!r} is disabled. Enable it."
     if not service.enabled:
-        return "agent_unavailable", f"Connection {agent.connection!r} is disabled. Enable it."
+        return f"Connection {agent.connection!r} is disabled. Enable it."
     if service.token_expires_at and service.token_expires_at <= datetime.now(UTC):
-        return "agent_unavailable", f"The token of connection {agent.connection!r} has expired. Renew it."
+        return f"The token of connection {agent.connection!r} has expired. Renew it."
     return None
 
 
@@ -153,5 +173,5 @@ def _describe(row: Any) -> RevisionInfo:
         digest=row.digest,
         published_by=row.published_by,
         published_at=to_datetime(row.published_ms),
-        blueprint=Blueprint.from_text(row.blueprint),
+        blueprint_text=row.blueprint,
     )

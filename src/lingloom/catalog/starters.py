@@ -116,9 +116,9 @@ def count_own(connection: Connection) -> dict[str, int]:
     services = connection.scalars(select(tables.connections.c.name))
     return {
         "connections": sum(not name.startswith(_PREFIX) for name in services),
-        "agents": len(agents.listed(connection).keys() - definitions()["agents"].keys()),
+        "agents": len({*connection.scalars(select(tables.agents.c.name))} - definitions()["agents"].keys()),
         "teams": len(own_teams),
-        "published": sum(team.published is not None for team in own_teams),
+        "published": sum(team.revision is not None for team in own_teams),
     }
 
 
@@ -212,6 +212,6 @@ def _move(edit: Edit, service: Service, last_model: str) -> None:
     for name, agent in moved(agents.listed(edit.sql)).items():
         agents.save(edit, name, agent, False)
     for team in teams.listed(edit.sql):
-        if team.published and team.name in TEAMS:
+        if team.name in TEAMS and team.published:
             members = team.published.agents | moved(team.published.agents)
             publishing.activate(edit, team, Blueprint(team=team.published.team, agents=members))

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, or_, select
 
-from lingloom.catalog.edit import Edit, existing
+from lingloom.catalog.edit import Edit, existing, missing
 from lingloom.errors import Conflict
 from lingloom.records import now_ms, to_datetime
 from lingloom.specs import AgentSpec, Blueprint, TeamSpec
@@ -16,23 +17,34 @@ from lingloom.store.schema.catalog import revisions, teams
 from lingloom.store.schema.log import conversations
 from lingloom.store.sql import to_json
 from lingloom.templates.rules import with_edges
+from lingloom.text import storable
 
 _WITH_REVISION = select(teams, revisions.c.version, revisions.c.blueprint).outerjoin(
     revisions, revisions.c.id == teams.c.revision_id
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class TeamInfo:
+    """Its two specs are parsed on first use: a list of teams seldom needs both, and often neither."""
+
     name: str
-    draft: TeamSpec
+    draft_text: str = field(repr=False)
     draft_version: int
     revision: int | None
-    published: Blueprint | None
+    published_text: str | None = field(repr=False)
     enabled: bool
     groups: tuple[str, ...] | None
     """The groups that may use it besides admins. None is everyone."""
     updated_at: datetime
+
+    @cached_property
+    def draft(self) -> TeamSpec:
+        return TeamSpec.from_text(self.draft_text)
+
+    @cached_property
+    def published(self) -> Blueprint | None:
+        return Blueprint.from_text(self.published_text) if self.published_text else None
 
     @property
     def spec(self) -> TeamSpec:
@@ -64,14 +76,26 @@ def listed(connection: Connection) -> list[TeamInfo]:
     return [_describe(row) for row in connection.execute(_WITH_REVISION.order_by(teams.c.name))]
 
 
+def with_agent(connection: Connection, agent: str) -> TeamInfo | None:
+    """A team that has this agent in its draft or its published revision."""
+    mentions = (
+        text.contains(f'"{agent}"', autoescape=True) for text in (teams.c.draft, revisions.c.blueprint)
+    )
+    for team in map(_describe, connection.execute(_WITH_REVISION.where(or_(*mentions))).all()):
+        if any(node.agent == agent for node in (*team.draft.nodes, *team.spec.nodes)):
+            return team
+    return None
+
+
 def find(connection: Connection, name: str) -> TeamInfo | None:
-    row = connection.execute(_WITH_REVISION.where(teams.c.name == name)).first()
+    row = connection.execute(_WITH_REVISION.where(teams.c.name == storable(name))).first()
     return _describe(row) if row else None
 
 
 def get(connection: Connection, name: str) -> TeamInfo:
-    existing(connection, teams, name)
-    return _describe(connection.execute(_WITH_REVISION.where(teams.c.name == name)).one())
+    if team := find(connection, name):
+        return team
+    raise missing(connection, teams, name)
 
 
 def create(edit: Edit, name: str, draft: TeamSpec) -> TeamInfo:
@@ -131,10 +155,10 @@ def update(edit: Edit, name: str, **values: Any) -> None:
 def _describe(row: Any) -> TeamInfo:
     return TeamInfo(
         name=row.name,
-        draft=TeamSpec.from_text(row.draft),
+        draft_text=row.draft,
         draft_version=row.draft_version,
         revision=row.version,
-        published=Blueprint.from_text(row.blueprint) if row.blueprint else None,
+        published_text=row.blueprint,
         enabled=row.enabled,
         groups=None if row.audience is None else tuple(json.loads(row.audience)),
         updated_at=to_datetime(row.updated_ms),

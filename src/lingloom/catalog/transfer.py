@@ -13,7 +13,7 @@ from lingloom.catalog.edit import Edit
 from lingloom.catalog.teamfile import TeamEntry, TeamFile, narrow
 from lingloom.errors import Conflict, Invalid
 from lingloom.records import Issue
-from lingloom.specs import ConnectionSpec, TeamSpec
+from lingloom.specs import Blueprint, ConnectionSpec, TeamSpec
 from lingloom.store.vault import Vault
 from lingloom.templates.rules import with_edges
 
@@ -51,21 +51,25 @@ def apply(edit: Edit, file: TeamFile) -> list[Applied]:
         else:
             with entry("agents", name, "connection"):
                 agents.save(edit, name, agent, None)
+    members, blueprints = agents.listed(edit.sql), {}
     for name, team in file.teams.items():
+        blueprints[name] = publishing.joined(narrow(team, TeamSpec), members)
         excused = {
             f"nodes.{i}.agent" for i, node in enumerate(team.nodes) if ("agents", node.agent) in broken
         }
-        found = [issue for issue in publishing.validate(edit.sql, team) if issue.path not in excused]
+        found = [
+            issue for issue in publishing.issues_in(edit.sql, blueprints[name]) if issue.path not in excused
+        ]
         issues.extend(issue._replace(path=f"teams.{name}.{issue.path}") for issue in found)
     if issues:
         raise Invalid(str(file.path), issues)
-    return [_apply_team(edit, name, team) for name, team in file.teams.items()]
+    return [_apply_team(edit, name, team, blueprints[name]) for name, team in file.teams.items()]
 
 
-def _apply_team(edit: Edit, name: str, entry: TeamEntry) -> Applied:
+def _apply_team(edit: Edit, name: str, entry: TeamEntry, blueprint: Blueprint) -> Applied:
     draft = narrow(entry, TeamSpec)
     before = teams.find(edit.sql, name) or teams.create(edit, name, draft)
-    if before.has_unpublished_draft and with_edges(before.draft) != with_edges(draft):
+    if before.draft != draft and before.has_unpublished_draft and with_edges(before.draft) != blueprint.team:
         raise Conflict(
             "unpublished_draft",
             f"Team {name!r} has an unpublished draft, which this file would overwrite. Nothing was changed. "
@@ -75,15 +79,16 @@ def _apply_team(edit: Edit, name: str, entry: TeamEntry) -> Applied:
         teams.set_groups(edit, name, entry.groups)
     if entry.enabled is not None:
         teams.set_enabled(edit, name, entry.enabled)
-    teams.save_draft(edit, name, draft, None)
-    version = publishing.publish(edit, name, None).version
+    if before.draft != draft:
+        teams.save_draft(edit, name, draft, None)
+    version = publishing.activate(edit, before, blueprint)
     return Applied(name, version, changed=version != before.revision)
 
 
 def export(connection: Connection, vault: Vault, only: str | None) -> dict[str, Any]:
     """Published teams with their agents and connections as they stand now, without tokens."""
-    chosen = [teams.get(connection, only)] if only else [t for t in teams.listed(connection) if t.published]
-    members = agents.listed(connection, {node.agent for node in chosen[0].spec.nodes} if only else None)
+    chosen = [teams.get(connection, only)] if only else [t for t in teams.listed(connection) if t.revision]
+    members = agents.of_team(connection, chosen[0].spec) if only else agents.listed(connection)
     used = {agent.connection for agent in members.values()}
     services = [found for found in connections.listed(connection, vault) if not only or found.name in used]
     return {

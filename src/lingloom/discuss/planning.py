@@ -113,15 +113,15 @@ async def _terms(host: Host, how: Planning) -> Terms:
         most = TRIAL_TASKS if how.get("trial") else DEFAULT_TASKS
     if not 1 <= most <= MAX_TASKS:
         raise Refusal("invalid_option", f"The number of tasks must be 1 to {MAX_TASKS}, not {most}.")
-    offered = {
-        team.name: team.published.team.description for team in await host.catalog.offered() if team.published
-    }
+    offered = {team.name: team for team in await host.catalog.offered()}
     own = [name for name in offered if name not in starters.TEAMS]
     names = how.get("teams") or own or offered.keys() & {"supervisor"}
     for name in names:
         if name not in offered:
             raise NotFound("team", name, offered, "See 'lingloom teams'.")
-    return Terms({name: offered[name][:200] for name in names}, most, how.get("commands", True))
+    return Terms(
+        {name: offered[name].spec.description[:200] for name in names}, most, how.get("commands", True)
+    )
 
 
 def _is_void(order: Order, turn: Turn) -> bool:
