@@ -1,28 +1,46 @@
-"""The `lingloom` command and the Python API as the database grows tenfold, and turns of unusual shapes."""
+"""Every `lingloom` command and Python call as the database grows tenfold, and turns of unusual shapes."""
 
 import asyncio
-import os
-import shlex
-import statistics
 import tempfile
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import report
-from benchmarks.commands import FLOOR_IMPORTS, ms_and_mb, python
-from benchmarks.peers import publish_team
-from benchmarks.workload import InstantProvider, model_server
+import click
+
+from benchmarks import bench_joined, calls, report
+from benchmarks.commands import (
+    FLOOR_IMPORTS,
+    LINGLOOM,
+    lingloom_ms_and_mb,
+    own_variables,
+    python,
+    report_sizes,
+    start_ms_and_mb,
+    warm_up,
+)
+from benchmarks.installation import QUESTION, fill
+from benchmarks.workload import model_server
 from lingloom import Loom
+from lingloom.cli.commands import lingloom
 from lingloom.providers.base import Call
 from lingloom.providers.provider import Provider
 from lingloom.providers.reply import ReplyWriter
 from lingloom.specs import AgentSpec, ConnectionSpec, Node, TeamSpec
-from lingloom.store.conversations import ConversationFilter
+from tests.support.postgres import SECRETS, Postgres, has_joined, programs
 
-COMMAND = "import sys; from lingloom.cli import main; sys.exit(main())"
-QUESTION = "请比较这两种备份方案，并说明理由。"
-SIZES = (10_000, 100_000)
+SIZES = (200, 10_000, 100_000)
+SERVE, WORKER = "serve --port 0", "worker"
+COMMANDS = (
+    *("teams", "export", "export team0", "apply {home}/same.toml", "apply {home}/changed.toml"),
+    *("ask bench 为什么", "ask writer 为什么 --conversation long --json", "stop long", "resume"),
+    *("show long --last 20", "show long --steps", "show long --json"),
+    *("usage", "usage --by key --csv", "usage --by day --json"),
+    *("user import {home}/changed.csv", "user list", "user add li", "user set li --group 一班"),
+    *("user disable 1班 --group", "user enable 1班 --group", "user reset-password li"),
+    *("key create li", "key list", "key set 1 --daily-tokens 9", "key revoke 1", "rotate-key"),
+    *("mcp", "migrate", "doctor --offline", "backup {home}/backup", "restore {home}/backup --force"),
+    *("prune --older-than 45d --dry-run", "prune --older-than 0d"),
+)
 
 
 class Echo(Provider):
@@ -41,60 +59,51 @@ async def publish(
     await loom.catalog.publish(name)
 
 
-async def median_ms(call: Callable[[], Awaitable[object]], repeats: int = 5) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        await call()
-        times.append((time.perf_counter() - started) * 1000)
-    return statistics.median(times)
+def command_names(group: click.Group = lingloom, prefix: str = "") -> Iterator[str]:
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        if isinstance(command := group.get_command(context, name), click.Group):
+            yield from command_names(command, f"{name} ")
+        else:
+            yield prefix + name
 
 
-async def fill_and_time_calls(home: Path, size: int, model_url: str) -> dict[str, float]:
-    """`size` conversations of one turn, and one of a tenth as many turns."""
-    async with Loom(home, providers={"openai": InstantProvider()}) as loom:
-        await publish_team(loom, model_url)
-        await publish(loom, "solo", "topic_auction", [("agent", "writer")])
+def check_coverage(lines: list[str], call_names: list[str]) -> None:
+    missing = [
+        name for name in command_names() if not any(f"{line} ".startswith(f"{name} ") for line in lines)
+    ]
+    missing += calls.untimed(call_names)
+    report.target(f"commands and calls that nothing times {missing}", len(missing), at_most=0)
 
-        async def ask_each(numbers: range) -> None:
-            for number in numbers:
-                await loom.ask("solo", f"{QUESTION} {number}", conversation=f"c{number}")
 
-        await asyncio.gather(*(ask_each(range(lane, size, 200)) for lane in range(200)))
-        for _ in range(size // 10):
-            await loom.ask("solo", QUESTION, conversation="long")
-        calls = {
-            "ask, new conversation": lambda: loom.ask("bench", QUESTION),
-            "ask, long conversation": lambda: loom.ask("solo", QUESTION, conversation="long"),
-            "show, last 20": lambda: loom.show("long", last=20),
-            "show, all": lambda: loom.show("long"),
-            "prompts": lambda: loom.prompts("long", size // 10),
-            "conversations": loom.conversations,
-            "conversations, search": lambda: loom.conversations(ConversationFilter(search="4321")),
-            "resume": loom.resume,
-            "stop": lambda: loom.stop("long"),
-            "catalog.teams": loom.catalog.teams,
+def measure(work: Path, size: int, model_url: str) -> tuple[dict, dict]:
+    """The calls, then the commands, of which the last empties the database."""
+    with own_variables(work / str(size)):
+        asyncio.run(fill(home := work / str(size) / "home", size, model_url))
+        called = asyncio.run(calls.measure(home, size))
+        for _ in range(2 if size == SIZES[0] else 1):  # the first start compiles the web stack
+            served = start_ms_and_mb(work, SERVE, lambda server: server.stdout.readline())
+        return called, {SERVE: served} | {
+            line: lingloom_ms_and_mb(work, line, home=home) for line in COMMANDS
         }
-        return {name: await median_ms(call) for name, call in calls.items()}
 
 
-def time_commands(work: Path, home: Path) -> dict[str, tuple[float, float]]:
-    os.environ["LINGLOOM_HOME"] = str(home)
-    (home / "team.toml").write_text('[agents.extra]\nconnection = "main"\nmodel = "writer"\n')
-    (home / "roster.csv").write_text("name,display name,group\nli,李雷,一班\nhan,韩梅梅,一班\n", "utf-8")
-    lines = (
-        *("teams", "export", "apply HOME/team.toml", "ask bench Hi", "ask solo Hi --conversation long"),
-        *("show long --last 20", "show long", "show long --json", "stop long", "resume", "usage", "migrate"),
-        *("user import HOME/roster.csv", "user list", "key create li", "key list", "rotate-key"),
-        *("backup HOME/backup --force", "restore HOME/backup --force", "prune --older-than 1d"),
-    )
-    return {
-        line: ms_and_mb(work, COMMAND, *(word.replace("HOME", str(home)) for word in shlex.split(line)))
-        for line in lines
-    }
+def time_worker(work: Path) -> list[str]:
+    """Return what was timed."""
+    if programs() is None:
+        return []
+    with Postgres() as server:
+        for _ in range(2):  # the first start compiles the driver
+            with (
+                server.database() as url,
+                own_variables(work / "worker", LINGLOOM_DATABASE_URL=url, **SECRETS),
+            ):
+                found = start_ms_and_mb(work, WORKER, lambda _, url=url: has_joined(url, 1))
+    report.table("On a new PostgreSQL database, until it takes turns", ["", "ms", "MB"], [(WORKER, *found)])
+    return [WORKER]
 
 
-async def time_shapes(home: Path, scale: int) -> dict[str, float]:
+async def time_shapes(home: Path, scale: int) -> dict[str, tuple[float, float]]:
     """Each shape has `scale` tenths of its largest size."""
     async with Loom(home, providers={"local": Echo()}) as loom:
         await loom.catalog.save_connection("echo", ConnectionSpec(kind="local"))
@@ -118,36 +127,34 @@ async def time_shapes(home: Path, scale: int) -> dict[str, float]:
         await publish(loom, "long", "topic_auction", [("agent", "long")], max_tokens=10**7)
         await publish(loom, "solo", "topic_auction", [("agent", "short")], max_tokens=10**7)
 
-        async def stream(team: str, text: str) -> None:
-            async for _ in loom.stream(team, text):
-                pass
-
         shapes = {
-            "29 reviewers": lambda: stream("wide", QUESTION),
-            "40 rounds": lambda: stream("deep", QUESTION),
-            "a reply of 1,000,000 Chinese characters in 200,000 pieces": lambda: stream("long", QUESTION),
-            "a message of 1,000,000 Chinese characters": lambda: stream("solo", "问" * 100_000 * scale),
+            "29 reviewers": ("wide", QUESTION),
+            "40 rounds": ("deep", QUESTION),
+            "a reply of 1,000,000 Chinese characters in 200,000 pieces": ("long", QUESTION),
+            "a message of 1,000,000 Chinese characters": ("solo", "问" * 100_000 * scale),
         }
-        return {name: await median_ms(shape, 3) for name, shape in shapes.items()}
+        return {
+            name: await calls.ms_and_mb(lambda _, asked=asked: calls.use_up(loom.stream(*asked)))
+            for name, asked in shapes.items()
+        }
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, model_server() as model_url:
-        work = Path(folder)
+        warm_up(work := Path(folder))
         starts = {
             "floor": lambda: python(work, FLOOR_IMPORTS),
-            "help": lambda: python(work, COMMAND, "--help"),
+            "help": lambda: python(work, LINGLOOM, "--help"),
         }
-        report.interleaved_ms(starts, 1)  # compiles the bytecode
         times = report.interleaved_ms(starts, 21)
         report.target("lingloom --help ÷ bare imports", times["help"] / times["floor"], at_most=3)
 
-        shapes = [asyncio.run(time_shapes(work / f"shapes{scale}", scale)) for scale in (1, 10)]
-        report.growth("One streamed turn, model in process", ["turn", "ms at a tenth", "ms"], *shapes)
+        with own_variables(work):
+            shapes = [asyncio.run(time_shapes(work / f"shapes{scale}", scale)) for scale in (1, 10)]
+        report.growth("One streamed turn, model in process", ["", "ms at a tenth", "MB", "ms", "MB"], *shapes)
 
-        calls = [asyncio.run(fill_and_time_calls(work / str(size), size, model_url)) for size in (10, *SIZES)]
-        title = "at 10,000 and 100,000 conversations, one of them with a tenth as many turns"
-        report.growth(f"Python calls {title}", ["call", "ms", "ms"], *calls[1:])
-        commands = [time_commands(work, work / str(size)) for size in (10, *SIZES)]
-        report.growth(f"Whole commands {title}", ["command", "ms", "MB", "ms", "MB"], *commands[1:])
-        del os.environ["LINGLOOM_HOME"]
+        called, commands = zip(*(measure(work, size, model_url) for size in SIZES), strict=True)
+        report_sizes("Python calls by conversations, with the MB that each allocates", SIZES, *called)
+        report_sizes("Whole commands by conversations", SIZES, *commands)
+        lines = [*commands[0], *time_worker(work), *bench_joined.COMMANDS]
+        check_coverage(lines, [*called[0], *bench_joined.CALLS])

@@ -1,0 +1,183 @@
+"""Every public call of `Loom`, its catalog and its accounts, on a home from `installation.fill`.
+
+Each is named by its method. It runs a few times, with its number, so that a later line can undo an earlier.
+"""
+
+import inspect
+import statistics
+import time
+import tracemalloc
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from pathlib import Path
+
+from benchmarks.installation import QUESTION, opened, roster
+from lingloom import Loom
+from lingloom.accounts.accounts import Accounts
+from lingloom.catalog.catalog import Catalog
+from lingloom.specs import AgentSpec, ConnectionSpec
+from lingloom.store.conversations import ConversationFilter
+
+Calls = dict[str, Callable[[int], Awaitable[object]]]
+
+RUNS = 4
+SLOW_SECONDS = 0.5
+PASSWORD = "一个够长的口令，不是占位符"
+ENDLESS = {"keep_recovering": "each of its rounds is a `restart`"}
+
+
+def untimed(names: Iterable[str]) -> list[str]:
+    public = {
+        prefix + name
+        for prefix, owner in (("", Loom), ("catalog.", Catalog), ("accounts.", Accounts))
+        for name, _ in inspect.getmembers(owner, inspect.isfunction)
+        if not name.startswith("_")
+    }
+    return sorted(public - {name.partition(",")[0] for name in names} - ENDLESS.keys())
+
+
+async def ms_and_mb(call: Callable[[int], Awaitable[object]]) -> tuple[float, float]:
+    """The median time, and the peak of Python's memory in a run of its own, since tracing is slow."""
+    times = []
+    for number in range(1, RUNS):
+        started = time.perf_counter()
+        await call(number)
+        times.append(time.perf_counter() - started)
+        if times[-1] > SLOW_SECONDS:
+            break
+    tracemalloc.start()
+    try:
+        await call(0)
+        return statistics.median(times) * 1000, tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()
+
+
+async def measure(home: Path, size: int) -> dict[str, tuple[float, float]]:
+    async with opened(home) as loom:
+        calls = _turns(loom, size) | await _catalog(loom.catalog, home) | _accounts(loom.accounts, size)
+        return {name: await ms_and_mb(call) for name, call in calls.items()}
+
+
+async def use_up(events: AsyncIterator[object]) -> None:
+    async for _ in events:
+        pass
+
+
+def _turns(loom: Loom, size: int) -> Calls:
+    async def ended(started: Awaitable) -> None:
+        await (await started).result()
+
+    async def open_and_drain(_: int) -> None:
+        async with opened(loom.settings.home) as other:
+            await other.drain(1)
+
+    return {
+        "drain, with opening and closing": open_and_drain,
+        "ask, five calls": lambda n: loom.ask("bench", QUESTION, conversation=f"new{n}"),
+        "ask, long conversation": lambda _: loom.ask("writer", QUESTION, conversation="long"),
+        "stream": lambda _: use_up(loom.stream("bench", QUESTION)),
+        "submit, to its end": lambda _: ended(loom.submit("bench", QUESTION)),
+        "follow": lambda _: ended(loom.follow("long", size // 20)),
+        "turn": lambda _: loom.turn("long", size // 20),
+        "show, last 20": lambda _: loom.show("long", last=20),
+        "show, all": lambda _: loom.show("long"),
+        "prompts": lambda _: loom.prompts("long", size // 10),
+        "conversation": lambda _: loom.conversation("long"),
+        "is_on_trial_model": lambda _: loom.is_on_trial_model("long"),
+        "conversations": lambda _: loom.conversations(),
+        "conversations, last page": lambda _: loom.conversations(offset=size - 50),
+        "conversations, search": lambda _: loom.conversations(ConversationFilter(search="理由。 4321")),
+        "conversations, failed": lambda _: loom.conversations(ConversationFilter(status="failed")),
+        "restart": lambda _: loom.restart(),
+        "resume": lambda _: loom.resume("long"),
+        "stop": lambda _: loom.stop("long"),
+        "rename": lambda n: loom.rename("long", f"{QUESTION}{n}"),
+        "delete": lambda n: loom.delete(f"new{n}"),
+    }
+
+
+async def _catalog(catalog: Catalog, home: Path) -> Calls:
+    wide = (await catalog.team("team0")).draft
+    drafts = [wide.model_copy(update={"name": f"草稿{number}"}) for number in range(RUNS)]
+    blueprints = [await catalog.freeze("team0", draft) for draft in drafts]
+    service = ConnectionSpec(kind="openai", base_url="http://127.0.0.1")
+    agent = AgentSpec(connection="main", model="writer", instructions=QUESTION)
+    for number, draft in enumerate(drafts):
+        await catalog.save_agent(f"alone{number}", agent)
+        await catalog.create_team(f"twice{number}", wide)
+        await catalog.publish(f"twice{number}")
+        await catalog.save_draft(f"twice{number}", draft)
+    calls: Calls = {
+        "apply, unchanged": lambda _: catalog.apply(home / "same.toml"),
+        "export": lambda _: catalog.export(),
+        "follow_settings": lambda _: catalog.follow_settings(),
+        "keep_starters": lambda _: catalog.keep_starters(""),
+        "starter_model": lambda _: catalog.starter_model(),
+        "own_counts": lambda _: catalog.own_counts(),
+        "acting_as": lambda _: catalog.acting_as("same1").agent("writer"),
+        "save_connection": lambda n: catalog.save_connection(f"new{n}", service, "token"),
+        "connections": lambda _: catalog.connections(),
+        "connection": lambda _: catalog.connection("main"),
+        "models": lambda _: catalog.models("starter-local"),
+        "delete_connection": lambda n: catalog.delete_connection(f"new{n}"),
+        "save_agent": lambda n: catalog.save_agent(f"new{n}", agent),
+        "agents": lambda _: catalog.agents(),
+        "agent": lambda _: catalog.agent("writer"),
+        "delete_agent": lambda n: catalog.delete_agent(f"new{n}"),
+        "publish_agent": lambda n: catalog.publish_agent(f"alone{n}"),
+        "teams": lambda _: catalog.teams(),
+        "offered": lambda _: catalog.offered(),
+        "team": lambda _: catalog.team("team0"),
+        "create_team": lambda n: catalog.create_team(f"new{n}", wide),
+        "save_draft": lambda n: catalog.save_draft(f"new{n}", drafts[n]),
+        "set_enabled": lambda n: catalog.set_enabled(f"new{n}", False),
+        "set_groups": lambda n: catalog.set_groups(f"new{n}", ["1班", "2班"]),
+        "validate": lambda _: catalog.validate(wide),
+        "freeze": lambda _: catalog.freeze("team0", wide),
+        "pin": lambda n: catalog.pin("team0", blueprints[n]),
+        "pin_trial": lambda n: catalog.pin_trial(f"new{n}", wide),
+        "publish": lambda n: catalog.publish(f"twice{n}"),
+        "changes": lambda _: catalog.changes("team0", 1, None),
+        "revisions": lambda _: catalog.revisions("team0"),
+        "revision": lambda _: catalog.revision("team0", 1),
+        "restore": lambda n: catalog.restore(f"twice{n}", 1),
+        "delete_revision": lambda n: catalog.delete_revision(f"twice{n}", 1),
+        "delete_team": lambda n: catalog.delete_team(f"twice{n}"),
+    }
+    return {f"catalog.{name}": call for name, call in calls.items()}
+
+
+def _accounts(accounts: Accounts, size: int) -> Calls:
+    people, keys, sessions = roster(size // 10, "same"), {}, {}
+
+    async def keep(store: dict, number: int, call: Awaitable[object]) -> None:
+        store[number] = await call
+
+    calls: Calls = {
+        "import_roster, unchanged": lambda _: accounts.import_roster(people),
+        "users": lambda _: accounts.users(),
+        "users, search": lambda _: accounts.users("梅梅4321"),
+        "user": lambda _: accounts.user("same1"),
+        "acting_as": lambda _: accounts.acting_as("same1").user("same1"),
+        "add_user": lambda n: accounts.add_user(f"new{n}", display_name="李雷", group="1班"),
+        "update_user": lambda n: accounts.update_user(f"new{n}", daily_tokens=1000),
+        "reset_password": lambda n: accounts.reset_password(f"new{n}", PASSWORD),
+        "sign_in": lambda n: keep(sessions, n, accounts.sign_in(f"new{n}", PASSWORD, "127.0.0.1")),
+        "session_user": lambda n: accounts.session_user(sessions[n].token),
+        "sign_out": lambda n: accounts.sign_out(sessions[n].token),
+        "change_password": lambda n: accounts.change_password(f"new{n}", PASSWORD, PASSWORD * 2, "127.0.0.1"),
+        "create_key": lambda n: keep(keys, n, accounts.create_key(f"new{n}")),
+        "keys": lambda _: accounts.keys(search="报表"),
+        "key_caller": lambda n: accounts.key_caller(keys[n].secret),
+        "set_key_cap": lambda n: accounts.set_key_cap(keys[n].key.id, 1000),
+        "revoke_key": lambda n: accounts.revoke_key(keys[n].key.prefix),
+        "delete_user": lambda n: accounts.delete_user(f"new{n}"),
+        "groups": lambda _: accounts.groups(),
+        "set_group_active": lambda n: accounts.set_group_active("2班", n % 2 == 0),
+        "ensure_admin_password": lambda _: accounts.ensure_admin_password(),
+        "rotate_master_key": lambda _: accounts.rotate_master_key(),
+        "record": lambda _: accounts.record("conversation.view", "long"),
+        "audit": lambda _: accounts.audit(),
+        "audit, a word in none": lambda _: accounts.audit("无此词"),
+    }
+    return {f"accounts.{name}": call for name, call in calls.items()}

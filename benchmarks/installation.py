@@ -1,0 +1,94 @@
+"""A home as long use leaves it, for timing commands and calls.
+
+For each 1,000 conversations it has 100 turns in one more, 100 users, 10 keys, 5 teams and 5 revisions of
+one team. A team has 32 nodes.
+"""
+
+import random
+from collections import Counter
+from pathlib import Path
+
+import tomli_w
+from sqlalchemy import Connection, select
+
+from benchmarks.peers import publish_team
+from benchmarks.workload import InstantProvider
+from lingloom import Loom
+from lingloom.records import now_ms
+from lingloom.specs import MAX_NODES
+from lingloom.store.schema import accounts, log
+from lingloom.store.usage import HOUR_MS, Charge
+
+QUESTION = "请比较这两种备份方案，并说明理由。"
+INSTRUCTIONS = "请用顾客的语言回答，先说结论，再说理由。\n" * 20
+DAYS = 90
+
+
+def opened(home: Path) -> Loom:
+    return Loom(home, providers={"openai": InstantProvider()})
+
+
+def roster(people: int, prefix: str) -> str:
+    rows = (f"{prefix}{number},韩梅梅{number},{number % 200}班" for number in range(people))
+    return "\n".join(["name,display name,group", *rows])
+
+
+def team_file(teams: int, edition: object) -> str:
+    """Another edition changes every agent, and so every team."""
+    agent = {"connection": "main", "model": "writer", "instructions": f"{INSTRUCTIONS}{edition}"}
+    agents = [f"agent{number}" for number in range(max(teams, MAX_NODES))]
+    roles = ["supervisor", *["specialist"] * (MAX_NODES - 1)]
+
+    def team(number: int) -> dict:
+        members = zip(roles, random.Random(number).sample(agents, MAX_NODES), strict=True)
+        nodes = [{"id": name, "role": role, "agent": name} for role, name in members]
+        return {"template": "supervisor", "description": QUESTION, "nodes": nodes}
+
+    tables = {f"team{number}": team(number) for number in range(teams)}
+    return tomli_w.dumps({"agents": dict.fromkeys(agents, agent), "teams": tables})
+
+
+async def fill(home: Path, size: int, model_url: str) -> None:
+    """Also leaves team files and rosters in the home: one that is applied and one that is not, of each."""
+    async with opened(home) as loom:
+        await publish_team(loom, model_url)
+        await loom.catalog.publish_agent("writer")
+        for edition in range(size // 200):
+            (home / "same.toml").write_text(team_file(1, edition), "utf-8")
+            await loom.catalog.apply(home / "same.toml")
+        for name in ("same", "changed"):
+            (home / f"{name}.toml").write_text(team_file(size // 200, name), "utf-8")
+            (home / f"{name}.csv").write_text(roster(size // 10, name), "utf-8")
+        await loom.catalog.apply(home / "same.toml")
+        await loom.accounts.import_roster(roster(size // 10, "same"))
+        for number in range(size // 100):
+            await loom.accounts.create_key(f"same{number}", label="报表")
+        await loom.ask("writer", QUESTION, conversation="long")
+        await loom.database.write(_copy_the_turn, size)
+
+
+def _copy_the_turn(sql: Connection, size: int) -> None:
+    """Copies of the one real turn, with their ledger and audit rows: asking each would take a minute."""
+    chance, now = random.Random(1), now_ms()
+    (long,), (turn,), steps = (
+        [row._asdict() for row in sql.execute(select(table))]
+        for table in (log.conversations, log.turns, log.steps)
+    )
+    users = sql.execute(select(*accounts.users.c["id", "name"])).all()
+    turns = [turn | {"number": number} for number in range(2, size // 10 + 1)]
+    sql.execute(log.conversations.update().values(turn_count=size // 10))
+    conversations, audit, spent = [], [], Counter()
+    for number in range(1, size):
+        user, at = chance.choice(users), now - (size - number) * DAYS * 24 * HOUR_MS // size
+        own = {"id": long["id"] + number, "name": f"c{number}", "title": f"{QUESTION} {number}"}
+        conversations.append(long | own | {"user_id": user.id, "created_ms": at, "updated_ms": at})
+        turns.append(turn | {"conversation_id": own["id"], "created_ms": at})
+        audit.append({"at_ms": at, "actor": "admin", "action": "conversation.view", "subject": own["name"]})
+        spent[user.name, at // HOUR_MS, 0, "bench"] += 1
+    ids = range(turn["id"] + 1, turn["id"] + 1 + len(turns))
+    sql.execute(log.conversations.insert(), conversations)
+    sql.execute(log.turns.insert(), [row | {"id": turn_id} for turn_id, row in zip(ids, turns, strict=True)])
+    sql.execute(log.steps.insert(), [step | {"turn_id": turn_id} for turn_id in ids for step in steps])
+    sql.execute(accounts.audit.insert(), [row | {"detail": "{}"} for row in audit])
+    ledger = ((*key, *Charge(count, 0, 50 * count, 250 * count)) for key, count in spent.items())
+    sql.execute(log.usage.insert(), [dict(zip(log.usage.c.keys(), row, strict=True)) for row in ledger])
