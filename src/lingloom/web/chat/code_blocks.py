@@ -1,17 +1,32 @@
 """Where a Markdown text has blocks of code, fenced or indented, also inside lists and quotes."""
 
 import io
+import re
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, blockquote
 
-_SIGNS = ("```", "~~~", "    ", "\t")
+_FENCES = ("```", "~~~")
+_PLAIN_BLOCK = re.compile(r"^(`{3,})[^`\r\n]*\r?\n.*?(?:^ {0,3}\1`*[ \t]*\r?(?:\n|\Z)|\Z)", re.M | re.S)
 
 
 def split(text: str) -> Iterator[tuple[str, str]]:
     """The whole text, as pairs of prose and the code that follows it. Either may be empty."""
-    if not any(sign in text for sign in _SIGNS):
+    done = 0
+    # The parser is slow, and most code is fenced at the margin, where it ends any list or quote before it.
+    for block in _PLAIN_BLOCK.finditer(text):
+        before = text[done : block.start()]
+        if any(fence in before for fence in _FENCES):  # this may be the end of another block
+            break
+        yield from _parsed(before)
+        yield "", block[0]
+        done = block.end()
+    yield from _parsed(text[done:])
+
+
+def _parsed(text: str) -> Iterator[tuple[str, str]]:
+    if not any(sign in text for sign in (*_FENCES, "    ", "\t")):
         yield text, ""
         return
     lines, done = io.StringIO(text, newline="").readlines(), 0

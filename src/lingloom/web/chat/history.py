@@ -4,28 +4,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from lingloom.catalog.starters import TEAMS as STARTERS
-from lingloom.catalog.teams import TeamInfo
 from lingloom.loom import Loom
-from lingloom.providers import TRIAL_MODEL
 from lingloom.records import Caller, Conversation
+from lingloom.web import offers
 from lingloom.web.chat import markdown
 from lingloom.web.chat.transcript import Entry
 from lingloom.web.chat.wording import Words
+from lingloom.web.offers import Offer
 
 
-async def offered(loom: Loom, caller: Caller) -> list[TeamInfo]:
+async def menu(loom: Loom, caller: Caller) -> list[Offer]:
     """The first is the default: the installation's own teams come before the starters."""
-    teams = await loom.catalog.offered(caller)
-    return sorted(teams, key=lambda t: (t.name in STARTERS, t.name != "review", _title(t).casefold()))
+    teams = await offers.offered(loom, caller)
+    return sorted(teams, key=lambda t: (t.name in STARTERS, t.name != "review", t.title.casefold()))
 
 
-def profile(team: TeamInfo, words: Words) -> dict[str, Any]:
-    lines = [f"**{markdown.literal(_title(team))}**", markdown.literal(team.spec.description)]
-    if team.published and any(agent.model == TRIAL_MODEL for agent in team.published.agents.values()):
+def profile(team: Offer, words: Words) -> dict[str, Any]:
+    lines = [f"**{markdown.literal(team.title)}**", markdown.literal(team.description)]
+    if team.is_on_trial_model:
         lines.append(markdown.literal(words["trial_team"]))
     return {
         "name": team.name,
-        "display_name": _title(team),
+        "display_name": team.title,
         "markdown_description": "\n\n".join(filter(None, lines)),
         "icon": "/public/mark.svg",
     }
@@ -43,7 +43,3 @@ def thread(conversation: Conversation, entries: Sequence[Entry] = (), **metadata
         "steps": list(entries),
         "elements": [],
     }
-
-
-def _title(team: TeamInfo) -> str:
-    return team.spec.name or team.name

@@ -100,7 +100,7 @@ async def settings(user: CurrentUser, language: Language = "en-US") -> dict[str,
         }
         for name, url in links
     ]
-    profiles = [history.profile(team, words) for team in await history.offered(loom, caller)]
+    profiles = [history.profile(team, words) for team in await history.menu(loom, caller)]
     return found | {"chatProfiles": profiles, "threadResumable": True}
 
 

@@ -140,7 +140,7 @@ class Tab:
         except NotFound as error:
             if self.arrival.thread_id:
                 self._outbox.send("resume_thread_error", reason(error, self._words))
-            elif not (self.arrival.profile or await history.offered(self._loom, caller)):
+            elif not (self.arrival.profile or await history.menu(self._loom, caller)):
                 self._outbox.show(transcript.note(_STANDBY_ID, self._words["no_teams"]))
             self._id = own
         else:
@@ -151,7 +151,7 @@ class Tab:
 
     async def _show(self, conversation: Conversation, caller: Caller) -> None:
         turns = await self._loom.show(conversation.id, last=TURNS_A_PAGE, caller=caller)
-        is_offered = conversation.team in (team.name for team in await self._loom.catalog.offered(caller))
+        is_offered = conversation.team in (team.name for team in await history.menu(self._loom, caller))
         # Told of a profile that it does not list, the page would reconnect for ever.
         metadata = {"chat_profile": conversation.team} if is_offered else {}
         thread = history.thread(conversation, await self._page(turns), **metadata)
@@ -223,7 +223,7 @@ class Tab:
             self._buttons.offer_after(turn)
 
     async def _default_team(self, caller: Caller) -> str:
-        if teams := await history.offered(self._loom, caller):
+        if teams := await history.menu(self._loom, caller):
             return teams[0].name
         raise Refusal("no_teams", ENGLISH["no_teams"])
 

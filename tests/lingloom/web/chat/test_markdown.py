@@ -3,9 +3,12 @@ from importlib.metadata import distribution
 from importlib.resources import files
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from lingloom.records import Status, Turn, to_datetime
-from lingloom.web.chat import markdown, transcript, wording
+from lingloom.web.chat import code_blocks, markdown, transcript, wording
 
 
 @pytest.mark.parametrize(
@@ -65,6 +68,21 @@ def test_a_long_reply_of_unclosed_marks_does_not_hang_the_server(piece):
 
 def test_a_long_reply_of_broken_quotes_does_not_hang_the_server():
     assert markdown.from_model("> ```\nx\n" * 20_000)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(
+    st.lists(
+        st.sampled_from(["```", "````", "```py", "  ```", "~~~", "", "a", "    a", "- a", "- ```", "`` `"])
+    ),
+    st.sampled_from(["\n", "\r\n"]),
+)
+def test_code_is_found_where_a_whole_parser_finds_it(lines, ending):
+    text = "".join(line + ending for line in lines)
+    blocks = [token.map for token in MarkdownIt().parse(text) if token.type in ("fence", "code_block")]
+    pairs = list(code_blocks.split(text))
+    assert "".join(prose + code for prose, code in pairs) == text
+    assert [code.split() for _, code in pairs if code] == [" ".join(lines[a:b]).split() for a, b in blocks]
 
 
 def test_an_image_split_between_pieces_is_no_image():

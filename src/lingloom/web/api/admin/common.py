@@ -63,8 +63,9 @@ class CatalogPaging:
     offset: Offset = 0
 
     def page(self, items: Iterable[T], words: Callable[[T], Iterable[str | None]]) -> Page[T]:
-        wanted = self.q.casefold()
-        found = [item for item in items if any(wanted in (word or "").casefold() for word in words(item))]
+        found = list(items)
+        if wanted := self.q.casefold():
+            found = [item for item in found if any(wanted in (word or "").casefold() for word in words(item))]
         return Page(found[self.offset :][: self.limit], len(found))
 
 

@@ -35,6 +35,7 @@ async def get_session(request: Request, loom: OpenLoom, caller: Admin) -> Json:
     return {
         "user": (await loom.accounts.user(caller.user)).to_json(),
         "csrf_token": csrf_token(request),
+        "team_names": [team.name for team in teams],
         "counts": {
             "connections": len(await loom.catalog.connections()),
             "agents": len(await loom.catalog.agents()),

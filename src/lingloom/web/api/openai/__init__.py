@@ -7,13 +7,13 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 
 from lingbase.errors import Refusal
-from lingloom.catalog.teams import TeamInfo
 from lingloom.errors import NotFound
 from lingloom.settings import Settings
 from lingloom.store import turns
 from lingloom.web.api.openai.completions import create_completion
 from lingloom.web.api.openai.wire import ID_PREFIX, Endpoint, json_response
 from lingloom.web.auth import key_caller, open_loom
+from lingloom.web.offers import Offer, offered
 
 KEEP_ALIVE_VARIABLE = "LINGLOOM_KEEP_ALIVE_SECONDS"
 KEEP_ALIVE_SECONDS = 10
@@ -54,19 +54,18 @@ async def _get_turn(request: Request) -> Response:
     raise NotFound("turn", given, advice="Give the id of one of your completions.")
 
 
-async def _offered(request: Request) -> list[TeamInfo]:
-    caller = await key_caller(request)
-    return await (await open_loom(request)).catalog.offered(caller)
+async def _offered(request: Request) -> list[Offer]:
+    return await offered(await open_loom(request), await key_caller(request))
 
 
-def _model(team: TeamInfo) -> dict[str, Any]:
+def _model(team: Offer) -> dict[str, Any]:
     return {
         "id": team.name,
         "object": "model",
         "created": int(team.updated_at.timestamp()),
         "owned_by": "lingloom",
-        "name": team.spec.name or team.name,
-        "description": team.spec.description,
+        "name": team.title,
+        "description": team.description,
     }
 
 

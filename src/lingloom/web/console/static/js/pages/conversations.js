@@ -11,13 +11,13 @@ import { button, iconButton, link, linkButton, page, statusBadge, titled } from 
 const STATUSES = ["done", "failed", "stopped", "waiting", "running", "queued"];
 
 export default async function conversations() {
-  const teams = await api.get("/teams");
+  const { team_names } = await api.get("/bootstrap");
   const openChat = linkButton(t("Open the chat"), "/", { symbol: "external", target: "_blank" });
   const rows = await list({
     path: "/conversations",
     searchLabel: t("Search by title, user or id"),
     filters: [
-      { name: "team", label: t("All teams"), options: teams.items.map(({ name }) => [name, name]) },
+      { name: "team", label: t("All teams"), options: team_names.map((name) => [name, name]) },
       { name: "status", label: t("Any status"), options: STATUSES.map((status) => [status, term(status)]) },
     ],
     empty: {
