@@ -7,7 +7,7 @@ import time
 from sqlalchemy import text
 
 from benchmarks import report
-from benchmarks.serving import process_status, served
+from benchmarks.serving import resident_mb, served
 from tests.support.chatting import said
 from tests.support.openai_service import Hold
 from tests.support.postgres import SECRETS, Postgres, programs
@@ -60,17 +60,17 @@ async def crowd(api):
     """Every stream is held open until all are, so that they are truly at once."""
     hold, pieces = Hold(), [part for piece in REPLY * 10 for part in (0.01, piece)]
     api.model.script = lambda _: [*pieces[:20], hold, *pieces[20:]]
-    before, started = process_status(api.server, "VmRSS"), time.perf_counter()
+    before, started = resident_mb(api.server), time.perf_counter()
     bodies = [{"model": "solo", "messages": said(f"{number} {MESSAGE}")} for number in range(STREAMS)]
     streaming = asyncio.gather(*map(api.stream, bodies))
     await hold.reached(STREAMS)
     hold.release()
     whole = sum(answer == "".join(REPLY * 10) for _, answer in await streaming)
-    peak = process_status(api.server, "VmHWM") / 1024
+    peak = resident_mb(api.server, peak=True)
     report.table(
         f"{STREAMS} streams at once, each of 200 pieces that come 10 ms apart",
         ("Whole answers", "Seconds for all", "Server MB before", "Server MB at its peak"),
-        [(whole, time.perf_counter() - started, before / 1024, peak)],
+        [(whole, time.perf_counter() - started, before, peak)],
     )
     report.target("streams that gave the whole answer", whole, at_least=STREAMS)
     report.target(f"MB with {STREAMS} streams at once", peak, at_most=500)

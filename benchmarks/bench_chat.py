@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 import aiohttp
 
 from benchmarks import report
-from benchmarks.serving import process_status, served
+from benchmarks.serving import resident_mb, served
 from lingloom.records import Caller
 from tests.support.chat import ChatTab, cookie_of
 from tests.support.teams import change_agent
@@ -116,7 +116,3 @@ async def crowd(server, loom, model):
     )
     report.target("users who got their whole answer", answered, at_least=CROWD)
     report.target('users who saw "Queued"', queued, at_least=CROWD - CALLS_AT_ONCE)
-
-
-def resident_mb(server):
-    return process_status(server, "VmRSS") / 1024

@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks import report
-from benchmarks.serving import process_status, served
+from benchmarks.serving import process_status, resident_mb, served
 from tests.support.chatting import said
 from tests.support.openai_service import Raw, chunk, error
 from tests.support.teams import cooperative
@@ -99,7 +99,7 @@ async def soak(folder, seconds):
         return (
             round(time.monotonic() - started),
             outcomes.total(),
-            process_status(api.server, "VmRSS") / 1024,
+            resident_mb(api.server),
             len(os.listdir(f"/proc/{api.server.process.pid}/fd")),
             process_status(api.server, "Threads"),
             int(counts[-1]),

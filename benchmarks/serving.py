@@ -1,17 +1,16 @@
 """A real `lingloom serve` on a stand-in model, and a lean client for /v1. Processes are read from /proc."""
 
 import json
-import os
 import re
 import tempfile
 import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
-from unittest.mock import patch
 
 import aiohttp
 
+from benchmarks.commands import own_variables
 from lingloom import Loom
 from tests.support.openai_service import OpenAIService
 from tests.support.server import Server
@@ -46,22 +45,28 @@ class Served(NamedTuple):
 @asynccontextmanager
 async def served(script, **variables):
     """The teams of the tests, on a connection that takes any number of calls at once."""
-    with tempfile.TemporaryDirectory() as folder, OpenAIService(script, record=False) as model:
-        own = {name: value for name, value in os.environ.items() if not name.startswith("LINGLOOM_")}
-        with patch.dict(os.environ, own | {"LINGLOOM_HOME": folder} | variables, clear=True):
-            (teams := Path(folder, "teams.toml")).write_text(team_file(model.url))
-            async with Loom() as loom:
-                await loom.catalog.apply(teams)
-                spec = (await loom.catalog.connection("main")).spec
-                await loom.catalog.save_connection("main", spec.model_copy(update={"max_concurrent": 1000}))
-                headers = {"Authorization": f"Bearer {(await loom.accounts.create_key('admin')).secret}"}
-                async with aiohttp.ClientSession(
-                    connector=aiohttp.TCPConnector(limit=0), headers=headers
-                ) as http:
-                    with Server() as server:
-                        yield Served(loom, server, model, http)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        own_variables(Path(folder), **variables),
+        OpenAIService(script, record=False) as model,
+    ):
+        (teams := Path(folder, "teams.toml")).write_text(team_file(model.url))
+        async with Loom() as loom:
+            await loom.catalog.apply(teams)
+            spec = (await loom.catalog.connection("main")).spec
+            await loom.catalog.save_connection("main", spec.model_copy(update={"max_concurrent": 1000}))
+            headers = {"Authorization": f"Bearer {(await loom.accounts.create_key('admin')).secret}"}
+            async with aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0), headers=headers
+            ) as http:
+                with Server() as server:
+                    yield Served(loom, server, model, http)
 
 
 def process_status(server, field):
     """Memory comes in KB."""
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
+
+
+def resident_mb(server, *, peak=False):
+    return process_status(server, "VmHWM" if peak else "VmRSS") / 1024

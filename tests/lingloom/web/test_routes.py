@@ -1,11 +1,10 @@
 """Every route in the app's own table. A new one must refuse strangers, or be named here as public."""
 
-import json
 import re
-import subprocess
-import sys
 
 import pytest
+
+from tests.support.routes import routes_of
 
 PUBLIC = {
     *("/health/live", "/health/ready", "/login", "/logout"),
@@ -21,30 +20,11 @@ PLAIN_MOUNTS = {"/admin/static", "/public", "/api", "/health"}
 WITHOUT_CSRF_TOKEN = "/project/"
 READS = ("GET", "HEAD", "OPTIONS")
 
-# In a process of its own, since Chainlit lives in globals.
-_WALK = """
-import json
-from fastapi.routing import iter_route_contexts
-from starlette.routing import Mount
-from lingloom.web.app import app
-
-def walk(routes, prefix=""):
-    for route in iter_route_contexts(routes):
-        if inner := getattr(route.route, "routes", None):
-            yield from walk(inner, prefix + route.path)
-        else:
-            any_method = [None] if isinstance(route.route, Mount) else "GET POST PUT PATCH DELETE".split()
-            yield from ((method, prefix + route.path) for method in route.methods or any_method)
-
-print(json.dumps(list(walk(app.routes))))
-"""
-
 
 @pytest.fixture(scope="module")
 def table(_shared):
-    walked = subprocess.run([sys.executable, "-c", _WALK], env=_shared[0].env, capture_output=True, text=True)
-    assert walked.returncode == 0, walked.stderr
-    return [tuple(route) for route in json.loads(walked.stdout)]
+    methods = {"ANY": ("GET", "POST", "PUT", "PATCH", "DELETE")}
+    return [(each, path) for method, path in routes_of(_shared[0]) for each in methods.get(method, [method])]
 
 
 @pytest.fixture

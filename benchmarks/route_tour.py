@@ -1,0 +1,140 @@
+"""One request of each HTTP route, in an order in which each can succeed.
+
+`call(line, body, **values)` times a request. A line is a path, after its method unless that is GET, and is
+under /api/admin unless it starts with a slash. `values` fill its braces.
+"""
+
+import re
+
+import lll
+from benchmarks.installation import INSTRUCTIONS, QUESTION, roster
+from tests.support.chat import ChatTab, cookie_of
+from tests.support.chatting import said
+from tests.support.server import PASSWORD
+
+# One page a line. A list's default is 25 rows, as in the console.
+READS = """
+    /health/live /health/ready /health/unknown /api/unknown /v1 /v1/unknown
+    / /login /thread/long /account /favicon /favicon.ico /logo /public/chat.js
+    /auth/config /user /project/translations?language=zh-CN /project/settings
+    /project/thread/long /project/thread/wordy
+    /admin /admin/teams /admin/sign-in /admin/strings.json /admin/static/js/main.js
+    bootstrap meta system openapi.json dashboard?step=hour&count=24 dashboard?step=day&count=30
+    usage?by=user&since=29d usage?by=key&since=29d usage?by=team usage?by=day usage.csv
+    connections connections/main agents agents?limit=25 agents/writer
+    teams teams?limit=25 teams/team0 teams/team0/revisions teams/team0/revisions/1 teams/team0/changes?old=1
+    conversations?limit=25 conversations?limit=25&offset={last} conversations?limit=25&q=备份
+    conversations?limit=25&q=nowhere conversations?limit=25&status=failed
+    conversations?limit=25&q=备份&team=writer&status=done
+    conversations/long?last=20 conversations/wordy?last=20 conversations/wordy/turns/1/events
+    conversations/long/turns/{turns}/prompt?node=writer conversations/wordy/turns/20/prompt?node=n30
+    users?limit=25 users?limit=25&q=韩梅梅1 users/same1 groups keys?limit=25 keys?limit=25&q=nowhere
+    audit?limit=25 audit?limit=25&q=nowhere
+    mail mail/threads?limit=25 mail/threads?limit=25&member=lingyi&status=active mail/search?limit=25&q=缓存
+    mail/thread?thread={short} mail/thread?thread={long} mail/header?thread={long}
+    mail/message?thread={long}&message={proposal} mail/tally?thread={long}&proposal={proposal}
+    work work/workdirs work/graph?workdir=w work/graph?workdir=w&q=第+77 work/graph?workdir=w&around=T40
+    work/task?workdir=w&task=T40
+    /v1/models /v1/models/writer
+""".split()  # noqa: SIM905
+
+
+async def tour(call, site, number):
+    """Leaves the site much as it was, so that it can be repeated."""
+    for line in READS:
+        call(line, last=site.size - 25, turns=site.size // 10, **site.mail)
+    for part in (_catalog, _turns, _accounts, _folders):
+        part(call, site, f"new{number}")
+    await _chat(call, site)
+
+
+def bulk(call, site):
+    """What has the whole site for its job, and so is done once."""
+    call("conversations.csv")
+    call("conversations.json")
+    call("POST users/import", roster(site.size // 10, "bulk"))
+    call("DELETE conversations/long")
+
+
+def _catalog(call, site, name):
+    connection = {"name": name, "kind": "openai", "base_url": site.model_url, "token": "a-token"}
+    agent = {"name": name, "connection": name, "model": "writer", "instructions": INSTRUCTIONS}
+    draft = call("teams/team0").json()["draft"]
+    for line, body in (
+        ("POST connections", connection),
+        ("PUT connections/{name}", connection | {"max_retries": 1}),
+        ("POST connections/{name}/test", None),
+        ("POST agents", agent),
+        ("PUT agents/{name}", agent | {"description": QUESTION}),
+        ("POST agents/{name}/publish", None),
+        ("DELETE teams/{name}", None),
+        ("DELETE agents/{name}", None),
+        ("DELETE connections/{name}", None),
+        ("POST teams", {"name": name, "draft": draft}),
+        ("POST teams/{name}/validate", None),
+        ("POST teams/{name}/publish", None),
+        ("PUT teams/{name}/draft", {"draft": draft | {"name": QUESTION}}),
+        ("POST teams/{name}/publish", None),
+        ("POST teams/{name}/revisions/1/restore", None),
+        ("DELETE teams/{name}/revisions/1", None),
+        ("PUT teams/{name}/groups", {"groups": [f"{n}班" for n in range(200)]}),
+        ("POST teams/{name}/toggle", None),
+        ("DELETE teams/{name}", None),
+    ):
+        call(line, body, name=name, headers={"If-Match": "1"} if line.endswith("draft") else {})
+
+
+def _turns(call, site, name):
+    def tried(team, text):
+        conversation = call("POST teams/{team}/try", {"text": text}, team=team).json()["conversation"]
+        call("conversations/{id}/turns/1/events", id=conversation)
+        return conversation
+
+    call("POST conversations/{id}/turns/1/answer", {"text": "上海"}, id=tried("flow", QUESTION))
+    failed = tried("writer", "fail")
+    for line in (
+        "POST conversations/{id}/resume",
+        "POST conversations/{id}/stop",
+        "DELETE conversations/{id}",
+    ):
+        call(line, id=failed)
+    body = {"model": "writer", "messages": said(*[f"{name} {QUESTION * 20}"] * 101)}
+    call("/v1/turns/{id}", id=call("POST /v1/chat/completions", body).json()["id"])
+
+
+def _accounts(call, site, name):
+    call("POST users", {"name": name, "display_name": "学生", "group": "1班"})
+    call("PUT users/{name}", {"daily_tokens": 1000}, name=name)
+    key = call("POST keys", {"user": name, "label": "报表"}).json()["id"]
+    call("PUT keys/{id}", {"daily_tokens": 1000}, id=key)
+    call("DELETE keys/{id}", id=key)
+    for active in (False, True):
+        call("PUT groups/1班", {"active": active})
+    password = call("POST users/{name}/reset-password", name=name).json()["password"]
+    call("POST /login", form={"username": name, "password": password}, client=site.server.client())
+    own = site.server.login(name, password)
+    call("POST /account/password", {"current": password, "new": PASSWORD}, client=own)
+    call("POST /logout", client=own)
+    call("DELETE users/{name}", name=name)
+
+
+def _folders(call, site, name):
+    thread = {"thread": site.mail["long"]}
+    call("POST mail/replies", thread | {"body": QUESTION})
+    call("POST mail/votes", thread | {"proposal": site.mail["proposal"], "choice": "yes"})
+    lll.add_task(site.workdir, title=name, goal=QUESTION)
+    call("work/graph?workdir=w#changed")
+
+
+async def _chat(call, site):
+    call("/assets/{name}", name=re.search(r'/assets/(.+?\.js)"', call("/").text)[1])
+    call("POST /set-session-cookie", {"session_id": "a-tab"})
+    call("POST /project/threads", {"pagination": {"first": 35}, "filter": {}})
+    call("POST /project/threads#search", {"pagination": {"first": 35}, "filter": {"search": "nowhere"}})
+    client = site.server.login()
+    async with ChatTab(site.server.url, cookie_of(client), thread_id="long") as tab:
+        call("POST /project/action", {"sessionId": tab.tab_id, "action": {"name": "earlier"}}, client=client)
+    async with ChatTab(site.server.url, cookie_of(client), "writer") as tab:
+        await tab.ask(QUESTION)
+    call("PUT /project/thread", {"threadId": tab.thread_id, "name": "备份"})
+    call("DELETE /project/thread", {"threadId": tab.thread_id})
