@@ -126,6 +126,7 @@ async def _catalog(catalog: Catalog, home: Path) -> Calls:
         "delete_agent": lambda n: catalog.delete_agent(f"new{n}"),
         "publish_agent": lambda n: catalog.publish_agent(f"alone{n}"),
         "teams": lambda _: catalog.teams(),
+        "team_summaries": lambda _: catalog.team_summaries(),
         "offered": lambda _: catalog.offered(),
         "team": lambda _: catalog.team("team0"),
         "create_team": lambda n: catalog.create_team(f"new{n}", wide),

@@ -122,7 +122,10 @@ class Catalog:
         return await self._edit(publishing.publish_agent, name)
 
     async def teams(self) -> list[TeamInfo]:
-        return await self._database.read(teams.listed)
+        return await self._database.read(lambda connection: list(teams.each(connection)))
+
+    async def team_summaries(self) -> list[dict[str, Any]]:
+        return await self._database.read(lambda connection: [t.summary() for t in teams.each(connection)])
 
     async def offered(self, caller: Caller = OPERATOR) -> list[TeamInfo]:
         """The teams that this caller can start a conversation with."""

@@ -112,13 +112,13 @@ def is_untouched(team: teams.TeamInfo) -> bool:
 
 def count_own(connection: Connection) -> dict[str, int]:
     """How many connections, agents, teams and published teams there are besides the starters."""
-    own_teams = [team for team in teams.listed(connection) if not is_untouched(team)]
+    own_revisions = [team.revision for team in teams.each(connection) if not is_untouched(team)]
     services = connection.scalars(select(tables.connections.c.name))
     return {
         "connections": sum(not name.startswith(_PREFIX) for name in services),
         "agents": len({*connection.scalars(select(tables.agents.c.name))} - definitions()["agents"].keys()),
-        "teams": len(own_teams),
-        "published": sum(team.revision is not None for team in own_teams),
+        "teams": len(own_revisions),
+        "published": sum(revision is not None for revision in own_revisions),
     }
 
 
@@ -211,7 +211,7 @@ def _move(edit: Edit, service: Service, last_model: str) -> None:
 
     for name, agent in moved(agents.listed(edit.sql)).items():
         agents.save(edit, name, agent, False)
-    for team in teams.listed(edit.sql):
-        if team.name in TEAMS and team.published:
+    for name in TEAMS:
+        if (team := teams.find(edit.sql, name)) and team.published:
             members = team.published.agents | moved(team.published.agents)
             publishing.activate(edit, team, Blueprint(team=team.published.team, agents=members))

@@ -1,7 +1,7 @@
 """Teams: their drafts, and who may use them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -72,8 +72,9 @@ class TeamInfo:
         }
 
 
-def listed(connection: Connection) -> list[TeamInfo]:
-    return [_describe(row) for row in connection.execute(_WITH_REVISION.order_by(teams.c.name))]
+def each(connection: Connection) -> Iterator[TeamInfo]:
+    """One at a time, since hundreds of parsed revisions take much memory."""
+    return map(_describe, connection.execute(_WITH_REVISION.order_by(teams.c.name)))
 
 
 def with_agent(connection: Connection, agent: str) -> TeamInfo | None:

@@ -87,8 +87,9 @@ def _apply_team(edit: Edit, name: str, entry: TeamEntry, blueprint: Blueprint) -
 
 def export(connection: Connection, vault: Vault, only: str | None) -> dict[str, Any]:
     """Published teams with their agents and connections as they stand now, without tokens."""
-    chosen = [teams.get(connection, only)] if only else [t for t in teams.listed(connection) if t.revision]
-    members = agents.of_team(connection, chosen[0].spec) if only else agents.listed(connection)
+    one = teams.get(connection, only) if only else None
+    chosen = [one] if one else (team for team in teams.each(connection) if team.revision)
+    members = agents.of_team(connection, one.spec) if one else agents.listed(connection)
     used = {agent.connection for agent in members.values()}
     services = [found for found in connections.listed(connection, vault) if not only or found.name in used]
     return {

@@ -34,7 +34,7 @@ async def apply(loom: Loom, file: str) -> None:
 @with_loom
 async def teams(loom: Loom) -> None:
     """List the teams and their published revisions."""
-    found = [team.summary() for team in await loom.catalog.teams()]
+    found = await loom.catalog.team_summaries()
     rows = [
         (
             t["team"],

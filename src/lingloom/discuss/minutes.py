@@ -107,7 +107,8 @@ class Minutes:
         known = {entry.id for entry in self.said}
 
         def read() -> dict[str, Any]:
-            header, messages = read_ends(require_folder(self._mailbox), self.thread_id)
+            # Each read looks at every file of the thread, so the opener is fetched only once.
+            header, messages = read_ends(require_folder(self._mailbox), self.thread_id, with_first=not known)
             if header.status in (ThreadStatus.CLOSED, ThreadStatus.FROZEN):
                 advice = "Start a new one" if header.status is ThreadStatus.CLOSED else "Thaw it first"
                 cause = f"Thread {self.thread_id} is {header.status}."

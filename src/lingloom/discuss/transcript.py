@@ -36,10 +36,12 @@ def topic_of(header: ThreadHeader) -> str:
     return storable(" ".join(header.topic.split())) or header.thread_id
 
 
-def read_ends(mailbox: Mailbox, thread_id: str) -> tuple[ThreadHeader, list[Message]]:
+def read_ends(
+    mailbox: Mailbox, thread_id: str, *, with_first: bool = True
+) -> tuple[ThreadHeader, list[Message]]:
     """A thread's first message and its latest ones, however long it is."""
     latest = mailbox.read(thread_id, offset=-LATEST_MESSAGES)
-    first = mailbox.read(thread_id, limit=1) if latest.offset else ()
+    first = mailbox.read(thread_id, limit=1) if latest.offset and with_first else ()
     return latest.thread, [*first, *latest]
 
 
