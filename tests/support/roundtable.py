@@ -3,6 +3,8 @@
 import json
 import re
 
+TOPIC = "When should the backup run?"
+THREE = ["lingxi", "lingzhi", "zhibridge"]
 PROPOSAL = "Move the backup to 03:00."
 TASKS = [
     {
@@ -79,3 +81,7 @@ def table(**changes):
 
 def asked(service, wanted):
     return [request for request in service.requests if purpose(request) == wanted]
+
+
+def told(mailbox, thread_id):
+    return [f"{message.sender}:{message.message_type}" for message in mailbox.read(thread_id)]

@@ -43,6 +43,17 @@ async def test_what_is_in_use_cannot_be_deleted(loom):
     assert "solo" not in [team.name for team in await catalog.teams()]
 
 
+async def test_an_agent_is_in_use_by_a_draft_or_a_revision_and_not_by_a_namesake(loom):
+    await loom.catalog.save_agent("spare", AgentSpec(connection="main", model="m"))
+    for change in ({"agent": "spare"}, {"agent": "writer"}):
+        nodes = [{"id": "spare", "role": "agent", **change}]
+        await loom.catalog.save_draft("solo", TeamSpec(template="topic_auction", nodes=nodes))
+        with pytest.raises(Refusal, match="in team 'solo'"):
+            await loom.catalog.delete_agent("spare")
+        await loom.catalog.publish("solo")
+    await loom.catalog.delete_agent("spare")
+
+
 async def test_a_broken_draft_can_be_saved_and_not_published(loom):
     await loom.catalog.save_draft("desk", TeamSpec(template="supervisor"))
     with pytest.raises(Invalid):

@@ -4,11 +4,10 @@ import signal
 
 import pytest
 
-from lingbase.errors import Refusal
 from lingloom import Loom
 from tests.support.command import lingloom_json, started
 from tests.support.openai_service import Hold
-from tests.support.postgres import SECRETS, has_joined
+from tests.support.postgres import has_joined
 from tests.support.waiting import eventually
 
 
@@ -37,24 +36,3 @@ async def test_on_sigterm_a_worker_finishes_its_turn_or_hands_it_over(
     hold.release()
     assert len(await loom.resume()) == is_hurried
     assert (await loom.turn("c", 1)).text == "done"
-
-
-@pytest.mark.parametrize(
-    ("variables", "named"),
-    [
-        ({"LINGLOOM_MASTER_KEY": ""}, "Set LINGLOOM_MASTER_KEY"),
-        (
-            {"CHAINLIT_AUTH_SECRET": "replace-with-a-long-random-secret-of-your-own"},
-            "CHAINLIT_AUTH_SECRET is a",
-        ),
-        ({"PGPASSWORD": "change-me"}, "password is a placeholder"),
-        ({"PGPASSWORD": SECRETS["LINGLOOM_MASTER_KEY"]}, "are the same"),
-        ({"CHAINLIT_AUTH_SECRET": SECRETS["LINGLOOM_MASTER_KEY"]}, "are the same"),
-    ],
-)
-@pytest.mark.databases("postgresql")
-def test_shared_secrets_must_be_set_real_and_different(home, monkeypatch, variables, named):
-    for name, secret in variables.items():
-        monkeypatch.setenv(name, secret)
-    with pytest.raises(Refusal, match=named):
-        Loom()

@@ -246,7 +246,9 @@ async def test_a_backup_writes_over_nothing_unasked_and_leaves_no_half_file(
     path, _ = await save(None)
     saved = path.read_bytes()
     assert (path.parent, path.stat().st_mode & 0o777) == (home / "backups", 0o600)
-    for target, overwrite in ((path, False), (home / "lingloom.db", True), (home / "master.key", True)):
+    (home / ".env").touch()
+    own = [(home / name, True) for name in ("lingloom.db", "master.key", ".env")]
+    for target, overwrite in ((path, False), *own):
         with pytest.raises(Refusal, match="Choose another name"):
             await save(target, overwrite)
 
