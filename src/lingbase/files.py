@@ -126,10 +126,11 @@ def decode_text(data: bytes, source: str) -> str:
 
 
 def read_json(path: StrPath) -> Any:
-    text = read_text(path)
+    return parse_json(read_text(path), os.fspath(path))
+
+
+def parse_json(text: str, source: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Refusal(
-            "invalid_json", f"{os.fspath(path)} is not valid JSON: {error}. Mend the file."
-        ) from None
+        raise Refusal("invalid_json", f"{source} is not valid JSON: {error}. Mend the file.") from None

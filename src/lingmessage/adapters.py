@@ -11,9 +11,9 @@ from pathlib import Path
 from lingbase.errors import Refusal
 from lingbase.files import StrPath
 from lingmessage.compat import import_lingyi_store
+from lingmessage.disk import explain, read_object
 from lingmessage.ids import derive_id
 from lingmessage.mailbox import Mailbox
-from lingmessage.store import explain, read_object
 from lingmessage.types import (
     ALL,
     Channel,

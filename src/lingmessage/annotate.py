@@ -12,8 +12,10 @@ from stat import S_IMODE
 
 from lingbase.files import StrPath, replace_file
 from lingmessage import times
+from lingmessage.disk import encode_file, read_object
+from lingmessage.folder import ThreadFolder
 from lingmessage.signing import signature_of
-from lingmessage.store import Store, ThreadFolder, encode_file, log_warning, read_object
+from lingmessage.store import Store, log_warning
 from lingmessage.types import Message, SourceType
 from lingmessage.writer import locked
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     Raw = Mapping[str, Any]
 
 SECOND = len("2026-03-05T07:30:00")
+_TIMING = ("message_id", "thread_id", "sender", "timestamp")
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,22 +98,20 @@ def _relabel(path: str, source_type: SourceType, reason: dict[str, str]) -> None
 
 
 def _annotate_thread(folder: ThreadFolder, dry_run: bool) -> Counter[str]:
-    neighbours: list[Raw] = []
-    unlabelled = {}
-    for entry in folder.entries():
-        if loaded := folder.load(entry.name):
-            raw = loaded[1]
-            neighbours.append(
-                {name: raw[name] for name in ("message_id", "thread_id", "sender", "timestamp")}
-            )
-            if "source_type" not in raw:
-                unlabelled[entry.path] = raw["message_id"]
+    is_labelled = ["source_type" in file.fields for file in folder.files()]
     counts = Counter(
-        total_scanned=len(neighbours),
-        already_annotated=len(neighbours) - len(unlabelled),
-        errors=len(folder.damaged),
+        total_scanned=len(is_labelled), already_annotated=sum(is_labelled), errors=len(folder.damaged)
     )
-    labels = _labels(folder.thread_id, neighbours) if unlabelled else {}
+    if all(is_labelled):
+        return counts
+    # Most threads end above, so only this second reading keeps anything in memory.
+    messages: list[Raw] = []
+    unlabelled = {}
+    for file in folder.files():
+        messages.append({name: file.fields[name] for name in _TIMING})
+        if "source_type" not in file.fields:
+            unlabelled[folder.file(file.name)] = file.fields["message_id"]
+    labels = _labels(folder.thread_id, messages)
     for path, message_id in unlabelled.items():
         counts[f"annotated_{labels[message_id][0]}"] += 1
         if not dry_run:
@@ -127,7 +128,7 @@ def annotate_all(
     store = Store(root, on_warning, threads)
     counts: Counter[str] = Counter()
     for thread_id in store.thread_ids():
-        counts += _annotate_thread(store.folder(thread_id), dry_run)
+        counts.update(_annotate_thread(store.folder(thread_id), dry_run))
     return AnnotationResult(**counts)
 
 

@@ -10,7 +10,8 @@ from dataclasses import asdict, dataclass
 from lingbase.jsonl import append_lines
 from lingbase.limits import MAX_RECORD_BYTES
 from lingmessage import times
-from lingmessage.store import Store, encode_text, explain
+from lingmessage.disk import encode_text, explain
+from lingmessage.store import Store
 from lingmessage.types import Record, as_text
 
 AUDIT_FILE = "audit.log"
@@ -46,14 +47,12 @@ def record(store: Store, lines: list[bytes]) -> None:
         store.warn(f"Stored, but not written to {AUDIT_FILE}: {explain(error)}")
 
 
-def _parse(text: bytes) -> AuditLogEntry | None:
+def _parse(text: bytes) -> dict[str, object] | None:
     try:
-        row = json.loads(text)
+        row = json.loads(text.decode().removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         return None
-    if not isinstance(row, dict) or "operation" not in row:
-        return None
-    return AuditLogEntry(*(as_text(row.get(name)) for name in AuditLogEntry.__slots__))
+    return row if isinstance(row, dict) and "operation" in row else None
 
 
 def log_size(store: Store) -> int:
@@ -63,7 +62,16 @@ def log_size(store: Store) -> int:
         return 0
 
 
+def count(store: Store) -> int:
+    return sum(1 for _ in _rows(store, 0))
+
+
 def newest_first(store: Store, start: int = 0) -> Iterator[AuditLogEntry]:
+    for row in _rows(store, start):
+        yield AuditLogEntry(*(as_text(row.get(name)) for name in AuditLogEntry.__slots__))
+
+
+def _rows(store: Store, start: int) -> Iterator[dict[str, object]]:
     """Read the log backwards as far as byte `start`, passing over lines that are not entries."""
     if not (position := log_size(store)):
         return
@@ -74,5 +82,5 @@ def newest_first(store: Store, start: int = 0) -> Iterator[AuditLogEntry]:
             position = file.seek(position - length)
             unfinished, *lines = (file.read(length) + unfinished[:MAX_RECORD_BYTES]).split(b"\n")
             yield from filter(None, map(_parse, reversed(lines)))
-        if entry := _parse(unfinished):
-            yield entry
+        if row := _parse(unfinished):
+            yield row

@@ -9,8 +9,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from lingbase.errors import Refusal
+from lingbase.files import StrPath
 from lingbase.locks import FileLock
-from lingmessage import indexer
+from lingmessage import indexer, sweep
 from lingmessage.store import CACHE_FOLDER, Store
 
 TYPE_CHECKING = False
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 
     Answer = TypeVar("Answer")
 
-# Another schema takes another name, so that two versions can share a mailbox.
-CACHE_FILE = "index-3.db"
+# Another schema takes another name, so that no version reads what it cannot understand.
+CACHE_FILE = "index-4.db"
 LOCK_SECONDS = 60
 SCHEMA = """
 BEGIN;
@@ -39,7 +40,7 @@ CREATE TABLE messages (
     id INTEGER PRIMARY KEY, thread_id TEXT, file TEXT, stamp INTEGER, message_id TEXT, timestamp TEXT,
     author TEXT, recipient TEXT, inode INTEGER, UNIQUE (thread_id, file)
 );
-CREATE INDEX messages_by_folder ON messages (thread_id, inode, file);
+CREATE INDEX messages_by_folder ON messages (thread_id, timestamp, message_id, file, inode, stamp);
 CREATE INDEX messages_by_id ON messages (message_id);
 CREATE INDEX messages_by_time ON messages (timestamp, message_id);
 -- Drawn afresh whenever a thread's entry changes.
@@ -66,28 +67,29 @@ def query(
     ask: Callable[[sqlite3.Connection], Answer],
     *,
     only: Mapping[str, Sequence[str] | None] | None = None,
-    thorough: bool = False,
 ) -> Answer:
     """Bring the cache up to date and ask it.
 
     `only` limits the refresh to some threads: to the named files of each, or with None to all its files.
-    `thorough` looks for files that were edited in place, however long the thread.
     """
-    stamps = indexer.sweep(store) if only is None else {}
+    stamps = sweep.stamps_on_disk(store) if only is None else {}
 
     def answer(database: sqlite3.Connection) -> Answer:
         with closing(database), database:
             if not database.execute("PRAGMA user_version").fetchone()[0]:
                 database.executescript(SCHEMA)
             database.execute("BEGIN")
-            for thread_id, files in (indexer.stale(database, stamps) if only is None else only).items():
-                indexer.refresh(database, store, thread_id, files, thorough=thorough)
+            wanted = dict.fromkeys(sweep.stale(database, stamps)) if only is None else only
+            for thread_id, files in wanted.items():
+                indexer.refresh(database, store.folder(thread_id), files)
             return ask(database)
 
     folder = store.path(CACHE_FOLDER)
     path, lock = os.path.join(folder, CACHE_FILE), FileLock(folder)
     try:
         if _take(store, lock):
+            if not os.path.exists(path):
+                _remove_every_version(folder)
             for _ in range(2):
                 try:
                     return answer(_connect(path))
@@ -106,7 +108,7 @@ def query(
 def discard(store: Store) -> None:
     lock = FileLock(store.path(CACHE_FOLDER))
     if _take(store, lock):
-        _remove(os.path.join(lock.path, CACHE_FILE))
+        _remove_every_version(lock.path)
         lock.release()
 
 
@@ -137,6 +139,11 @@ def _copy_to_memory(path: str) -> sqlite3.Connection:
 def _is_unwritable(error: Exception) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY)
+
+
+def _remove_every_version(folder: StrPath) -> None:
+    for path in Path(folder).glob("index-*.db"):
+        _remove(str(path))
 
 
 def _remove(path: str) -> bool:

@@ -12,12 +12,12 @@ from pathlib import Path
 from lingbase.errors import Refusal
 from lingbase.files import StrPath, read_json
 from lingmessage import times
+from lingmessage.disk import explain
 from lingmessage.drafts import MAX_TITLE_CHARS, check_content
 from lingmessage.errors import MailError, as_mail_error
 from lingmessage.ids import derive_id
 from lingmessage.mailbox import Mailbox
 from lingmessage.members import canonical
-from lingmessage.store import explain
 from lingmessage.types import (
     ALL,
     IDENTITY_MAP,
@@ -26,7 +26,7 @@ from lingmessage.types import (
     Message,
     MessageType,
     ThreadHeader,
-    ThreadStatus,
+    as_status,
     as_text,
     create_message,
     create_thread_header,
@@ -47,7 +47,6 @@ CHANNEL_OF_TAG = {channel.value: channel for channel in Channel} | {
     "优化": Channel.SELF_OPTIMIZE,
     "身份": Channel.IDENTITY,
 }
-_STATUSES = {status.value: status for status in ThreadStatus}
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,31 +119,35 @@ def _message(raw: Raw, header_topic: str, channel: Channel, *, opens: bool, date
     return create_message(sender, ALL, kind, channel, subject[:MAX_TITLE_CHARS], body, metadata=metadata)
 
 
-def _convert(discussion: object) -> tuple[ThreadHeader, list[Message]] | None:
+def _rows(discussion: object) -> list[Raw]:
     if not isinstance(discussion, Mapping) or not isinstance(raws := discussion.get("messages"), list | None):
         raise MailError("invalid_discussion", "A discussion is an object with a 'messages' array.")
-    if not raws:
-        return None
-    for number, raw in enumerate(raws, 1):
+    for number, raw in enumerate(raws or (), 1):
         if not isinstance(raw, Mapping) or not raw.keys() & {"content", "from_id"}:
             raise MailError("invalid_discussion", f"Message {number} is not an object with 'content'.")
-    topic = (as_text(discussion.get("topic")) or as_text(raws[0].get("topic")) or "Untitled")[
-        :MAX_TITLE_CHARS
-    ]
-    thread_id = derive_id(
-        "lingyi", "" if discussion.get("id") else topic, *_origin(raws[0], discussion.get("id"))
-    )
-    channel, repeats = _channel(discussion, raws[0]), Counter[tuple[str, ...]]()
-    message_ids = []
+    return raws or []
+
+
+def _message_ids(thread_id: str, raws: list[Raw]) -> list[str]:
+    message_ids, repeats = [], Counter[tuple[str, ...]]()
     for origin in (_origin(raw, raw.get("id")) for raw in raws):
         repeats[origin] += 1
         message_ids.append(derive_id(thread_id, *origin, repeats[origin]))
+    return message_ids
+
+
+def _convert(discussion: Any) -> tuple[ThreadHeader, list[Message]] | None:
+    if not (raws := _rows(discussion)):
+        return None
+    title = as_text(discussion.get("topic")) or as_text(raws[0].get("topic")) or "Untitled"
+    topic, channel, their_id = title[:MAX_TITLE_CHARS], _channel(discussion, raws[0]), discussion.get("id")
+    thread_id = derive_id("lingyi", "" if their_id else topic, *_origin(raws[0], their_id))
+    message_ids = _message_ids(thread_id, raws)
     renamed = {as_text(raw.get("id")): new for raw, new in zip(raws, message_ids, strict=True)} | {"": ""}
-    messages: list[Message] = []
     created, *given = _given_times([discussion.get("created_at"), *(raw.get("timestamp") for raw in raws)])
-    for raw, message_id, moment, timestamp in zip(
-        raws, message_ids, given, _timestamps(created, given), strict=True
-    ):
+    timestamps = _timestamps(created, given)
+    messages: list[Message] = []
+    for raw, message_id, moment, timestamp in zip(raws, message_ids, given, timestamps, strict=True):
         link = as_text(raw.get("reply_to"))
         message = replace(
             _message(raw, topic, channel, opens=not messages, dated=bool(moment)),
@@ -157,10 +160,8 @@ def _convert(discussion: object) -> tuple[ThreadHeader, list[Message]] | None:
         messages.append(message)
     opener = messages[0].sender
     others = [message.sender for message in messages if message.sender != opener] or [ALL]
-    status = _STATUSES.get(as_text(discussion.get("status")).strip().lower(), ThreadStatus.ACTIVE)
-    return replace(
-        create_thread_header(topic, channel, [*others, opener], messages[0]), status=status
-    ), messages
+    header = create_thread_header(topic, channel, [*others, opener], messages[0])
+    return replace(header, status=as_status(as_text(discussion.get("status")))), messages
 
 
 def import_lingyi_discussions(mailbox: Mailbox, discussions: Iterable[object]) -> ImportResult:

@@ -7,12 +7,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
+from functools import lru_cache
 from itertools import islice
 
 from lingbase.errors import Refusal
 from lingbase.files import read_json, replace_file
 from lingbase.locks import FileLock
-from lingmessage.store import CACHE_FOLDER, Store, encode_text, explain, stamp_at
+from lingmessage.disk import encode_text, explain, read_plain, stamp_at
+from lingmessage.store import CACHE_FOLDER, Store
 from lingmessage.types import ThreadHeader
 
 TYPE_CHECKING = False
@@ -22,12 +24,13 @@ if TYPE_CHECKING:
 INDEX_FILE = "index.json"
 BACKUP_FILE = "index.json.backup"
 # What was last exported. A row in the database would cost a list a second synced commit.
-RECEIPT_FILE = os.path.join(CACHE_FOLDER, "exported")
+EXPORTED_FILE = os.path.join(CACHE_FOLDER, "exported")
 REFRESHED_BY_WRITES = 50
 LOCK_SECONDS = 5
 # One thread a line. No other writer lays the file out so, which marks it as ours without parsing it.
 HEAD = b'{\n  "threads": [\n    '
 BETWEEN = b",\n    "
+TAIL = b'\n  ],\n  "last_updated": '
 OUR_START = HEAD + b'{"thread_id": '
 
 
@@ -43,8 +46,14 @@ def encode_entry(header: ThreadHeader) -> bytes:
 
 
 def _render(entries: bytes, last_updated: str) -> bytes:
-    tail = b'\n  ],\n  "last_updated": %s\n}' % json.dumps(last_updated).encode()
-    return b"".join((HEAD, entries, tail))
+    return b"".join((HEAD, entries, TAIL, json.dumps(last_updated).encode(), b"\n}"))
+
+
+@lru_cache(2 * REFRESHED_BY_WRITES)
+def _place(entry: bytes) -> tuple[str, str, str, bytes]:
+    """An entry behind what it is sorted by. A process that writes often parses each only once."""
+    fields = json.loads(entry)
+    return fields["created_at"], fields["thread_id"], fields["updated_at"], entry
 
 
 def _is_json(data: bytes) -> bool:
@@ -77,15 +86,15 @@ def shape_of(store: Store, name: str = INDEX_FILE, *, thorough: bool = False) ->
     return Shape.OURS if is_ours else Shape.FOREIGN
 
 
-def _receipt(store: Store, database: Connection) -> bytes:
+def _version(store: Store, database: Connection) -> bytes:
     (token,) = database.execute("SELECT ifnull(max(token), 0) FROM revision").fetchone()
     return b"%d %d" % (token, stamp_at(store.path(INDEX_FILE)))
 
 
 def is_current(store: Store, database: Connection) -> bool:
     """Whether the index is the one last exported from the cache, and no thread has changed since."""
-    with suppress(OSError), open(store.path(RECEIPT_FILE), "rb") as file:
-        return file.read() == _receipt(store, database)
+    with suppress(OSError), open(store.path(EXPORTED_FILE), "rb") as file:
+        return file.read() == _version(store, database)
     return False
 
 
@@ -99,16 +108,16 @@ class Exporter:
         if (thread_ids := self._few_threads()) is None:
             return
         try:
-            with self._locked() as allowed:
-                if allowed and not self._patch(changed(), thread_ids):
+            with self._locked() as is_held:
+                if is_held and not self._patch(changed(), thread_ids):
                     self._export(sweep=True)
         except OSError as error:
             self.store.warn(f"Stored, but {INDEX_FILE} is out of date: {explain(error)}")
 
     def after_listing(self) -> None:
         """Export the cache, which the caller has just refreshed. A read-only mailbox stays as it is."""
-        with suppress(OSError), self._locked() as allowed:
-            if allowed:
+        with suppress(OSError), self._locked() as is_held:
+            if is_held:
                 # In a small mailbox a writer may have patched the index since, and must not be undone.
                 self._export(sweep=self._few_threads() is not None)
 
@@ -122,39 +131,31 @@ class Exporter:
     def _locked(self) -> Iterator[bool]:
         lock = FileLock(self.store.path(f"{INDEX_FILE}.lock"))
         try:
-            yield lock.acquire(LOCK_SECONDS) and shape_of(self.store) is not Shape.FOREIGN
+            yield lock.acquire(LOCK_SECONDS)
         finally:
             lock.release()
 
     def _patch(self, header: ThreadHeader | None, thread_ids: set[str]) -> bool:
         """Change one entry, if the index is our own and lists the other threads."""
         try:
-            with open(self.store.path(INDEX_FILE), "rb") as file:
-                data = file.read()
-            threads = json.loads(data)["threads"]
-            lines = data[len(HEAD) : data.rindex(b"\n  ]")].split(BETWEEN)
-            entries = {
-                entry["thread_id"]: (entry["created_at"], entry["thread_id"], entry["updated_at"], line)
-                for entry, line in zip(threads, lines, strict=True)
-            }
-        except (FileNotFoundError, ValueError, LookupError, TypeError, RecursionError):
+            data = read_plain(self.store.path(INDEX_FILE))[0]
+            if not header or not data.startswith(OUR_START):
+                return False
+            entries = {row[1]: row for row in map(_place, data[len(HEAD) : data.rindex(TAIL)].split(BETWEEN))}
+            entries[header.thread_id] = _place(encode_entry(header))
+            rows = sorted(entries.values())
+        except (FileNotFoundError, Refusal, ValueError, LookupError, TypeError, RecursionError):
             return False
-        if not header or not data.startswith(OUR_START):
-            return False
-        entries[header.thread_id] = (
-            header.created_at,
-            header.thread_id,
-            header.updated_at,
-            encode_entry(header),
-        )
         if entries.keys() != thread_ids:
             return False
-        rows = sorted(entries.values())
         self._write(_render(BETWEEN.join(row[3] for row in rows), max(row[2] for row in rows)))
         return True
 
     def _export(self, *, sweep: bool) -> None:
         from lingmessage import cache, listing
+
+        if shape_of(self.store) is Shape.FOREIGN:
+            return
 
         def export(database: Connection) -> None:
             data = _render(*listing.index_entries(database, BETWEEN))
@@ -163,7 +164,7 @@ class Exporter:
             if not self._holds(data):
                 self._write(data)
             with suppress(OSError):
-                replace_file(self.store.path(RECEIPT_FILE), _receipt(self.store, database), sync=False)
+                replace_file(self.store.path(EXPORTED_FILE), _version(self.store, database), sync=False)
 
         cache.query(self.store, export, only=None if sweep else {})
 

@@ -8,17 +8,18 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from sqlite3 import Connection
 
 from lingbase.errors import Refusal
 from lingbase.files import TEMP_SUFFIX, create_file
-from lingmessage import audit, cache, listing, members
-from lingmessage.export import BACKUP_FILE, INDEX_FILE, Exporter, Shape, shape_of
-from lingmessage.hint import HINT_FILE
+from lingmessage import audit, cache, hint, indexer, listing, members
+from lingmessage.disk import NotPlain, encode_file, explain, read_object, stamp_at
+from lingmessage.errors import MailError
+from lingmessage.export import BACKUP_FILE, INDEX_FILE, Exporter, Shape, encode_entry, shape_of
+from lingmessage.folder import HEADER_FILE, ThreadFolder
 from lingmessage.state import ThreadState
-from lingmessage.store import HEADER_FILE, Store, ThreadFolder, encode_file, explain, read_object
-from lingmessage.types import SignatureStatus, ThreadHeader, ThreadStatus
+from lingmessage.store import KEY_FILE, Store
+from lingmessage.types import SignatureStatus, ThreadStatus
 from lingmessage.writer import locked
 
 TYPE_CHECKING = False
@@ -29,6 +30,10 @@ if TYPE_CHECKING:
 ABANDONED_SECONDS = 60
 # How long a damaged file must lie still before it is moved: another program may be halfway through it.
 STILL_SECONDS = 1.0
+STAMP_BITS = 0xFFFFFFFF  # few enough for SQLite to add up
+
+Digest = tuple[bytes, int]
+"""A thread's entry in the cache, and the sum of its files' stamps."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +59,12 @@ class Health:
     def ok(self) -> bool:
         return not self.problems
 
+    def refusal(self) -> MailError | None:
+        can_mend = any(problem.repairable for problem in self.problems)
+        advice = "Run 'lingmessage repair'." if can_mend else "Each says what to do."
+        found = f"The mailbox has {len(self.problems)} problem(s)."
+        return None if self.ok else MailError("unhealthy", f"{found} {advice}", **self.to_dict())
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -65,7 +76,8 @@ class Examination:
         self.store = Store(root, warn=lambda _: None)  # what a warning would say becomes a problem
         self.health = Health()
         self.mends: dict[Problem, Callable[[], object]] = {}
-        self._headers: set[ThreadHeader] = set()
+        self._threads: dict[str, Digest] = {}
+        self._stamps: dict[str, int] = {}
         self._sources: Counter[str] = Counter()
 
     def run(self) -> Health:
@@ -75,7 +87,7 @@ class Examination:
         try:
             store.secret_key()
         except (Refusal, OSError) as error:
-            self._note("unreadable_key", store.path(".secret_key"), explain(error))
+            self._note("unreadable_key", store.path(KEY_FILE), explain(error))
         for thread_id in sorted(store.thread_ids()):
             self._thread(store.folder(thread_id))
         for name in members.member_names(store)[len(members.BUILT_IN) :]:
@@ -84,9 +96,9 @@ class Examination:
             self._leftovers(folder)
         if os.path.isdir(store.threads):
             self._derived_files()
-        health.threads, health.messages = len(self._headers), self._sources.total()
-        health.by_source_type = dict(sorted(self._sources.items()))
-        health.audit_entries = sum(1 for _ in audit.newest_first(store))
+        health.threads, health.messages = len(self._threads), self._sources.total()
+        health.by_source_type = {str(name): count for name, count in sorted(self._sources.items())}
+        health.audit_entries = audit.count(store)
         return health
 
     def _note(self, code: str, path: str, message: str, mend: Callable[[], object] | None = None) -> None:
@@ -96,16 +108,18 @@ class Examination:
             self.mends[problem] = mend
 
     def _thread(self, folder: ThreadFolder) -> None:
-        state, unlabelled = ThreadState(), 0
-        for entry in folder.entries():
-            if loaded := folder.load(entry.name):
-                message = folder.check(*loaded)
-                state.add(message)
-                self._sources[str(message.source_type)] += 1
-                unlabelled += "source_type" not in loaded[1]
-                if message.signature_status is SignatureStatus.INVALID:
-                    cause = "It was altered, or signed with another key."
-                    self._note("bad_signature", entry.path, f"{entry.path} fails its signature. {cause}")
+        self._stamps[folder.thread_id] = stamp_at(folder.path)
+        state, unlabelled, stamps = ThreadState(), 0, 0
+        for file in folder.files():
+            message = folder.check(file)
+            state.add(message)
+            self._sources[message.source_type] += 1
+            unlabelled += "source_type" not in file.fields
+            stamps += indexer.marks_of(file.status)[0] & STAMP_BITS
+            if message.signature_status is SignatureStatus.INVALID:
+                path, cause = folder.file(file.name), "It was altered, or signed with another key."
+                self._note("bad_signature", path, f"{path} fails its signature. {cause}")
+        hint.discard_if_wrong(folder, state)
         stored = folder.stored_header()
         for name, error in sorted(folder.damaged.items()):
             self._damaged_file(folder, name, error)
@@ -113,12 +127,13 @@ class Examination:
             found = f"{folder.path} has {unlabelled} message(s) with no source type."
             self._note("unlabelled", folder.path, f"{found} Run 'lingmessage annotate --force'.")
         if header := state.header(folder.thread_id, stored):
-            self._headers.add(header)
-        if header and not stored:
+            self._threads[folder.thread_id] = (encode_entry(header), stamps)
+        if header and not stored and not isinstance(folder.damaged.get(HEADER_FILE), NotPlain):
             path, data = folder.file(HEADER_FILE), encode_file(replace(header, status=ThreadStatus.ACTIVE))
             found = f"{folder.path} has no readable {HEADER_FILE}."
             self._note("no_header", path, found, lambda: create_file(path, data))
-        self._leftovers(folder.path)
+        if not folder.is_link:
+            self._leftovers(folder.path)
 
     def _damaged_file(self, folder: ThreadFolder, name: str, error: Refusal | OSError) -> None:
         path = folder.file(name)
@@ -126,11 +141,12 @@ class Examination:
         def set_aside() -> None:
             time.sleep(min(max(os.stat(path).st_mtime + STILL_SECONDS - time.time(), 0), STILL_SECONDS))
             with locked(folder):
-                if not (folder.stored_header() if name == HEADER_FILE else folder.claimed(name)):
+                if not (folder.stored_header() if name == HEADER_FILE else folder.load(name)):
                     self.store.set_aside(path)
 
-        # A file that only we cannot open may be sound.
-        self._note("damaged_file", path, explain(error), None if isinstance(error, OSError) else set_aside)
+        # A file that only we cannot open may be sound, and so may what a link leads to.
+        may_be_sound = isinstance(error, OSError | NotPlain)
+        self._note("damaged_file", path, explain(error), None if may_be_sound else set_aside)
 
     def _member(self, name: str) -> None:
         path = members.member_file(self.store, name)
@@ -160,13 +176,7 @@ class Examination:
         """The cache and a stale index are not faults, and are simply renewed."""
         store, exporter = self.store, Exporter(self.store)
 
-        def agrees(database: Connection) -> bool:
-            cached = listing.threads(database, {}, recent=False, limit=None, offset=0)
-            return set(cached) == self._headers and database.execute("PRAGMA quick_check").fetchone() == (
-                "ok",
-            )
-
-        if not cache.query(store, agrees, only=dict.fromkeys(store.thread_ids()), thorough=True):
+        if not cache.query(store, self._cache_agrees):
             cache.discard(store)
             cache.query(store, listing.summary)
         if shape_of(store, thorough=True) is Shape.DAMAGED:
@@ -177,6 +187,24 @@ class Examination:
         self.health.index = shape_of(store, thorough=True)
         self.health.backup = shape_of(store, BACKUP_FILE, thorough=True)
 
+    def _cache_agrees(self, database: Connection) -> bool:
+        for thread_id in self._differing(database):
+            indexer.refresh(database, self.store.folder(thread_id), thorough=True)
+        # A thread that has had mail since it was read here is bound to differ.
+        return database.execute("PRAGMA quick_check").fetchone() == ("ok",) and not any(
+            stamp_at(self.store.folder(thread_id).path) == self._stamps.get(thread_id, 0)
+            for thread_id in self._differing(database)
+        )
+
+    def _differing(self, database: Connection) -> set[str]:
+        rows = database.execute(
+            "SELECT thread_id, entry, (SELECT ifnull(sum(stamp & ?), 0) FROM messages "
+            "WHERE thread_id = threads.thread_id) FROM threads",
+            (STAMP_BITS,),
+        )
+        cached = {thread_id: (entry, stamps) for thread_id, entry, stamps in rows}
+        return {thread_id for thread_id, _ in cached.items() ^ self._threads.items()}
+
 
 def examine(root: str) -> Health:
     return Examination(root).run()
@@ -185,9 +213,9 @@ def examine(root: str) -> Health:
 def repair(root: str) -> Health:
     before = Examination(root)
     cache.discard(before.store)
-    for hint in Path(before.store.threads).glob(f"*/{HINT_FILE}"):
-        hint.unlink(missing_ok=True)
     before.run()
+    if not before.mends:
+        return before.health
     for mend in before.mends.values():
         mend()
     health = examine(root)

@@ -7,10 +7,16 @@ import os
 from contextlib import suppress
 from zlib import crc32
 
-from lingbase.files import O_BINARY, write_all
+from lingbase.errors import Refusal
+from lingbase.files import write_all
+from lingmessage.disk import O_PLAIN, read_plain, stamp_at
+from lingmessage.folder import HEADER_FILE, ThreadFolder
 from lingmessage.state import ThreadState
-from lingmessage.store import HEADER_FILE, ThreadFolder, stamp_at
 from lingmessage.types import Message
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 HINT_FILE = ".status"
 # A folder's stamp can miss a file that another program drops within the same tick of the clock. So the files
@@ -18,16 +24,37 @@ HINT_FILE = ".status"
 FILES_COUNTED_PER_WRITE = 64
 
 
-class Hint:
-    """Load a thread's state, from the hint if that still fits the folder and otherwise from the files."""
+def _read(folder: ThreadFolder) -> list[Any]:
+    """The folder's stamp, the uncounted writes, the damaged files and the state; or nothing."""
+    if folder.is_link:
+        return []
+    try:
+        line = read_plain(folder.file(HINT_FILE))[0].partition(b"\n")[0]
+        return json.loads(line[8:].decode()) if int(line[:8], 16) == crc32(line[8:]) else []
+    except (OSError, Refusal, ValueError):
+        return []
 
-    def __init__(self, folder: ThreadFolder, *, recount: bool = False) -> None:
+
+def discard_if_wrong(folder: ThreadFolder, state: ThreadState) -> None:
+    """A file that was edited in place leaves the folder's stamp as it was."""
+    if not folder.is_link and _read(folder)[3:] != [vars(state)]:
+        with suppress(OSError):
+            os.unlink(folder.file(HINT_FILE))
+
+
+class Hint:
+    """A thread's state, from the hint if that still fits the folder and otherwise from the files."""
+
+    def __init__(self, folder: ThreadFolder) -> None:
         self.folder = folder
         self.state = ThreadState()
         self._damaged: list[str] = []
         self._uncounted_writes = 0
-        if not self._restore(recount):
-            self._scan()
+
+    def load(self) -> Hint:
+        if not self.restore():
+            self.scan()
+        return self
 
     def add(self, message: Message) -> None:
         self.state.add(message)
@@ -40,7 +67,7 @@ class Hint:
     def save(self) -> None:
         """Call this under the thread's lock. It writes in place: a rename would change the folder's stamp."""
         with suppress(OSError):
-            descriptor = os.open(self.folder.file(HINT_FILE), os.O_WRONLY | os.O_CREAT | O_BINARY, 0o666)
+            descriptor = os.open(self.folder.file(HINT_FILE), os.O_WRONLY | os.O_CREAT | O_PLAIN, 0o666)
             try:
                 fields = [stamp_at(self.folder.path), self._uncounted_writes, self._damaged, vars(self.state)]
                 line = json.dumps(fields).encode()
@@ -48,27 +75,22 @@ class Hint:
             finally:
                 os.close(descriptor)
 
-    def _restore(self, recount: bool) -> bool:
+    def restore(self, *, recount: bool = False) -> bool:
         try:
-            with open(self.folder.file(HINT_FILE), "rb") as file:
-                line = file.readline().rstrip()
-            if int(line[:8], 16) != crc32(line[8:]):
-                return False
-            stamp, self._uncounted_writes, self._damaged, saved = json.loads(line[8:].decode())
+            stamp, self._uncounted_writes, self._damaged, saved = _read(self.folder)
             self.state = ThreadState(saved)
-        except (OSError, ValueError, KeyError):
+        except (ValueError, KeyError):
             return False
-        if stamp != stamp_at(self.folder.path) or any(map(self.folder.claimed, self._damaged)):
+        if stamp != stamp_at(self.folder.path) or any(map(self.folder.load, self._damaged)):
             return False
         if not recount and (self._uncounted_writes + 1) * FILES_COUNTED_PER_WRITE < self.state.count:
             return True
         self._uncounted_writes = 0
-        return sum(1 for _ in self.folder.entries()) == self.state.count + len(self._damaged)
+        return len(self.folder.names()) == self.state.count + len(self._damaged)
 
-    def _scan(self) -> None:
+    def scan(self) -> None:
         self.state, self._uncounted_writes = ThreadState(), 0
         self.folder.damaged.clear()
-        for entry in self.folder.entries():
-            if message := self.folder.claimed(entry.name):
-                self.state.add(message)
+        for file in self.folder.files():
+            self.state.add(file.unchecked())
         self._damaged = [name for name in self.folder.damaged if name != HEADER_FILE]

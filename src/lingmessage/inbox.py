@@ -14,9 +14,10 @@ from lingbase.files import make_folder, sync_folder
 from lingbase.jsonl import append_lines, encode_line
 from lingmessage import audit, cache, times
 from lingmessage.errors import MailError
+from lingmessage.folder import message_file
 from lingmessage.ids import is_id
 from lingmessage.pages import MessagePage, window
-from lingmessage.store import Store, message_file
+from lingmessage.store import Store
 
 POLL_SECONDS = 0.03
 SWEEP_SECONDS = 2.0
@@ -99,9 +100,7 @@ class Inbox:
         self.store = store
         self.member = str(member)
         self.thread_id = thread_id
-        self._scope = None if thread_id is None else {store.folder(thread_id).thread_id: None}
-        if thread_id is not None and not os.path.isdir(store.folder(thread_id).path):
-            raise store.folder(thread_id).missing()
+        self._scope = None if thread_id is None else {store.folder(thread_id).require().thread_id: None}
 
     def page(
         self, limit: int | None, offset: int, only: Mapping[str, Sequence[str]] | None = None

@@ -1,27 +1,18 @@
-"""Finds what has changed among the thread folders, and copies it into the cache."""
+"""Copies what has changed in a thread's folder into the cache."""
 
 from __future__ import annotations
 
 import json
 import os
-import time
 from collections.abc import Sequence
-from contextlib import suppress
 from sqlite3 import Connection
-from stat import S_ISDIR
 
+from lingmessage import sweep
 from lingmessage.export import encode_entry
-from lingmessage.ids import is_id
+from lingmessage.folder import LONG_THREAD, MessageFile, ThreadFolder
 from lingmessage.members import canonical
 from lingmessage.state import ThreadState
-from lingmessage.store import Store, ThreadFolder, stamp_at, stamp_of
 from lingmessage.types import ThreadHeader
-
-# File systems round their times, by up to two seconds. A younger stamp may yet stand for more files.
-SETTLING_NS = 3_000_000_000
-UNPACKED_STAMPS = 200
-# Past this many messages, a `stat` of each would be most of what an inbox costs after every reply.
-LONG_THREAD = 500
 
 
 def storable(text: str) -> str:
@@ -29,72 +20,34 @@ def storable(text: str) -> str:
     return str(text) if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
-def sweep(store: Store) -> dict[str, int]:
-    """The stamp of everything under `threads/`. This is most of what a list costs."""
-    try:
-        names = os.listdir(store.threads)
-    except FileNotFoundError:
-        return {}
-    if os.stat not in os.supports_dir_fd:
-        return {name: stamp_at(os.path.join(store.threads, name)) for name in names}
-    stamps, parent = {}, os.open(store.threads, os.O_RDONLY)
-    try:
-        for name in names:
-            try:  # noqa: SIM105 (`suppress` would cost a quarter of the loop)
-                stamps[name] = stamp_of(os.stat(name, dir_fd=parent))
-            except OSError:
-                pass
-    finally:
-        os.close(parent)
-    return stamps
-
-
-def stale(database: Connection, stamps: dict[str, int]) -> dict[str, None]:
-    """The threads whose folders are new, changed, unsettled or gone.
-
-    Loading a row for each folder would add a fifth to a list. So `folders` holds only the latest stamps,
-    and the rest are packed into one row.
-    """
-    packed = database.execute("SELECT names, stamps FROM packed_folders").fetchone()
-    cached = dict(zip(packed[0].split("/"), memoryview(packed[1]).cast("q"), strict=False)) if packed else {}
-    latest = database.execute("SELECT thread_id, stamp FROM folders").fetchall()
-    cached.update(latest)
-    changed = {name for name, _ in stamps.items() ^ cached.items()}
-    if sum(stamp is not None for _, stamp in latest) > UNPACKED_STAMPS or not stamps.keys() >= changed:
-        _pack(database, {name: stamp for name, stamp in stamps.items() if name not in changed})
-    return dict.fromkeys(sorted(filter(is_id, changed)))
-
-
-def _pack(database: Connection, stamps: dict[str, int]) -> None:
-    """Every folder that is left out here is about to be refreshed, which gives it a row again."""
-    from array import array
-
-    database.execute("DELETE FROM folders")
-    row = ("/".join(stamps), array("q", stamps.values()).tobytes())
-    database.execute("REPLACE INTO packed_folders VALUES (1, ?, ?)", row)
-
-
 def refresh(
-    database: Connection, store: Store, thread_id: str, files: Sequence[str] | None, *, thorough: bool
+    database: Connection, folder: ThreadFolder, files: Sequence[str] | None = None, *, thorough: bool = False
 ) -> None:
-    """Follow a whole folder, or only add the named files."""
-    folder = store.folder(thread_id)
-    stamp = _settled_stamp(folder) if files is None else None
+    """Follow a whole folder, or only add the named files.
+
+    `thorough` looks for files that were edited in place, however long the thread.
+    """
+    thread_id, stamp = folder.thread_id, sweep.settled_stamp(folder.path) if files is None else None
     saved = database.execute("SELECT state FROM states WHERE thread_id = ?", (thread_id,)).fetchone()
     state = ThreadState(json.loads(saved[0]) if saved else None)
-    if files is None or not saved:
-        by_inode = not thorough and state.count > LONG_THREAD
-        if (fresh := _new_files(database, folder, by_inode=by_inode)) is None:
-            _forget(database, thread_id)
-            fresh, state = [entry.name for entry in folder.entries()], ThreadState()
-    else:
+    by_inode = not thorough and state.count > LONG_THREAD
+    if by_inode and stamp is not None and stamp == sweep.stamps_in_cache(database)[0].get(thread_id):
+        return
+    if not saved:
+        fresh = folder.names()
+    elif files is not None:
         lookup = "SELECT 1 FROM messages WHERE thread_id = ? AND file = ?"
         fresh = [name for name in set(files) if not database.execute(lookup, (thread_id, name)).fetchone()]
+    elif (added := _new_files(database, folder, by_inode=by_inode)) is not None:
+        fresh = added
+    else:
+        _forget(database, thread_id)
+        fresh, state = folder.names(), ThreadState()
 
-    for name in sorted(fresh):
-        _add_message(database, folder, name, state)
+    rows = (_row(file, state) for file in map(folder.load, sorted(fresh)) if file)
+    database.executemany("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
     header = state.header(thread_id, folder.stored_header())
-    if not header and not os.path.exists(folder.path):
+    if not header and not os.path.lexists(folder.path):
         database.execute("DELETE FROM folders WHERE thread_id = ?", (thread_id,))
     else:
         _put(database, "folders", "stamp", thread_id, None if folder.damaged else stamp)
@@ -112,50 +65,38 @@ def _put(database: Connection, table: str, column: str, thread_id: str, value: o
     )
 
 
-def _settled_stamp(folder: ThreadFolder) -> int | None:
-    with suppress(OSError):
-        status = os.stat(folder.path)
-        age = min(abs(time.time_ns() - changed) for changed in (status.st_mtime_ns, status.st_ctime_ns))
-        if age > SETTLING_NS or not S_ISDIR(status.st_mode):
-            return stamp_of(status)
-    return None
-
-
 def _new_files(database: Connection, folder: ThreadFolder, *, by_inode: bool) -> list[str] | None:
-    """The message files that the cache lacks, or None if one that it has is changed or gone.
-
-    A folder's listing gives the inodes for nothing, and they show a file that was replaced.
-    """
+    """The message files that the cache lacks, or None if one that it has is changed or gone."""
     column = "inode" if by_inode else "stamp"
     rows = database.execute(f"SELECT file, {column} FROM messages WHERE thread_id = ?", (folder.thread_id,))
-    known, fresh = dict(rows), []
-    for entry in folder.entries():
-        if (mark := known.pop(entry.name, None)) is None:
-            fresh.append(entry.name)
-        elif not (by_inode and mark == hash(entry.inode())) and mark != _marks(entry.path)[by_inode]:
+    found = folder.inodes() if by_inode else dict.fromkeys(folder.names(), -1)
+    for name, mark in rows:
+        # Where a listing's inodes are not those that `stat` gives, as on some layered file systems, ask it.
+        if name not in found or (found.pop(name) != mark and marks_at(folder.file(name))[by_inode] != mark):
+            rows.close()
             return None
-    return None if known else fresh
+    return list(found)
 
 
-def _marks(path: str) -> tuple[int, int]:
-    """A file's stamp and inode. Not its ctime, which changes when a link to it is added or removed."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return 0, 0
+def marks_of(status: os.stat_result) -> tuple[int, int]:
+    """A message file's stamp and inode. Not its ctime, which changes when a link is added or removed."""
     return hash((status.st_mtime_ns, status.st_size)), hash(status.st_ino)
 
 
-def _add_message(database: Connection, folder: ThreadFolder, name: str, state: ThreadState) -> None:
-    stamp, inode = _marks(folder.file(name))
-    if message := folder.claimed(name):
-        state.add(message)
-        author = "" if message.is_persona else canonical(message.sender)
-        texts = map(storable, (message.timestamp, author, canonical(message.recipient)))
-        database.execute(
-            "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (folder.thread_id, name, stamp, message.message_id, *texts, inode),
-        )
+def marks_at(path: str) -> tuple[int, int]:
+    try:
+        return marks_of(os.lstat(path))
+    except OSError:
+        return 0, 0
+
+
+def _row(file: MessageFile, state: ThreadState) -> tuple[object, ...]:
+    """Add a message to its thread's state, and return its row of `messages`."""
+    message, (stamp, inode) = file.unchecked(), marks_of(file.status)
+    state.add(message)
+    author = "" if message.is_persona else canonical(message.sender)
+    texts = map(storable, (message.timestamp, author, canonical(message.recipient)))
+    return message.thread_id, file.name, stamp, message.message_id, *texts, inode
 
 
 def _forget(database: Connection, thread_id: str, tables: Sequence[str] = ("messages", "states")) -> None:

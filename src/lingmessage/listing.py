@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from sqlite3 import Connection
 
-from lingmessage import cache
+from lingmessage import cache, indexer
 from lingmessage.errors import MailError
 from lingmessage.ids import check_id
 from lingmessage.indexer import storable
@@ -74,21 +74,32 @@ def summary(database: Connection) -> dict[str, Any]:
 
 
 def transcript(store: Store, thread_id: str, limit: int | None, offset: int) -> Transcript | None:
-    """Every file is checked against the cache, which then gives the order without their being read."""
+    """The cache gives only the order. If a file of the page is not as it was cached, all are looked at."""
+    folder = store.folder(thread_id)
 
-    def ask(database: Connection) -> Transcript | None:
+    def page(database: Connection) -> tuple[Transcript | None, bool]:
         row = database.execute("SELECT entry FROM threads WHERE thread_id = ?", (thread_id,)).fetchone()
         if not row:
-            return None
-        header = _header(row[0])
+            return None, False
+        header, places, is_edited = _header(row[0]), [], False
         start = offset if offset >= 0 else max(header.message_count + offset, 0)
-        files = database.execute(
-            "SELECT file FROM messages WHERE thread_id = ? ORDER BY timestamp, message_id LIMIT ? OFFSET ?",
+        for file, stamp in database.execute(
+            "SELECT file, stamp FROM messages WHERE thread_id = ? "
+            "ORDER BY timestamp, message_id LIMIT ? OFFSET ?",
             (thread_id, *window(limit, start)),
-        )
-        return Transcript(store, header, [(thread_id, file) for (file,) in files], start)
+        ):
+            places.append((thread_id, file))
+            is_edited = is_edited or stamp != indexer.marks_at(folder.file(file))[0]
+        return Transcript(store, header, places, start), is_edited
 
-    return cache.query(store, ask, only={check_id(thread_id, "thread"): None}, thorough=True)
+    def ask(database: Connection) -> Transcript | None:
+        found, is_edited = page(database)
+        if is_edited:
+            indexer.refresh(database, folder, thorough=True)
+            return page(database)[0]
+        return found
+
+    return cache.query(store, ask, only={thread_id: None})
 
 
 def find_messages(store: Store, addresses: list[str]) -> list[Message]:

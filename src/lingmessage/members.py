@@ -11,8 +11,9 @@ from lingbase.files import create_file, make_folder
 from lingbase.limits import check_text_length
 from lingbase.names import NAME_PATTERN, check_name, suggest
 from lingmessage import audit, times
+from lingmessage.disk import encode_file, explain, read_object
 from lingmessage.errors import MailError, as_mail_error
-from lingmessage.store import Store, encode_file, explain, read_object
+from lingmessage.store import Store
 from lingmessage.types import ALL, DISPLAY_NAMES, IDENTITY_MAP, LingIdentity, as_identity, as_text
 
 BUILT_IN = tuple(str(name) for name in LingIdentity if name is not ALL)
@@ -38,6 +39,11 @@ def canonical(name: str) -> str:
     """A name as people type it: in any letter case, or as an identity's alias or display name."""
     typed = name.strip().lower()
     return as_identity(_BY_DISPLAY_NAME.get(typed, typed))
+
+
+def split_names(text: str) -> list[str]:
+    """Names in a row, with whatever people put between them."""
+    return re.findall(r"[^\s,;，；、]+", text)
 
 
 def member_names(store: Store) -> list[str]:

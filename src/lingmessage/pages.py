@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from lingmessage.errors import MailError
-from lingmessage.store import Store, ThreadFolder
+from lingmessage.folder import ThreadFolder
+from lingmessage.store import Store
 from lingmessage.types import Message, ThreadHeader
 
 TYPE_CHECKING = False

@@ -119,6 +119,10 @@ def as_channel(name: str) -> str:
     return _CHANNELS.get(name, name)
 
 
+def as_status(name: str) -> ThreadStatus:
+    return _STATUSES.get(name.strip().lower(), ThreadStatus.ACTIVE)
+
+
 def as_text(value: object) -> str:
     if isinstance(value, str):
         return str(value)
@@ -139,6 +143,13 @@ def _label(data: Mapping[str, Any], name: str) -> str:
 def _names(value: object) -> tuple[str, ...]:
     listed = value if isinstance(value, list | tuple) else [value]
     return tuple(str(as_identity(name)) for name in listed if name and isinstance(name, str))
+
+
+def check_fields(data: Mapping[str, Any]) -> None:
+    """Refuse stored JSON that is no message."""
+    for name in _REQUIRED:
+        if not isinstance(data.get(name), str):
+            raise MailError("invalid_message", f"A message needs text in {name!r}.")
 
 
 class Record:
@@ -214,12 +225,14 @@ class Message(Record):
         """The message as every interface shows it."""
         return {**self.to_dict(), "signature_status": str(self.signature_status)}
 
+    def to_confirmation(self) -> dict[str, Any]:
+        """What every interface tells the sender."""
+        return {"thread_id": self.thread_id, "message_id": self.message_id, "signed": bool(self.signature)}
+
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Message:
         """Read a message as any program may have stored it. This checks no signature: a `Mailbox` does."""
-        for name in _REQUIRED:
-            if not isinstance(data.get(name), str):
-                raise MailError("invalid_message", f"A message needs text in {name!r}.")
+        check_fields(data)
         recipient = _label(data, "recipient") or next(iter(_names(data.get("recipients"))), ALL)
         kind = _label(data, "message_type") or _label(data, "type")
         return cls(
@@ -272,7 +285,7 @@ class ThreadHeader(Record):
             _label(data, "thread_id") or _label(data, "id"),
             _label(data, "topic") or _label(data, "title"),
             as_channel(_label(data, "channel") or Channel.ECOSYSTEM),
-            _STATUSES.get(_label(data, "status").lower(), ThreadStatus.ACTIVE),
+            as_status(_label(data, "status")),
             _names(data.get("participants")),
             _label(data, "created_at"),
             _label(data, "updated_at"),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 
 from lingmessage.errors import MailError
 from lingmessage.members import canonical, member_names
-from lingmessage.store import Store, ThreadFolder
+from lingmessage.store import Store
 from lingmessage.types import Message, MessageType, SignatureStatus
 
 TYPE_CHECKING = False
@@ -77,12 +78,21 @@ def check_proposal(message: Message) -> Message:
     return message
 
 
-def latest_proposal(folder: ThreadFolder) -> Message | None:
-    proposals = (message for message in folder.messages() if message.message_type is MessageType.PROPOSAL)
-    return max(proposals, key=attrgetter("precedence"), default=None)
-
-
 def tally(store: Store, proposal: Message, *, personas: bool) -> Tally:
+    votes = store.folder(check_proposal(proposal).thread_id).messages_of_type(MessageType.VOTE)
+    return _count(store, proposal, votes, personas=personas)
+
+
+def tally_latest(store: Store, thread_id: str, *, personas: bool) -> Tally | None:
+    """Count the votes on a thread's latest proposal, if it has any proposal."""
+    found = list(store.folder(thread_id).messages_of_type(MessageType.PROPOSAL, MessageType.VOTE))
+    if not (proposals := [message for message in found if message.message_type is MessageType.PROPOSAL]):
+        return None
+    votes = (message for message in found if message.message_type is MessageType.VOTE)
+    return _count(store, max(proposals, key=attrgetter("precedence")), votes, personas=personas)
+
+
+def _count(store: Store, proposal: Message, all_votes: Iterable[Message], *, personas: bool) -> Tally:
     needs_signature, members = bool(store.secret_key()), set(member_names(store))
 
     def objection(vote: Message, choice: str) -> str:
@@ -97,10 +107,9 @@ def tally(store: Store, proposal: Message, *, personas: bool) -> Tally:
         return ""
 
     cast = [
-        message
-        for message in store.folder(proposal.thread_id).messages()
-        if message.message_type is MessageType.VOTE
-        and (message.reply_to or dict(message.metadata).get("proposal")) == proposal.message_id
+        vote
+        for vote in all_votes
+        if (vote.reply_to or dict(vote.metadata).get("proposal")) == proposal.message_id
     ]
     votes, reasons, ignored = {}, {}, {}
     for vote in sorted(cast, key=attrgetter("precedence")):

@@ -10,12 +10,14 @@ from dataclasses import replace
 from lingbase.files import TEMP_SUFFIX, create_file, replace_file, sync_folder, write_new_file
 from lingbase.locks import FileLock
 from lingmessage import audit
+from lingmessage.disk import encode_file, explain
 from lingmessage.errors import MailError
 from lingmessage.export import Exporter
+from lingmessage.folder import HEADER_FILE, ThreadFolder, message_file
 from lingmessage.hint import Hint
 from lingmessage.ids import new_id
 from lingmessage.state import THAW, pause_of
-from lingmessage.store import HEADER_FILE, Store, ThreadFolder, encode_file, explain, message_file
+from lingmessage.store import Store
 from lingmessage.types import Message, MessageType, ThreadHeader, ThreadStatus
 
 LOCK_SECONDS = 60
@@ -23,9 +25,7 @@ LOCK_SECONDS = 60
 
 @contextmanager
 def locked(folder: ThreadFolder) -> Iterator[None]:
-    lock = FileLock(folder.path)
-    if not os.path.isdir(folder.path):
-        raise folder.missing()
+    lock = FileLock(folder.require().path)
     if not lock.acquire(LOCK_SECONDS):
         advice = "Look for a suspended process, then try again."
         raise MailError("busy", f"{folder.path} has been locked for {LOCK_SECONDS} seconds. {advice}")
@@ -79,7 +79,8 @@ class Writer:
         folder = self.store.folder(header.thread_id)
         files = {HEADER_FILE: encode_file(header), message_file(message.message_id): encode_file(message)}
         self.store.create()
-        if os.path.exists(folder.file(HEADER_FILE)) or not self._publish_folder(folder, files):
+        exists = folder.is_link or os.path.exists(folder.file(HEADER_FILE))
+        if exists or not self._publish_folder(folder, files):
             return False
         posted, details = _posted(message), f"topic={header.topic}, channel={header.channel}"
         opened = audit.line("open_thread", header.thread_id, message.message_id, message.sender, details)
@@ -93,7 +94,7 @@ class Writer:
         with locked(folder):
             if earlier := _stored_before(folder, message_id):
                 return earlier
-            hint, stored = Hint(folder), folder.stored_header()
+            hint, stored = Hint(folder).load(), folder.stored_header()
             if not (header := hint.state.header(thread_id, stored)):
                 raise folder.missing()
             message = compose(header)
@@ -133,7 +134,7 @@ class Writer:
 
     def _settle(self, folder: ThreadFolder) -> None:
         with locked(folder):
-            hint = Hint(folder)
+            hint = Hint(folder).load()
             hint.save()
             self.exporter.after_write(lambda: hint.state.header(folder.thread_id, folder.stored_header()))
 
@@ -149,7 +150,7 @@ class Writer:
             from shutil import rmtree
 
             rmtree(staging, ignore_errors=True)
-            if any(folder.entries()) or os.path.exists(folder.file(HEADER_FILE)):
+            if folder.names() or os.path.exists(folder.file(HEADER_FILE)):
                 return False
             raise
         sync_folder(self.store.threads)

@@ -8,21 +8,21 @@ from contextlib import closing
 
 import pytest
 
-from lingmessage import hint, indexer
+from lingmessage import cache, hint, indexer, sweep
 from lingmessage.errors import MailError
 
 
 @pytest.fixture(params=["young", "settled"])
 def folders(request, monkeypatch):
     if request.param == "settled":
-        monkeypatch.setattr(indexer, "SETTLING_NS", -1)
-        monkeypatch.setattr(indexer, "UNPACKED_STAMPS", 0)
+        monkeypatch.setattr(sweep, "SETTLING_NS", -1)
+        monkeypatch.setattr(sweep, "UNPACKED_STAMPS", 0)
 
 
 @pytest.fixture
 def coarse_clock(monkeypatch):
     """A file system whose clock does not tick during the test."""
-    monkeypatch.setattr(indexer, "stamp_of", lambda status: 1)
+    monkeypatch.setattr(sweep, "stamp_of", lambda status: 1)
     monkeypatch.setattr(hint, "stamp_at", lambda path: 1)
 
 
@@ -92,7 +92,6 @@ def test_stray_entries_are_passed_over(mailbox, thread, warnings):
     (threads / "Thumbs.db").touch()
     (threads / "empty").mkdir()
     (threads / "dangling").symlink_to("nowhere")
-    os.mkfifo(threads / thread / "msg_pipe.json")
     assert picture(mailbox) == before
     assert warnings == []
 
@@ -144,8 +143,8 @@ def test_every_index_file_can_be_lost(mailbox, thread, send, harm):
 
 
 def test_settled_folders_are_not_opened_again(mailbox, send, monkeypatch):
-    monkeypatch.setattr(indexer, "SETTLING_NS", -1)
-    monkeypatch.setattr(indexer, "UNPACKED_STAMPS", 1)
+    monkeypatch.setattr(sweep, "SETTLING_NS", -1)
+    monkeypatch.setattr(sweep, "UNPACKED_STAMPS", 1)
     removed, *_ = (send().thread_id for _ in range(3))
     mailbox.list_threads()
     shutil.rmtree(mailbox.root / "threads" / removed)
@@ -157,7 +156,7 @@ def test_settled_folders_are_not_opened_again(mailbox, send, monkeypatch):
 def test_a_backup_by_hard_links_causes_no_rereading(mailbox, thread, home, monkeypatch):
     mailbox.list_threads()
     shutil.copytree(mailbox.root, home / "backup", copy_function=os.link)
-    monkeypatch.setattr("lingmessage.store.ThreadFolder.load", None)
+    monkeypatch.setattr("lingmessage.folder.ThreadFolder.load", None)
     assert mailbox.list_threads()[0].message_count == 1
 
 
@@ -165,7 +164,33 @@ def test_a_reply_reads_no_other_message(mailbox, thread, drop, monkeypatch):
     for number in range(200):
         drop(thread, f"m{number}")
     mailbox.reply(thread, "lingyi", "all", "", "This one reads the dropped files")
-    monkeypatch.setattr("lingmessage.store.ThreadFolder.load", None)
+    monkeypatch.setattr("lingmessage.folder.ThreadFolder.load", None)
     for _ in range(5):
         mailbox.reply(thread, "lingyi", "all", "", "These do not")
     assert mailbox.thread(thread).message_count == 207
+
+
+@pytest.mark.usefixtures("folders")
+def test_a_page_of_a_long_thread_follows_an_edit_to_one_of_its_files(mailbox, drop, monkeypatch):
+    monkeypatch.setattr(indexer, "LONG_THREAD", 0)
+    for number in range(4):
+        drop("t", f"m{number}", timestamp=f"202{number}-01-01")
+    mailbox.read("t")
+    drop("t", "m0", timestamp="2030-01-01", message_type="closing")
+    page = mailbox.read("t", limit=2)
+    assert ([message.message_id for message in page], page.thread.status) == (["m1", "m2"], "closed")
+    drop("t", "m4", timestamp="2031-01-01")
+    assert [message.message_id for message in mailbox.read("t", offset=-2)] == ["m0", "m4"]
+
+
+def test_another_programs_long_thread_is_read_only_once(mailbox, drop, monkeypatch):
+    for number in range(indexer.LONG_THREAD + 1):
+        drop("t", f"m{number}")
+    header = mailbox.thread("t")
+    monkeypatch.setattr("lingmessage.folder.ThreadFolder.load", None)
+    assert (mailbox.thread("t"), header.message_count) == (header, indexer.LONG_THREAD + 1)
+
+
+def test_the_cache_of_an_earlier_version_is_not_left_behind(mailbox, thread):
+    (mailbox.root / ".cache" / cache.CACHE_FILE).rename(earlier := mailbox.root / ".cache/index-3.db")
+    assert (mailbox.search("shall").total, earlier.exists()) == (1, False)

@@ -1,6 +1,10 @@
 import os
+import sqlite3
+from contextlib import closing
 
-from lingmessage import indexer
+import pytest
+
+from lingmessage import cache, sweep
 
 
 def codes(problems):
@@ -38,7 +42,7 @@ def test_what_repair_cannot_mend_is_still_reported(mailbox, send, drop, edit, se
 
 
 def test_health_notices_a_file_edited_in_place(mailbox, send, edit, monkeypatch):
-    monkeypatch.setattr(indexer, "SETTLING_NS", -1)
+    monkeypatch.setattr(sweep, "SETTLING_NS", -1)
     message = send("before")
     mailbox.search("before")
     edit(message, body="afterwards")
@@ -51,3 +55,33 @@ def test_a_cut_index_is_reported(mailbox, thread):
     path.write_bytes(path.read_bytes()[:-9])
     assert codes(mailbox.health().problems) == ["damaged_index"]
     assert mailbox.repair().ok
+
+
+def test_after_health_a_reply_too_sees_a_file_edited_in_place(mailbox, thread, edit):
+    edit(mailbox.close(thread, "lingyi"), message_type="reply")
+    mailbox.health()
+    mailbox.reply(thread, "lingxi", "all", "", "Open again")
+    assert mailbox.thread(thread).message_count == 3
+
+
+def test_health_replaces_a_cache_that_is_sound_but_wrong(mailbox, thread, monkeypatch):
+    monkeypatch.setattr(sweep, "SETTLING_NS", -1)
+    before = mailbox.list_threads()
+    with closing(sqlite3.connect(mailbox.root / ".cache" / cache.CACHE_FILE)) as database, database:
+        database.execute("UPDATE states SET state = json_set(state, '$.count', 7)")
+        database.execute("UPDATE folders SET stamp = NULL")
+    assert mailbox.list_threads() != before
+    mailbox.health()
+    assert mailbox.list_threads() == before
+
+
+def test_mail_that_arrives_during_health_does_not_cost_the_cache(mailbox, thread, send, monkeypatch):
+    def list_members_meanwhile(store):
+        mailbox.reply(thread, "lingyi", "all", "", "Late")
+        send()
+        return []
+
+    monkeypatch.setattr("lingmessage.members.member_names", list_members_meanwhile)
+    monkeypatch.setattr(cache, "discard", pytest.fail)
+    assert mailbox.health().ok
+    assert mailbox.get_summary()["total_messages"] == 3

@@ -73,7 +73,7 @@ def test_waiting_hears_of_a_send_without_a_sweep(mailbox, thread, send, monkeypa
 
     def send_to_others():
         mailbox.reply(thread, "lingyi", "all", "", "Not for lingzhi")
-        monkeypatch.setattr("lingmessage.indexer.sweep", None)
+        monkeypatch.setattr("lingmessage.sweep.stamps_on_disk", None)
 
     assert wait_while(mailbox, send_to_others, lambda: send("Now", to=["lingzhi"])) == ["Now"]
 

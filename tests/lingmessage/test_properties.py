@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lingbase.errors import Refusal
-from lingmessage import Mailbox, indexer
+from lingmessage import Mailbox, sweep
 from lingmessage.compat import import_lingyi_discussion
 from lingmessage.errors import MailError
 from lingmessage.search import fold
@@ -101,8 +101,8 @@ def picture(mailbox):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_cache_always_equals_a_rebuild_from_the_files(mailbox, send, drop, home, monkeypatch, seed):
-    monkeypatch.setattr(indexer, "SETTLING_NS", [-1, indexer.SETTLING_NS][seed % 2])
-    monkeypatch.setattr(indexer, "UNPACKED_STAMPS", 1)
+    monkeypatch.setattr(sweep, "SETTLING_NS", [-1, sweep.SETTLING_NS][seed % 2])
+    monkeypatch.setattr(sweep, "UNPACKED_STAMPS", 1)
     # A cache that failed and was silently rebuilt would pass the comparison.
     monkeypatch.setattr("lingmessage.cache._remove", pytest.fail)
     pick = random.Random(seed).choice

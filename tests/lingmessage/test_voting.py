@@ -110,3 +110,16 @@ def test_a_decision_with_an_altered_tally_is_not_verified(mailbox, thread, propo
     edit(decision, metadata=metadata)
     assert mailbox.get_message(decision.message_id).source_type == "inferred"
     assert not mailbox.verify().ok
+
+
+@pytest.mark.parametrize("kind", ['"type": "VOTE"', r'"message_type":"\u0076ote"'])
+def test_a_vote_counts_however_its_type_is_spelled(mailbox, thread, proposal, drop, kind):
+    path = drop(thread, "v", message_type="vote", reply_to=proposal, body="no")
+    path.write_text(path.read_text().replace('"message_type": "vote"', kind))
+    assert mailbox.tally(proposal).no == 1
+
+
+def test_a_tally_names_a_file_that_was_cut_short(mailbox, thread, proposal, drop, warnings):
+    drop(thread, "v").write_text('{"message_id": "v", "message_type": "vo')
+    mailbox.decide(thread, "lingyi")
+    assert sum("msg_v.json" in warning for warning in warnings) == 2  # the tally's, and the reply's

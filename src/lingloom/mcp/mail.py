@@ -6,6 +6,7 @@ from lingbase.errors import Refusal
 from lingloom.mcp.access import Call
 from lingloom.mcp.results import Result, page_of, part_of
 from lingloom.mcp.tool import Function, Limit, Member, Offset, Start, Texts, Wait, about
+from lingmessage.members import split_names
 from lingmessage.pages import MessagePage
 from lingmessage.types import ALL, Message
 
@@ -27,10 +28,10 @@ def send(
     sign: Sign = False,
 ) -> Result:
     """Start a mail thread with other agents or people. To add to a thread, use reply."""
-    names = [name for text in recipients for name in text.split(",")]
-    return _posted(
-        call.mailbox.open_thread(sender, names, channel, topic, topic, body, key=key, sign=sign)[1]
-    )
+    if not (names := split_names(",".join(recipients))):
+        raise Refusal("invalid_arguments", "recipients names nobody. Give members, or 'all'.")
+    _, message = call.mailbox.open_thread(sender, names, channel, topic, topic, body, key=key, sign=sign)
+    return message.to_confirmation()
 
 
 def reply(
@@ -46,7 +47,9 @@ def reply(
 ) -> Result:
     """Add a message to a thread."""
     address = (thread_id, sender, recipient or ALL)
-    return _posted(call.mailbox.reply(*address, subject, body, reply_to=reply_to, key=key, sign=sign))
+    return call.mailbox.reply(
+        *address, subject, body, reply_to=reply_to, key=key, sign=sign
+    ).to_confirmation()
 
 
 def inbox(
@@ -126,14 +129,14 @@ def propose(
     call: Call, sender: Member, thread_id: str, body: str, key: Key = "", sign: Sign = False
 ) -> Result:
     """Put a proposal to a thread's vote. Its message_id is the proposal_id."""
-    return _posted(call.mailbox.propose(thread_id, sender, body, key=key, sign=sign))
+    return call.mailbox.propose(thread_id, sender, body, key=key, sign=sign).to_confirmation()
 
 
 def vote(
     call: Call, sender: Member, proposal_id: str, choice: Literal["yes", "no", "abstain"], reason: str = ""
 ) -> Result:
     """Vote on a proposal. Your last vote counts."""
-    return _posted(call.mailbox.vote(proposal_id, sender, choice, reason=reason))
+    return call.mailbox.vote(proposal_id, sender, choice, reason=reason).to_confirmation()
 
 
 def tally(call: Call, proposal_id: str) -> Result:
@@ -146,15 +149,14 @@ def decide(
 ) -> Result:
     """Record a thread's decision with the tally of its latest proposal. Without a body, the dissent is
     written out. No majority is required, so see tally first."""
-    return _posted(call.mailbox.decide(thread_id, sender, body, key=key, sign=sign))
+    return call.mailbox.decide(thread_id, sender, body, key=key, sign=sign).to_confirmation()
 
 
 def verify(call: Call, thread_id: str = "") -> Result:
     """Check the signatures in a thread, or in all mail. To sign a message, post it with sign."""
     found = call.mailbox.verify(thread_id or None)
-    if not found.ok:
-        message = f"{len(found.failures):,} message(s) failed the check. Do not trust them."
-        raise Refusal("bad_signature", message, **found.to_dict())
+    if refusal := found.refusal():
+        raise refusal
     return found.to_dict()
 
 
@@ -167,14 +169,6 @@ def annotate(call: Call, force: Annotated[bool, about("Write the labels")] = Fal
 def stats(call: Call) -> Result:
     """Count the mailbox's threads and messages."""
     return call.mailbox.get_summary()
-
-
-def _posted(message: Message) -> Result:
-    return {
-        "thread_id": message.thread_id,
-        "message_id": message.message_id,
-        "signed": bool(message.signature),
-    }
 
 
 def _messages(page: MessagePage, size: int = _BODY_BYTES) -> Result:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable
@@ -14,6 +13,7 @@ from lingbase.limits import MAX_RECORD_BYTES
 from lingbase.replies import UsageError
 from lingmessage.cli import text
 from lingmessage.mailbox import Mailbox
+from lingmessage.members import split_names
 from lingmessage.pages import MessagePage
 from lingmessage.types import Message, MessageType
 
@@ -21,8 +21,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from lingmessage.health import Health
-    from lingmessage.mailbox import PostOptions
+    from lingmessage.mailbox.deliberating import PostOptions
 
 
 class Reply:
@@ -34,7 +33,7 @@ class Reply:
         lines: Iterable[str],
         *,
         page: MessagePage | None = None,
-        failure: tuple[str, str] | None = None,
+        failure: Refusal | None = None,
     ) -> None:
         self.fields = fields
         self.lines = lines
@@ -61,8 +60,7 @@ def _window(args: Namespace) -> dict[str, Any]:
 
 
 def _posted(args: Namespace, message: Message) -> Reply:
-    fields = {"thread_id": message.thread_id, "message_id": message.message_id}
-    return Reply({**fields, "signed": bool(message.signature)}, text.posted(args.command, message))
+    return Reply(message.to_confirmation(), text.posted(args.command, message))
 
 
 def _join(mailbox: Mailbox, args: Namespace) -> Reply:
@@ -81,7 +79,7 @@ def _members(mailbox: Mailbox, args: Namespace) -> Reply:
 
 
 def _send(mailbox: Mailbox, args: Namespace) -> Reply:
-    if not (recipients := re.findall(r"[^\s,;，；、]+", args.recipients)):
+    if not (recipients := split_names(args.recipients)):
         raise UsageError("--recipients names nobody. Give members, separated by commas, or 'all'.")
     subject, body = args.subject or args.topic, _body(args, required=True)
     kind = args.message_type or MessageType.OPEN
@@ -172,19 +170,12 @@ def _stats(mailbox: Mailbox, args: Namespace) -> Reply:
 
 def _verify(mailbox: Mailbox, args: Namespace) -> Reply:
     found = mailbox.verify(args.thread_id)
-    cause = f"{len(found.failures)} message(s) failed the check. Do not trust them."
-    failure = None if found.ok else ("bad_signature", cause)
-    return Reply(found.to_dict(), text.verification(found, verbose=args.verbose), failure=failure)
+    return Reply(found.to_dict(), text.verification(found, verbose=args.verbose), failure=found.refusal())
 
 
 def _health(mailbox: Mailbox, args: Namespace) -> Reply:
-    health: Health = mailbox.repair() if args.command == "repair" else mailbox.health()
-    can_mend = any(problem.repairable for problem in health.problems)
-    advice = "Run 'lingmessage repair'." if can_mend else "Each says what to do."
-    failure = (
-        None if health.ok else ("unhealthy", f"The mailbox has {len(health.problems)} problem(s). {advice}")
-    )
-    return Reply(health.to_dict(), text.health(health, verbose=args.verbose), failure=failure)
+    health = mailbox.repair() if args.command == "repair" else mailbox.health()
+    return Reply(health.to_dict(), text.health(health, verbose=args.verbose), failure=health.refusal())
 
 
 def _annotate(mailbox: Mailbox, args: Namespace) -> Reply:
@@ -274,10 +265,10 @@ def dispatch(args: Namespace, *, as_json: bool) -> None:
             for line in reply.lines:
                 replies.print_text(line)
         if reply.failure:
-            raise Refusal(*reply.failure, **reply.fields)
+            raise reply.failure
     except Refusal as refusal:
         if not as_json:
-            refusal.message = text.refusal(refusal)
+            refusal.message = text.translated(refusal.message)
         raise
     if as_json:
         _print_json(reply)

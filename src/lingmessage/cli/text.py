@@ -12,7 +12,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from lingbase.errors import Refusal
     from lingmessage.compat import ImportResult
     from lingmessage.health import Health
     from lingmessage.members import Member
@@ -51,10 +50,6 @@ def translated(message: str) -> str:
     from lingmessage.cli.chinese import translate
 
     return translate(message)
-
-
-def refusal(error: Refusal) -> str:
-    return translated(error.message)
 
 
 def _flat(text: str) -> str:

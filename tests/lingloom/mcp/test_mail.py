@@ -46,10 +46,11 @@ async def test_two_agents_discuss_vote_and_decide(mailbox, monkeypatch):
 
 async def test_mistakes_are_tool_errors_that_name_the_cause():
     async with in_process() as agent:
-        mail = {"sender": "ada", "recipients": ["lingyi, lingzhi"], "topic": "Hi", "body": "Hello"}
+        mail = {"sender": "ada", "recipients": ["lingyi, lingzhi，灵犀"], "topic": "Hi", "body": "Hello"}
         assert (await agent.refusal("send", **mail))["code"] == "unknown_member"
         await agent("join", name="ada")
         for tool, arguments, words in [
+            ("send", mail | {"recipients": [" "]}, "names nobody"),
             ("sned", {}, "'send'?"),
             ("send", mail | {"chanel": "x"}, "'channel'?"),
             ("send", mail | {"body": None}, "body: Field required"),

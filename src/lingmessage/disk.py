@@ -1,0 +1,96 @@
+"""Single files of a mailbox: how they are encoded, read and told to have changed."""
+
+from __future__ import annotations
+
+import json
+import os
+from stat import S_ISREG
+
+from lingbase.errors import Refusal, describe_os_error
+from lingbase.files import O_BINARY, parse_json, read_text
+from lingbase.limits import MAX_RECORD_BYTES, too_large
+from lingmessage.errors import MailError, as_mail_error
+from lingmessage.types import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Follow no link, and wait for no pipe.
+O_PLAIN = O_BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+
+
+class NotPlain(MailError):
+    """A link, a pipe or the like, where mail should be."""
+
+    def __init__(self, path: str) -> None:
+        found = "a symbolic link" if os.path.islink(path) else "not a regular file"
+        super().__init__(
+            "not_plain", f"{path} is {found}, so it is not read. Put a copy there, or remove it."
+        )
+
+
+def encode_text(text: str) -> bytes:
+    """Encode JSON text. A lone surrogate becomes its JSON escape, so any Python string can be stored."""
+    return text.encode("utf-8", "backslashreplace")
+
+
+def encode_file(record: Record | dict[str, Any]) -> bytes:
+    fields = record.to_dict() if isinstance(record, Record) else record
+    data = encode_text(json.dumps(fields, ensure_ascii=False, indent=2))
+    if len(data) > MAX_RECORD_BYTES:
+        with as_mail_error():
+            raise too_large("The message")
+    return data
+
+
+def read_plain(path: str) -> tuple[bytes, os.stat_result]:
+    """A regular file's content, and its status from just before it was read."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | O_PLAIN)
+    except OSError:
+        if os.path.islink(path):
+            raise NotPlain(path) from None
+        raise
+    try:
+        status = os.fstat(descriptor)
+        if not S_ISREG(status.st_mode):
+            raise NotPlain(path)
+        if status.st_size > MAX_RECORD_BYTES:
+            raise too_large(path)
+        data = os.read(descriptor, status.st_size)
+        while len(data) < status.st_size and (more := os.read(descriptor, status.st_size - len(data))):
+            data += more
+        return data, status
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def parse_object(text: str, path: str) -> dict[str, Any]:
+    fields = parse_json(text, path)
+    if not isinstance(fields, dict):
+        raise MailError("invalid_json", f"{path} is not a JSON object. Mend the file.")
+    return fields
+
+
+def read_object(path: str) -> dict[str, Any]:
+    return parse_object(read_text(path), path)
+
+
+def stamp_of(status: os.stat_result) -> int:
+    """A number that changes with a file, or with the names in a folder. Only caches may keep it."""
+    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+
+
+def stamp_at(path: str) -> int:
+    try:
+        return stamp_of(os.lstat(path))
+    except FileNotFoundError:
+        return 0
+
+
+def explain(error: Refusal | OSError) -> str:
+    return (describe_os_error(error) if isinstance(error, OSError) else error).message

@@ -1,0 +1,191 @@
+"""One thread's folder, and how its files are read.
+
+No symbolic link is followed here. One could bring in any file of the machine, and its target could change
+without the folder's stamp showing it.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from lingbase.errors import Refusal
+from lingbase.files import decode_text
+from lingmessage.disk import NotPlain, explain, parse_object, read_plain
+from lingmessage.errors import MailError
+from lingmessage.ids import is_id
+from lingmessage.signing import checked, signature_of
+from lingmessage.types import Message, MessageType, SourceType, ThreadHeader, check_fields
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    from lingmessage.store import Store
+
+    Entry = TypeVar("Entry")
+
+HEADER_FILE = "thread.json"
+# Past this many messages, a look at each file would be most of what an inbox costs after every reply.
+LONG_THREAD = 500
+_is_message = re.compile(r"msg_.*\.json", re.DOTALL).fullmatch
+
+
+def message_file(message_id: str) -> str:
+    return f"msg_{message_id}.json"
+
+
+def _may_hold(data: bytes, words: Iterable[bytes]) -> bool:
+    """False only for what looks like a whole object, and has none of the words nor an escaped letter."""
+    if (
+        data[:1] != b"{"
+        or ord("}") not in data[-3:]
+        or (ord("\\") in data and re.search(rb"\\u00[4-7]", data))
+    ):
+        return True
+    return max(map(data.lower().find, words)) >= 0
+
+
+class MessageFile:
+    """A file that holds a message of its thread."""
+
+    __slots__ = ("fields", "name", "status")
+
+    def __init__(self, name: str, fields: dict[str, Any], status: os.stat_result) -> None:
+        self.name = name
+        self.fields = fields
+        self.status = status
+
+    def unchecked(self) -> Message:
+        """The message as the file has it, whatever its signature."""
+        return Message.from_dict(self.fields)
+
+
+class ThreadFolder:
+    """One thread's files, for the length of one operation. A damaged file is skipped with a warning."""
+
+    def __init__(self, store: Store, thread_id: str) -> None:
+        self.store = store
+        self.thread_id = thread_id
+        self.path = f"{store.threads}{os.sep}{thread_id}"
+        self.is_link = os.path.islink(self.path)
+        self.damaged: dict[str, Refusal | OSError] = {}
+        """By file name. The folder itself is ""."""
+        self._key: str | None = None
+
+    def file(self, name: str) -> str:
+        return f"{self.path}{os.sep}{name}"
+
+    def missing(self) -> MailError:
+        advice = NotPlain(self.path) if self.is_link else "See 'lingmessage list'."
+        return MailError(
+            "unknown_thread", f"There is no thread {self.thread_id!r} in {self.store.root}. {advice}"
+        )
+
+    def require(self) -> ThreadFolder:
+        if self.is_link or not os.path.isdir(self.path):
+            raise self.missing()
+        return self
+
+    def names(self) -> list[str]:
+        """The names of the message files, in no order."""
+        return list(filter(_is_message, self._list(os.listdir)))
+
+    def inodes(self) -> dict[str, int]:
+        """The same with their inodes, which show a file that was replaced and cost no `stat`."""
+        return {entry.name: entry.inode() for entry in self._list(os.scandir) if _is_message(entry.name)}
+
+    def stored_header(self) -> ThreadHeader | None:
+        read = self._read(HEADER_FILE)
+        return ThreadHeader.from_dict(read[0]) if read else None
+
+    def load(self, name: str, words: Iterable[bytes] = ()) -> MessageFile | None:
+        """Given `words`, a file is parsed only if it may hold one of them."""
+        if not (read := self._read(name, words)):
+            return None
+        try:
+            self._check_place(name, read[0])
+        except MailError as error:
+            found = f"{self.file(name)} is not mail of this thread."
+            self._skip(name, MailError("invalid_message", f"{found} {error}"))
+            return None
+        return MessageFile(name, *read)
+
+    def files(self, words: Iterable[bytes] = ()) -> Iterator[MessageFile]:
+        """Every readable message file, in no order."""
+        return filter(None, (self.load(name, words) for name in self.names()))
+
+    def check(self, file: MessageFile) -> Message:
+        """The file's message, with its signature checked."""
+        message = file.unchecked()
+        if message.source_type is SourceType.VERIFIED or signature_of(message):
+            return checked(message, self._reading_key(), file.fields["timestamp"])
+        return message
+
+    def message(self, name: str) -> Message | None:
+        file = self.load(name)
+        return self.check(file) if file else None
+
+    def messages_of_type(self, *kinds: MessageType) -> Iterator[Message]:
+        """For types that have no other name, as votes and proposals. It reads every file and parses few."""
+        words = [f'"{kind}"'.encode() for kind in kinds]
+        return (message for message in map(self.check, self.files(words)) if message.message_type in kinds)
+
+    def holds(self, message_id: str) -> bool:
+        if is_id(message_id) and os.path.exists(self.file(message_file(message_id))):
+            return True
+        return any(file.fields["message_id"] == message_id for file in self.files())
+
+    def _list(self, lister: Callable[[str], Iterable[Entry]]) -> Iterable[Entry]:
+        try:
+            if not self.is_link:
+                return lister(self.path)
+            if os.path.isdir(self.path):
+                self._skip("", NotPlain(self.path))
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            self._skip("", error)
+        return ()
+
+    def _read(self, name: str, words: Iterable[bytes] = ()) -> tuple[dict[str, Any], os.stat_result] | None:
+        if self.is_link:
+            return None
+        path = self.file(name)
+        try:
+            data, status = read_plain(path)
+            if not words or _may_hold(data, words):
+                return parse_object(decode_text(data, path), path), status
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except (Refusal, OSError) as error:
+            self._skip(name, error)
+        return None
+
+    def _check_place(self, name: str, fields: dict[str, Any]) -> None:
+        check_fields(fields)
+        proper = message_file(fields["message_id"])
+        if fields["thread_id"] != self.thread_id:
+            cause = f"It belongs to thread {fields['thread_id'][:100]!r}."
+        elif not is_id(fields["message_id"]) or not name.isprintable():
+            cause = "Its id or its name is not a plain file name."
+        elif name != proper and os.path.exists(self.file(proper)):
+            cause = f"It has the same id as {proper}."
+        else:
+            return
+        raise MailError("invalid_message", cause)
+
+    def _skip(self, name: str, error: Refusal | OSError) -> None:
+        if name not in self.damaged:
+            self.store.warn(f"Skipped: {explain(error)}")
+        self.damaged[name] = error.with_traceback(None)
+
+    def _reading_key(self) -> str:
+        if self._key is None:
+            try:
+                self._key = self.store.secret_key()
+            except (Refusal, OSError) as error:
+                self.store.warn(f"No signature can be checked: {explain(error)}")
+                self._key = ""
+        return self._key
