@@ -21,10 +21,8 @@ if TYPE_CHECKING:
     from lll.mail import link_thread as link_thread
     from lll.overview import list_tasks as list_tasks
     from lll.overview import read_status as read_status
-    from lll.overview import resume_brief as resume_brief
     from lll.overview import show_task as show_task
     from lll.overview import waiting_reasons as waiting_reasons
-    from lll.overview import write_handoff as write_handoff
     from lll.questions import answer_question as answer_question
     from lll.questions import ask_question as ask_question
     from lll.records import append_audit as append_audit
@@ -33,6 +31,8 @@ if TYPE_CHECKING:
     from lll.records import read_validation as read_validation
     from lll.records import set_validation as set_validation
     from lll.records import write_checkpoint as write_checkpoint
+    from lll.resuming import resume_brief as resume_brief
+    from lll.resuming import write_handoff as write_handoff
     from lll.running.claims import claim_task as claim_task
     from lll.running.claims import finish_claim as finish_claim
     from lll.running.claims import release_claim as release_claim
@@ -56,8 +56,9 @@ _MODULES = {
     "link": "exchange_mail read_link unlink_thread",
     "mail": "link_thread",
     "questions": "answer_question ask_question",
-    "overview": "list_tasks read_status resume_brief show_task waiting_reasons write_handoff",
+    "overview": "list_tasks read_status show_task waiting_reasons",
     "records": "append_audit log_event read_recovery read_validation set_validation write_checkpoint",
+    "resuming": "resume_brief write_handoff",
     "running.claims": "claim_task finish_claim release_claim renew_claim",
     "running.reaper": "reap",
     "running.runner": "Report Runner",

@@ -13,7 +13,7 @@ from lingbase.jsonl import parse_rows
 from lll.definitions import check_out, default_out, read_definition, uses_worktree
 from lll.graph import describe_cycle, find_cycles
 from lll.layout import absolute
-from lll.store.rows import Row, extra_fields, task_number
+from lll.store.rows import Row, extra_fields, task_number, without_none
 from lll.store.table import Table
 from lll.texts import one_line, some
 from lll.workdir import Workdir
@@ -29,7 +29,7 @@ def add_task(workdir: Workdir, *, title: str, goal: str, **fields: Any) -> Row:
         fields["repo"] = workdir.layout.relative(absolute(fields["repo"]))
     if fields.get("cwd"):
         fields["cwd"] = os.fspath(fields["cwd"])
-        if not uses_worktree(settings | {name: value for name, value in fields.items() if value is not None}):
+        if not uses_worktree(settings | without_none(fields)):
             fields |= {"cwd": workdir.layout.relative(absolute(fields["cwd"])), "use_worktree": False}
     return _add(workdir, _draft(workdir, [("", {"title": title, "goal": goal, **fields})]))[0]
 

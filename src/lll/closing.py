@@ -8,12 +8,12 @@ from os.path import join
 
 from lingbase.errors import Refusal
 from lingbase.files import make_folder, replace_file
-from lll.link import exchange_mail, explain, load_link
+from lll.link import exchange_mail, load_link
 from lll.overview import list_deliverables, read_mission
 from lll.records import PASSING
 from lll.statuses import DONE, FAILED, OPEN
 from lll.store.rows import Row
-from lll.texts import bullets, excerpt, indented_json, one_line, some
+from lll.texts import bullets, excerpt, explain, indented_json, one_line, some
 from lll.times import moment_of
 from lll.validating import Inspection, capped
 from lll.workdir import Workdir
@@ -72,7 +72,7 @@ def _tell_thread(found: Inspection, unchecked: list[str], deliverables: list[str
     try:
         if (link := load_link(found.layout)) is None:
             return None
-        from lll.mail import Thread
+        from lll.mail import LinkedThread
 
         lines = [f"{row['id']} {row['status']}: {one_line(row.get('title') or '', 80)}" for row in tasks]
         parts = [
@@ -83,7 +83,7 @@ def _tell_thread(found: Inspection, unchecked: list[str], deliverables: list[str
             f"The record is in {found.layout.root}.",
         ]
         state = [verdict, [(row["id"], row["status"], row.get("run_id")) for row in tasks]]
-        return Thread(found.workdir, link).post_closeout("\n\n".join(str(x) for x in parts if x), state)
+        return LinkedThread(found.workdir, link).post_closeout("\n\n".join(str(x) for x in parts if x), state)
     except (Refusal, OSError) as error:
         found.workdir.warn(f"The closeout was not posted, so run it again later. {explain(error)}")
         return None

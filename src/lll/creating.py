@@ -16,7 +16,7 @@ from lll.layout import DEFAULT_ROOT, Layout, absolute
 from lll.naming import dated_name, name_advice, name_report
 from lll.store.folders import make_task_folder, write_status
 from lll.store.logs import error_row, event_row, trace_row
-from lll.store.rows import DEFAULT_LEASE, Row, clean_fields
+from lll.store.rows import DEFAULT_LEASE, Row, clean_fields, without_none
 from lll.texts import block, find_section, indented_json, read_markdown, read_object, to_bytes
 from lll.times import now
 from lll.workdir import Workdir
@@ -45,7 +45,7 @@ def create_workdir(
     given = clean_fields(
         {"repo": repo and absolute(repo), "verify_cmd": verify, "lease_ttl_seconds": lease_ttl}
     )
-    settings = {name: value for name, value in given.items() if value is not None}
+    settings = without_none(given)
     if lite and settings:
         raise Refusal("invalid_option", "A Lite workdir has no queue, so it takes no repo, check or lease.")
     if repo and not os.path.isdir(settings["repo"]):

@@ -19,6 +19,7 @@ from lll.store.rows import (
     STATE_FIELDS,
     Row,
     clean_fields,
+    without_none,
 )
 from lll.times import now
 
@@ -51,7 +52,7 @@ def read_definition(typed: Mapping[str, Any], settings: Row) -> Row:
         "use_worktree": None,
         "delivery": "handoff",
     }
-    given = {name: value for name, value in clean_fields(typed).items() if value is not None}
+    given = without_none(clean_fields(typed))
     row = blank | {name: value for name, value in settings.items() if name != "agent_pause_seconds"}
     row |= {name: value for name, value in given.items() if name not in STATE_FIELDS}
     if row.get("team") and "executor" not in given:
@@ -90,6 +91,15 @@ def check_runnable(row: Row) -> None:
             "Give --repo, without --no-worktree or an absolute --cwd."
         )
         raise Refusal("invalid_task", message)
+
+
+def require_approved(row: Row) -> None:
+    if row.get("proposed"):
+        message = (
+            f"{row['id']} cannot finish while its commands are only proposed. "
+            "Review them with 'lll task approve'."
+        )
+        raise Refusal("not_approved", message)
 
 
 def uses_worktree(row: Row) -> bool:

@@ -9,10 +9,10 @@ import os
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
-from lingbase.errors import Refusal, describe_os_error
+from lingbase.errors import Refusal
 from lll.layout import Layout
 from lll.store.rows import Row
-from lll.texts import one_line, read_object
+from lll.texts import explain, one_line, read_object
 
 if TYPE_CHECKING:
     from lll.workdir import Workdir
@@ -73,15 +73,11 @@ def exchange_mail(workdir: Workdir) -> list[str]:
     with workdir.queue.reading():
         rows = workdir.schedule.corresponding()
     if rows:
-        from lll.mail import Thread
+        from lll.mail import LinkedThread
 
         try:
             if link := load_link(workdir.layout):
-                return Thread(workdir, link).exchange(rows)
+                return LinkedThread(workdir, link).exchange(rows)
         except (Refusal, OSError) as error:
             workdir.warn(f"Mail for the linked thread has to wait. {explain(error)}")
     return []
-
-
-def explain(error: Refusal | OSError) -> str:
-    return (error if isinstance(error, Refusal) else describe_os_error(error)).message

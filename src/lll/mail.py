@@ -18,7 +18,7 @@ from lingmessage import times
 from lingmessage.mailbox import Mailbox
 from lingmessage.types import ALL, Message, MessageType, SignatureStatus, SourceType
 from lll.link import SCHEMA, Link, exchange_mail, load_link
-from lll.questions import unblock
+from lll.questions import unblock_task
 from lll.store.rows import Row, is_waiting_for_answer
 from lll.texts import indented_json, one_line
 from lll.workdir import Workdir
@@ -40,14 +40,14 @@ def link_thread(
         if before and before[:2] == link[:2] and member in (None, before.member):
             exchange_mail(workdir)
             return before._asdict()
-    Thread(workdir, link).introduce()
+    LinkedThread(workdir, link).introduce()
     make_folder(workdir.layout.state)
     replace_file(workdir.layout.link, indented_json({"schema": SCHEMA, **link._asdict()}))
     exchange_mail(workdir)
     return link._asdict()
 
 
-class Thread:
+class LinkedThread:
     def __init__(self, workdir: Workdir, link: Link) -> None:
         self._workdir, self._link = workdir, link
         self._mailbox = Mailbox(link.mailbox, on_warning=workdir.warn)
@@ -127,7 +127,7 @@ class Thread:
             return
         if answer:
             text = answer.body if answer.body.strip() else answer.subject
-            unblock(self._workdir, row, text, str(answer.sender), answer.message_id)
+            unblock_task(self._workdir, row, text, str(answer.sender), answer.message_id)
         elif asked != row["question"]:
             queue.put(row, question=asked)
 

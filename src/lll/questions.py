@@ -32,7 +32,7 @@ def ask_question(workdir: Workdir, task_id: str, question: str) -> Row:
         if row["status"] in ACTIVE and row.get("runner"):
             row = queue.put(row, question={"key": row["run_id"], "text": question})
         else:
-            row = block(workdir, row, question, os.urandom(8).hex())
+            row = block_task(workdir, row, question, os.urandom(8).hex())
     exchange_mail(workdir)
     return row
 
@@ -46,13 +46,13 @@ def answer_question(workdir: Workdir, task_id: str, answer: str, *, actor: str =
         if not is_waiting_for_answer(row):
             raise Refusal("no_question", f"{task_id} is {row['status']}, and waits for no answer.")
         news = with_news(row, "was answered", f"{actor}: {answer}") if is_linked(workdir.layout) else {}
-        row = unblock(workdir, row | news, answer, actor)
+        row = unblock_task(workdir, row | news, answer, actor)
     exchange_mail(workdir)
     return row
 
 
-def block(workdir: Workdir, row: Row, question: str, key: str) -> Row:
-    """This and `unblock` work inside `queue.changing`."""
+def block_task(workdir: Workdir, row: Row, question: str, key: str) -> Row:
+    """This and `unblock_task` work inside `queue.changing`."""
     row = workdir.queue.put(
         row,
         **UNCLAIMED,
@@ -67,7 +67,7 @@ def block(workdir: Workdir, row: Row, question: str, key: str) -> Row:
     return row
 
 
-def unblock(workdir: Workdir, row: Row, answer: str, actor: str, message_id: str | None = None) -> Row:
+def unblock_task(workdir: Workdir, row: Row, answer: str, actor: str, message_id: str | None = None) -> Row:
     asked = row["question"]
     entry = {"key": asked["key"], "question": asked["text"], "answer": answer[:MAX_CHARS], "by": actor}
     answers = [*(row.get("answers") or ())[1 - _ANSWERS_KEPT :], entry | {"message_id": message_id}]

@@ -16,7 +16,7 @@ from lingbase.locks import FileLock
 from lll.layout import Layout
 from lll.store.folders import queue_summary
 from lll.store.logs import error_row, event_row, trace_row
-from lll.store.rows import Row
+from lll.store.rows import Row, without_none
 from lll.texts import indented_json, read_fields, read_markdown, read_object, to_bytes, update_fields
 from lll.times import now
 from lll.workdir import Workdir
@@ -125,7 +125,7 @@ def set_validation(
     """Record the verdict on the whole mission. `closeout` needs a pass from an independent validator."""
     layout = workdir.layout
     given = {"verdict": verdict, "validator": validator, "scope": scope, "summary": summary}
-    fields: Row = {**(data or {}), **{name: value for name, value in given.items() if value is not None}}
+    fields: Row = {**(data or {}), **without_none(given)}
     if listed := list(map(layout.relative, evidence)):
         fields["evidence"] = listed
     if "verdict" in fields:

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 from lingbase.errors import Refusal
 from lingbase.limits import check_text_length
-from lll.definitions import check_runnable, uses_worktree
+from lll.definitions import check_runnable, require_approved, uses_worktree
 from lll.link import exchange_mail, is_linked, with_news
 from lll.running.pause import end_streak
 from lll.statuses import ACTIVE, DONE, FAILED, check_status
 from lll.store.folders import log_step
-from lll.store.rows import UNCLAIMED, Row, cleared, is_undisturbed
+from lll.store.rows import UNCLAIMED, Row, cleared, is_undisturbed, workers_with
 from lll.workdir import Workdir
 
 
@@ -49,7 +49,7 @@ def set_status(
         if error or (note and status in ("blocked", *FAILED)):
             changes["error"] = error or note
         if actor:
-            changes["workers"] = list(dict.fromkeys([*(row.get("workers") or ()), actor]))
+            changes["workers"] = workers_with(row, actor)
         message = note or error or status
         is_news = status in ("blocked", "cancelled", *FAILED) or (status in DONE and row.get("error"))
         if is_news and status != row["status"] and is_linked(workdir.layout):
@@ -77,7 +77,8 @@ def retry_tasks(workdir: Workdir, task_ids: Iterable[str] = (), *, failed: bool 
     """Queue these tasks again, and with `failed` every failed one, each with a fresh set of attempts."""
     queue, retried = workdir.queue, []
     with queue.changing():
-        all_failed = [key for key in queue.rows if queue.rows.status_of(key) in FAILED] if failed else []
+        standings = queue.rows.standings() if failed else {}
+        all_failed = [key for key, (status, _) in standings.items() if status in FAILED]
         for row in map(queue.get, dict.fromkeys([*task_ids, *all_failed])):
             if row["status"] in ACTIVE | DONE:
                 message = (
@@ -113,15 +114,6 @@ def approve_tasks(workdir: Workdir, task_ids: Iterable[str] | None = None) -> li
             queue.log("approved", task_id=row["id"], proposed=row["proposed"])
             approved.append(_proposal(row))
     return approved
-
-
-def require_approved(row: Row) -> None:
-    if row.get("proposed"):
-        message = (
-            f"{row['id']} cannot finish while its commands are only proposed. "
-            "Review them with 'lll task approve'."
-        )
-        raise Refusal("not_approved", message)
 
 
 def _judge(workdir: Workdir, row: Row, force: bool) -> Row:

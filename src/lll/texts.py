@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from lingbase.errors import Refusal
+from lingbase.errors import Refusal, describe_os_error
 from lingbase.files import O_BINARY, read_json, read_text, write_all
 
 _BLOCK = re.compile(r"^```text[ \t]*\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -137,3 +137,7 @@ def find_section(markdown: str, heading: str) -> re.Match[str] | None:
     """Match a section; group 1 is its body."""
     pattern = rf"^## {heading}[ \t]*\n(.*?)(?=^## |\Z)"
     return re.search(pattern, markdown, re.MULTILINE | re.DOTALL | re.IGNORECASE)
+
+
+def explain(error: Refusal | OSError) -> str:
+    return (error if isinstance(error, Refusal) else describe_os_error(error)).message

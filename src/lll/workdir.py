@@ -11,7 +11,7 @@ from lingbase.errors import Refusal
 from lingbase.files import StrPath
 from lll.layout import Layout, absolute
 from lll.store.queue import Queue
-from lll.store.rows import Row, clean_fields
+from lll.store.rows import Row, clean_fields, without_none
 from lll.texts import read_object
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Workdir:
             "verify_cmd": verify.get("default_cmd"),
         }
         try:
-            return {name: value for name, value in clean_fields(values).items() if value is not None}
+            return without_none(clean_fields(values))
         except Refusal as error:
             raise Refusal("invalid_config", f"{self.layout.config}: {error}") from None
 

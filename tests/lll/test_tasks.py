@@ -173,3 +173,11 @@ def test_a_long_list_is_whole_and_cannot_steer_a_terminal(loop):
     printed = loop.run("status", loop.root, "--json")[1]
     assert printed.rstrip().isprintable()
     assert repr(list(loop.tasks().values())) == repr(loop.rows("tasks.jsonl"))
+
+
+@pytest.mark.parametrize("others", [0, 20])
+def test_a_cycle_through_older_tasks_is_refused(loop, others):
+    loop.add_many([{"id": "a", "depends_on": ["c"]}, {"id": "b", "depends_on": ["a"]}])
+    tasks = [{"title": "t", "goal": "g", **row} for row in [*[{}] * others, {"id": "c", "depends_on": ["b"]}]]
+    with pytest.raises(Refusal, match="cycle: c, b, a"):
+        lll.add_tasks(lll.Workdir(loop.root), tasks)

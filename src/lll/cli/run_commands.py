@@ -14,7 +14,7 @@ from lll.cli.tables import result_line, result_text
 from lll.store.rows import Row
 from lll.texts import some
 
-_LOOKED_AT = 1000
+_LOOKED_AT = 1000  # open tasks, among which a summary names the first that wait
 
 
 def add_commands(commands: Commands) -> None:

@@ -14,19 +14,19 @@ from typing import TYPE_CHECKING, Any
 from lingbase.errors import Refusal
 from lingbase.locks import FileLock
 from lll.definitions import uses_worktree
-from lll.link import explain, load_link
-from lll.running.brief import ANSWER_FILE, run_folder, write_brief
+from lll.link import load_link
+from lll.running.brief import ANSWER_FILE, compose_brief, run_folder
 from lll.running.executors import executor_of
 from lll.running.git import Repository
 from lll.running.processes import Exit, Job
 from lll.store.folders import make_task_folder
 from lll.store.logs import event_row
-from lll.store.rows import DEFAULT_TIMEOUT, Row, own_question
-from lll.texts import write_text
+from lll.store.rows import Row, holds, own_question, timeout_of
+from lll.texts import explain, write_text
 from lll.workdir import Workdir
 
 if TYPE_CHECKING:
-    from lll.mail import Thread
+    from lll.mail import LinkedThread
 
 # These are no task's fault, and would use up the attempts of every other task too.
 _MACHINE_FAULTS = frozenset(
@@ -89,8 +89,8 @@ class Attempt:
             self.variables["LLL_ANSWER_FILE"] = join(self.variables["LLL_TASK_DIR"], ANSWER_FILE)
         self.mail: list[str] = []
         """The ids of the worker's own mail that its brief shows."""
-        self._thread: Thread | None = None
-        self._still_holds = still_holds or (lambda row: row.get("claim_id") == task["claim_id"])
+        self._thread: LinkedThread | None = None
+        self._still_holds = still_holds or (lambda row: holds(row, task))
         self._stage = "setup"
         self._tree: str | None = None
         self._job: Job
@@ -133,7 +133,7 @@ class Attempt:
         mail = self._fetch_mail(needs_brief)
         if needs_brief:
             member = self.variables.get("LLL_MEMBER")
-            write_text(self.prompt_file, write_brief(self.workdir, task, cwd, member, mail))
+            write_text(self.prompt_file, compose_brief(self.workdir, task, cwd, member, mail))
 
     def run_command(
         self, command: str, *, stdin: str = os.devnull, output: str = "stdout.log", cwd: str | None = None
@@ -162,10 +162,10 @@ class Attempt:
         link = load_link(self.workdir.layout)
         if link is None:
             return []
-        from lll.mail import Thread
+        from lll.mail import LinkedThread
 
         try:
-            self._thread = Thread(self.workdir, link)
+            self._thread = LinkedThread(self.workdir, link)
             member = self._thread.join(self.task)
             mail, self.mail = self._thread.unread(member) if needs_brief else ([], [])
         except (Refusal, OSError) as error:
@@ -261,7 +261,7 @@ class Attempt:
         paths = (join(self.folder, logs[0]), join(self.folder, logs[1]))
         started = time.monotonic()
         result = self._job.run(
-            command, cwd=cwd, variables=self.variables, stdin=stdin, logs=paths, timeout=self._timeout
+            command, cwd=cwd, variables=self.variables, stdin=stdin, logs=paths, timeout=timeout_of(self.task)
         )
         self._note(
             event,
@@ -274,7 +274,7 @@ class Attempt:
 
     def require(self, result: Exit, subject: str) -> None:
         if result.timed_out:
-            raise _failure(f"{subject} timed out after {self._timeout:g} s.")
+            raise _failure(f"{subject} timed out after {timeout_of(self.task):g} s.")
         if self._job.is_stopped and self._job.was_cut_short:
             raise _failure(f"{subject} was stopped.")
         if result.code:
@@ -299,10 +299,6 @@ class Attempt:
 
     def _inside(self, tree: str) -> str:
         return os.path.normpath(join(tree, self.task.get("cwd") or ""))
-
-    @property
-    def _timeout(self) -> float:
-        return self.task.get("timeout_seconds") or DEFAULT_TIMEOUT
 
     @cached_property
     def _repository(self) -> Repository:

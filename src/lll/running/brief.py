@@ -41,7 +41,7 @@ def output_of(layout: Layout, task_id: str, run_id: str, size: int = _EXCERPT_BY
     return {name: text for name in OUTPUT_LOGS if (text := excerpt(join(folder, name), size, from_end=True))}
 
 
-def write_brief(workdir: Workdir, task: Row, cwd: str, member: str | None, mail: Sequence[Row]) -> str:
+def compose_brief(workdir: Workdir, task: Row, cwd: str, member: str | None, mail: Sequence[Row]) -> str:
     layout = workdir.layout
     folder = layout.task_folder(task["id"])
     check = task.get("claimed_check")

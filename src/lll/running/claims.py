@@ -8,8 +8,9 @@ from contextlib import suppress
 from lingbase.errors import Refusal
 from lingbase.files import read_text
 from lingbase.limits import check_text_length
+from lll.definitions import require_approved
 from lll.graph import obstacle
-from lll.link import exchange_mail, explain
+from lll.link import exchange_mail
 from lll.running.attempt import Attempt, Outcome
 from lll.running.brief import output_of
 from lll.running.executors import executor_of
@@ -18,7 +19,6 @@ from lll.running.reaper import reap_held
 from lll.running.transitions import (
     end_attempt,
     give_back,
-    holds,
     lease_for,
     lease_length,
     new_run_id,
@@ -26,8 +26,8 @@ from lll.running.transitions import (
     success,
 )
 from lll.statuses import ACTIVE, CLAIMABLE
-from lll.store.rows import DEFAULT_TIMEOUT, Row, is_undisturbed
-from lll.tasks import require_approved
+from lll.store.rows import Row, is_undisturbed, timeout_of
+from lll.texts import explain
 from lll.workdir import Workdir
 
 _PASSED_OVER = 10
@@ -118,13 +118,10 @@ def finish_claim(workdir: Workdir, claim_id: str, *, note: str = "", error: str 
         row = _claimed(workdir, claim_id)
         require_approved(row)
         # Nobody renews the lease while the check runs, and it runs again after a merge.
-        seconds = lease_length(row) + 2 * (row.get("timeout_seconds") or DEFAULT_TIMEOUT)
+        seconds = lease_length(row) + 2 * timeout_of(row)
         lease = lease_for(seconds)
         task = workdir.queue.put(row, lease_until=lease, **({} if row.get("run_id") else _as_attempt(row)))
-    if error:
-        outcome = Outcome("worker", error)
-    else:
-        outcome = _review(Attempt(workdir, task, still_holds=lambda row: holds(row, task)))
+    outcome = Outcome("worker", error) if error else _review(Attempt(workdir, task))
     with workdir.queue.changing():
         result = end_attempt(workdir, task, outcome, note=note)
     if result["status"] == "discarded":

@@ -16,9 +16,9 @@ from lll.running.pause import read_streak
 from lll.running.processes import Job, Keeper
 from lll.running.reaper import reap_held
 from lll.running.schedule import lane_of
-from lll.running.transitions import end_attempt, holds, lease_for, lease_length, start_attempt
+from lll.running.transitions import end_attempt, lease_for, lease_length, start_attempt
 from lll.statuses import FAILED
-from lll.store.rows import Row
+from lll.store.rows import Row, holds
 from lll.times import moment_of
 from lll.workdir import Workdir
 
@@ -195,7 +195,7 @@ class Runner:
     def _attempt(self, running: _Running) -> Outcome:
         task = running.task
         try:
-            return Attempt(self.workdir, task, still_holds=lambda row: holds(row, task)).execute(running.job)
+            return Attempt(self.workdir, task).execute(running.job)
         except OSError as error:
             self._fail(error)
             return Outcome("setup", str(error), was_stopped=True)

@@ -9,7 +9,7 @@ from typing import Any
 from lingbase.errors import Refusal
 from lingbase.limits import check_text_length
 from lingbase.names import NAME_PATTERN, NAME_RULE
-from lll.statuses import check_status
+from lll.statuses import ACTIVE, check_status
 from lll.times import moment_of
 
 Row = dict[str, Any]
@@ -65,6 +65,10 @@ def clean_fields(typed: Mapping[str, Any]) -> Row:
     return row
 
 
+def without_none(fields: Mapping[str, Any]) -> Row:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def extra_fields(names: Iterable[str]) -> list[str]:
     """Those of these fields that the loop keeps and never reads."""
     return [name for name in names if _stored_name(name) not in (*_READERS, *STATE_FIELDS, "created_at")]
@@ -78,6 +82,14 @@ def task_number(task_id: str) -> int:
 def priority_of(row: Row) -> int:
     priority: int | None = row.get("priority")
     return DEFAULT_PRIORITY if priority is None else priority
+
+
+def timeout_of(row: Row) -> float:
+    return row.get("timeout_seconds") or DEFAULT_TIMEOUT
+
+
+def workers_with(row: Row, name: str) -> list[str]:
+    return list(dict.fromkeys([*(row.get("workers") or ()), name]))
 
 
 def attempts_allowed(row: Row) -> int:
@@ -97,6 +109,11 @@ def uncounted(row: Row) -> Row:
 
 def is_untouched(row: Row) -> bool:
     return row["status"] == "pending" and not row.get("attempts") and (row.get("rev") or 0) <= 1
+
+
+def holds(row: Row, claimed: Row) -> bool:
+    """Tell whether a claim still stands."""
+    return row["status"] in ACTIVE and row.get("claim_id") == claimed["claim_id"]
 
 
 def is_undisturbed(current: Row, before: Row) -> bool:
@@ -223,7 +240,7 @@ def _proposal(value: object) -> Row | None:
     fields = clean_fields(value) if isinstance(value, dict) else None
     if fields is None or any(name in fields for name in ("id", "proposed", *STATE_FIELDS)):
         raise ValueError("an object of definition fields, such as command and verify_cmd")
-    return {name: value for name, value in fields.items() if value is not None} or None
+    return without_none(fields) or None
 
 
 _count = _number(0, 10**12, whole=True)

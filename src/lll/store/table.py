@@ -44,6 +44,7 @@ class Table(Mapping[str, Row]):
     def __init__(self, lines: Iterable[bytes] = ()) -> None:
         self._lines: dict[str, bytes] = {}
         self._parsed: dict[str, Row] = {}
+        self._standings: dict[str, Standing] | None = None
         for batch in batches(lines):
             # An id has nothing in it to escape.
             ids = [line[7 : line.index(b'"', 7)].decode() for line in batch if line.startswith(ID_FIRST)]
@@ -94,12 +95,14 @@ class Table(Mapping[str, Row]):
             return _read_standing(head[1]).status
         return self[task_id]["status"] if task_id in self._lines else None
 
-    def standings(self) -> dict[str, Standing]:
-        heads = zip(self._lines, map(_HEAD.match, self._lines.values()), strict=True)
-        standings = {task_id: _read_standing(head[1]) if head else _UNREAD for task_id, head in heads}
-        for row in self.pick([task_id for task_id, standing in standings.items() if standing is _UNREAD]):
-            standings[row["id"]] = Standing(row["status"], priority_of(row))
-        return standings
+    def standings(self) -> Mapping[str, Standing]:
+        if self._standings is None:
+            heads = zip(self._lines, map(_HEAD.match, self._lines.values()), strict=True)
+            found = {task_id: _read_standing(head[1]) if head else _UNREAD for task_id, head in heads}
+            unread = self.pick([task_id for task_id, standing in found.items() if standing is _UNREAD])
+            found.update((row["id"], _standing_of(row)) for row in unread)
+            self._standings = found
+        return self._standings
 
     def containing(self, text: str) -> list[Row]:
         """Return the rows whose line has this JSON text, at any depth. Callers look at the field itself."""
@@ -113,15 +116,17 @@ class Table(Mapping[str, Row]):
     def store(self, row: Row, line: bytes) -> None:
         self._parsed[row["id"]] = row
         self._lines[row["id"]] = line
+        if self._standings is not None:
+            self._standings[row["id"]] = _standing_of(row)
 
     def store_line(self, task_id: str, line: bytes) -> None:
-        """Only for a table that no other thread has yet."""
+        """Only for a table that is being built, and has not been read."""
         self._lines[task_id] = line
-        self._parsed.pop(task_id, None)
 
     def remove(self, task_id: str) -> None:
         self._lines.pop(task_id, None)
         self._parsed.pop(task_id, None)
+        self._standings = None
 
 
 @contextmanager
@@ -140,6 +145,10 @@ def batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
     rest = iter(items)
     while batch := list(islice(rest, _BATCH)):
         yield batch
+
+
+def _standing_of(row: Row) -> Standing:
+    return Standing(row["status"], priority_of(row))
 
 
 @lru_cache(maxsize=1024)

@@ -87,13 +87,10 @@ def test_a_task_that_is_cancelled_while_its_worktree_is_made_is_refused(loop, tm
 
 
 def test_the_checks_output_outlasts_a_release_and_a_question(loop):
-    def claim():
-        return loop("task claim", "--owner", "ada")
-
     loop.add(None, "--verify", "expr 40 + 2; false")
-    loop("task finish", claim()["claim_id"], code=1)
-    loop("task release", claim()["claim_id"])
-    assert "\n42\n" in claim()["brief"]
+    loop("task finish", claim(loop)["claim_id"], code=1)
+    loop("task release", claim(loop)["claim_id"])
+    assert "\n42\n" in claim(loop)["brief"]
     loop("task ask", "T001", "Why?")
     loop("task answer", "T001", "Because")
-    assert "\n42\n" in claim()["brief"]
+    assert "\n42\n" in claim(loop)["brief"]

@@ -8,7 +8,9 @@ from itertools import count
 import pytest
 
 import lll
+from lll.store.queue_file import signature_of
 
+HOUR_NS = 3600 * 10**9
 COUNT_RUNS = 'echo "$LLL_TASK_ID" >> "$LLL_WORKDIR/ran"'
 
 
@@ -187,3 +189,31 @@ def test_a_journal_cut_at_any_byte_holds_whole_changes_only(loop, seed):
         loop.add(None, "--id", "after")
         expected = ["T001", *(["n0", "n1", "n2"] if cut >= committed else []), "after"]
         assert list(loop.tasks()) == [row["id"] for row in loop.rows("tasks.jsonl")] == expected
+
+
+def test_an_edit_of_the_same_size_is_seen_where_file_times_are_coarse(loop, monkeypatch):
+    def in_whole_hours(path):
+        found = signature_of(path)
+        return found and (*found[:2], found[2] // HOUR_NS)
+
+    def round_down(descriptor):
+        os.utime(descriptor, ns=(os.stat(descriptor).st_mtime_ns // HOUR_NS * HOUR_NS,) * 2)
+
+    monkeypatch.setattr("lll.store.queue_file.signature_of", in_whole_hours)
+    monkeypatch.setattr("lll.store.queue_file.sync_file", round_down)
+    workdir = lll.Workdir(loop.root)
+    lll.add_task(workdir, title="Cats", goal="Count")
+    loop.queue.write_text(loop.queue.read_text().replace("Cats", "Dogs"))
+    lll.add_task(workdir, title="Birds", goal="Count")
+    assert [row["title"] for row in loop.rows("tasks.jsonl")] == ["Dogs", "Birds"]
+
+
+def test_a_workdir_that_does_not_fold_on_read_sees_an_edit_and_writes_nothing(loop):
+    def files():
+        return {path: path.read_bytes() for path in loop.root.rglob("*") if path.is_file()}
+
+    loop.add_many([{}, {}])
+    loop.edit(list.pop)
+    before = files()
+    assert lll.read_status(lll.Workdir(loop.root, fold_on_read=False))["counts"] == {"pending": 1}
+    assert files() == before

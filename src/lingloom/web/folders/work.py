@@ -13,11 +13,11 @@ from lingloom.web.folders.attempts import describe_folder
 from lingloom.web.folders.bounds import LISTED, Json, clip, clip_all, confine, is_inside
 from lingloom.web.folders.graph import Graph, State, brief, count_states
 from lll.layout import Layout, absolute
-from lll.link import explain
 from lll.overview import read_mission
 from lll.store.presence import any_runner_alive
 from lll.store.queue_file import signature_of
 from lll.store.rows import Row, attempts_allowed
+from lll.texts import explain
 
 _QUEUES_KEPT = 4
 _COUNTS_KEPT = 1000
