@@ -231,6 +231,7 @@ class Loom:
             own_turns = self.settings.max_active_turns if as_worker else self.settings.local_turns
             self._member = Member(self.database.url, self._liveness.me, self._engine, own_turns)
             self._engine.join(self._member)
+        await self.catalog.keep_starters(self._liveness.me)
         is_failing = False
         while True:
             try:

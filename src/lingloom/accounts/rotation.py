@@ -19,7 +19,7 @@ from lingloom.settings import Settings, check_secret
 from lingloom.store import audit
 from lingloom.store.database import Database
 from lingloom.store.sql import take_turns
-from lingloom.store.vault import KEY_FILE, NEW_KEY_FILE, NEW_KEY_VARIABLE, Vault
+from lingloom.store.vault import NEW_KEY_FILE, NEW_KEY_VARIABLE, Vault
 
 
 class Rotated(NamedTuple):
@@ -47,7 +47,7 @@ async def rotate(database: Database, settings: Settings, vault: Vault, actor: st
             f"The master key comes from the environment, so set {NEW_KEY_VARIABLE} beside it and run this "
             "again. Make one with: openssl rand -hex 32",
         )
-    current, upcoming = settings.home / KEY_FILE, settings.home / NEW_KEY_FILE
+    current, upcoming = settings.key_file, settings.home / NEW_KEY_FILE
     lock = FileLock(settings.home / "rotation.lock")
     if not lock.acquire(timeout=0):
         raise Conflict("rotation_running", "The master key is being rotated already. Let that finish.")

@@ -10,10 +10,11 @@ from sqlalchemy import Connection
 from lingloom.records import API_SOURCE, Exchange, Status, Step, now_ms
 from lingloom.store import client_history, conversations, revisions, steps, turns, usage
 from lingloom.store.liveness import Liveness
+from lingloom.store.schema.log import Charge
 from lingloom.store.sql import once_a_batch
 from lingloom.store.steps import Entry, Fence
 from lingloom.store.turns import NO_ANSWER, Ending
-from lingloom.store.usage import Charge, Payer
+from lingloom.store.usage import Payer
 from lingloom.text import estimate_tokens
 
 QUEUE = "queue"

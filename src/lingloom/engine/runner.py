@@ -21,6 +21,7 @@ from lingloom.records import Problem, Status, Step, StepKey, Turn
 from lingloom.specs import Blueprint
 from lingloom.store import revisions, steps, turns, usage
 from lingloom.store.database import Database
+from lingloom.store.schema.log import Charge
 from lingloom.store.steps import Entry
 from lingloom.store.turns import Ending
 from lingloom.store.vault import Vault
@@ -145,4 +146,4 @@ def _book_waste(connection: Connection, claim: Claim, wasted: list[Step], doubtf
     calls = {(step.key, step.started_ms) for step in logged}
     missing = [entry.step for entry in doubtful if (entry.step.key, entry.step.started_ms) not in calls]
     for step in wasted + missing:
-        usage.book(connection, claim.payer, usage.Charge(0, 0, *step.usage, step.cost))
+        usage.book(connection, claim.payer, Charge(0, 0, *step.usage, step.cost))

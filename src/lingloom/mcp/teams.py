@@ -23,7 +23,7 @@ _WAIT_SECONDS = 50
 
 async def teams(call: Call, offset: Offset = 0) -> Result:
     """List the teams of AI agents that you can ask."""
-    summaries = [team.summary() for team in await (await call.access.loom()).catalog.teams()]
+    summaries = await (await call.access.loom()).catalog.team_summaries()
     found = [
         {name: team[name] for name in ("team", "template", "description")}
         for team in summaries

@@ -12,8 +12,8 @@ from lingloom.operations.periods import parse_day
 from lingloom.operations.spreadsheet import to_csv
 from lingloom.records import now_ms, to_datetime
 from lingloom.store.schema.accounts import keys
-from lingloom.store.schema.log import usage
-from lingloom.store.usage import HOUR_MS, Charge
+from lingloom.store.schema.log import Charge, usage
+from lingloom.store.usage import HOUR_MS
 
 if TYPE_CHECKING:
     from lingloom.loom import Loom

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from lingloom.records import Status, now_ms
 from lingloom.store.schema.accounts import keys
-from lingloom.store.schema.log import IS_OPEN, conversations, steps, turns, usage
+from lingloom.store.schema.log import IS_OPEN, Charge, conversations, steps, turns, usage
 from lingloom.store.sql import Prepared, Tally
 
 HOUR_MS = 3_600_000
@@ -17,15 +17,6 @@ class Payer(NamedTuple):
     user_name: str
     key_id: int
     team: str
-
-
-class Charge(NamedTuple):
-    turns: int = 0
-    failures: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float = 0
-    duration_ms: int = 0
 
 
 class OpenTurn(NamedTuple):

@@ -18,7 +18,6 @@ from lingloom.store.schema.base import facts
 from lingloom.store.schema.catalog import connections
 from lingloom.store.sql import Prepared, binds, find
 
-KEY_FILE = "master.key"
 NEW_KEY_FILE = "master.key.new"
 NEW_KEY_VARIABLE = "LINGLOOM_NEW_MASTER_KEY"
 
@@ -103,9 +102,10 @@ def _successors(settings: Settings) -> Iterator[str]:
         if key := settings.variable(variable):
             yield key.strip()
     if settings.master_key is None:
-        for name in (NEW_KEY_FILE, KEY_FILE):  # in this order, since the first is renamed to the second
+        # In this order, since the first is renamed to the second.
+        for path in (settings.home / NEW_KEY_FILE, settings.key_file):
             with suppress(FileNotFoundError):
-                yield read_text(settings.home / name).strip()
+                yield read_text(path).strip()
 
 
 def mask(token: str) -> str:

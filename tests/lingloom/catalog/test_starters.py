@@ -1,4 +1,6 @@
+import asyncio
 import stat
+from functools import partial
 
 import pytest
 
@@ -8,6 +10,7 @@ from lingloom.providers import TRIAL_MODEL
 from lingloom.records import Caller
 from lingloom.templates import TEMPLATES
 from tests.support.teams import change_agent
+from tests.support.waiting import eventually
 
 
 async def test_a_first_run_has_a_starter_for_each_template_that_only_admins_see(home):
@@ -95,14 +98,18 @@ async def test_a_server_keeps_the_starters_on_its_service_while_it_lives(home, s
     def named(name):
         return Loom(settings=Settings.load(openai_base_url=service.url, openai_api_key=name, model=name))
 
+    async def is_kept_from(other):
+        return await other.catalog.starter_model() == ("starter-openai", "first", True)
+
     async with named("shell") as shell, named("next") as next_server:
         async with named("first") as server:
-            for each in (server, next_server):
-                await each.catalog.keep_starters(each._liveness.me)
-            assert {(await each.ask("auction", "Hi")).revision for each in (shell, next_server, server)} == {
-                2
-            }
-            assert await shell.catalog.starter_model() == ("starter-openai", "first", True)
+            serving = asyncio.create_task(server.keep_recovering())
+            await eventually(partial(is_kept_from, shell))
+            serving.cancel()
+            await next_server.catalog.keep_starters(next_server._liveness.me)
+            turns = [await each.ask("auction", "Hi") for each in (shell, next_server, server)]
+            assert {turn.revision for turn in turns} == {2}
+            assert await is_kept_from(shell)
         await next_server.ask("auction", "Hi")
         await shell.ask("auction", "Hi")
     sent = [(request.model, request.headers["authorization"]) for request in service.requests]

@@ -1,5 +1,7 @@
 """The step log. Long texts come last in a row, where SQLite can skip them."""
 
+from typing import NamedTuple
+
 from sqlalchemy import (
     BigInteger,
     Column,
@@ -124,7 +126,17 @@ client_histories = Table(
 )
 """The history `parent`, followed by one more exchange."""
 
-USAGE_SUMS = ("turns", "failures", "input_tokens", "output_tokens", "cost", "duration_ms")
+
+class Charge(NamedTuple):
+    """What the ledger sums."""
+
+    turns: int = 0
+    failures: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0
+    duration_ms: int = 0
+
 
 usage = Table(
     "usage",
@@ -133,6 +145,9 @@ usage = Table(
     Column("hour", Integer, primary_key=True, index=True),
     Column("key_id", RowId, primary_key=True),
     Column("team", Text, primary_key=True),
-    *(required(name, Double if name == "cost" else BigInteger) for name in USAGE_SUMS),
+    *(
+        required(name, Double if kind is float else BigInteger)
+        for name, kind in Charge.__annotations__.items()
+    ),
 )
 """Hourly totals (`key_id` 0 is no key). They outlive conversations, so deleting one frees no quota."""
