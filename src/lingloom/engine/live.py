@@ -34,11 +34,10 @@ class LiveTurn:
         if self.has_ended:
             return
         self._latest.append(event)
-        if len(self._latest) == _MERGE_EVERY:
-            self._merged += _merge(self._latest)
-            self._latest.clear()
         for unread in self._unread.values():
             unread.append(event)
+        if len(self._latest) == _MERGE_EVERY:
+            self._merge_latest()
         if event.step:
             self.steps[event.step.key] = event.step
         self._wake()
@@ -120,6 +119,14 @@ class LiveTurn:
 
     def _so_far(self) -> list[Event]:
         return self._merged + self._latest
+
+    def _merge_latest(self) -> None:
+        merged = list(_merge(self._latest))
+        self._merged += merged
+        self._latest.clear()
+        for unread in self._unread.values():
+            if len(unread) >= _MERGE_EVERY:
+                unread[-_MERGE_EVERY:] = merged
 
     def _end(self) -> None:
         self.has_ended = True

@@ -86,14 +86,12 @@ class ReplyWriter:
         )
 
     def _admit(self, piece: str) -> str:
-        if piece.isascii():
-            self._size += len(piece)
-        else:
-            piece = self._join_pairs(piece)
-            self._size += len(piece.encode())
+        if self._half_pair or storable(piece) != piece:
+            piece = storable(self._join_pairs(piece))
+        self._size += len(piece.encode())
         if self._size > MAX_RECORD_BYTES:
             raise Failure(failures.TOO_LARGE)
-        return storable(piece)
+        return piece
 
     def _join_pairs(self, piece: str) -> str:
         """Services that count in UTF-16 can cut an emoji in two between chunks."""

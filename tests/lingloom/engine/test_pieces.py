@@ -28,9 +28,13 @@ async def test_followers_hear_all_of_it_and_its_pieces_are_not_kept_one_by_one(h
         tracemalloc.start()
         try:
             live = await loom.submit("solo", "Hello")
+            stalled = live.events()
+            await anext(stalled)
             prompt = await heard(live.events())
             kept, _ = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()
         assert prompt == await heard(live.events()) == live.turn.text == "".join(PIECES)
+        assert prompt.endswith(rest := await heard(stalled))
+        assert len(rest) > len(prompt) / 2
     assert kept < 10 * len(prompt)
