@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from lingloom.web.folders.bounds import Json, clip
 from lll.statuses import ACTIVE, DONE, FAILED
@@ -41,7 +41,10 @@ def state_of(row: Row) -> State:
 
 
 def count_states(rows: Iterable[Row]) -> dict[str, int]:
-    counts = Counter(map(state_of, rows))
+    return _most_pressing_first(Counter(map(state_of, rows)))
+
+
+def _most_pressing_first(counts: Counter[State]) -> dict[str, int]:
     return {state.value: counts[state] for state in State if counts[state]}
 
 
@@ -63,15 +66,28 @@ class Graph:
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        return count_states(self.rows.values())
+        return _most_pressing_first(Counter(self._states.values()))
 
     @cached_property
     def order(self) -> list[str]:
         """The queue's order, but with each task after those that it depends on. A cycle is cut anywhere."""
         order: list[str] = []
         seen: set[str] = set()
+        for task_id, row in self.rows.items():
+            if task_id in seen:
+                continue
+            if seen.issuperset(row.get("depends_on") or ()):  # as for most, since tasks are added in order
+                seen.add(task_id)
+                order.append(task_id)
+            else:
+                order += self._needs_first(task_id, seen)
+        return order
+
+    def _needs_first(self, start: str, seen: set[str]) -> list[str]:
+        """A task, after all that it waits for and that is not yet `seen`."""
+        order: list[str] = []
         path: list[str] = []
-        pending = [iter(self.rows)]
+        pending = [iter([start])]
         while pending:
             task_id = next(pending[-1], None)
             if task_id is None:
@@ -85,7 +101,7 @@ class Graph:
 
     def matching(self, text: str, state: State | None) -> list[str]:
         wanted, rows = text.strip().casefold(), self.rows
-        found = [key for key in self.order if state_of(rows[key]) is state] if state else self.order
+        found = [key for key in self.order if self._states[key] is state] if state else self.order
         if not wanted:
             return found
         return [key for key in found if wanted in f"{key} {rows[key].get('title') or ''}".casefold()]
@@ -100,24 +116,30 @@ class Graph:
     def nodes(self, task_ids: list[str]) -> list[Json]:
         """`needs` holds places in this list. `beyond` counts the edges to tasks that are not in it."""
         places = {key: place for place, key in enumerate(task_ids)}
+        needed_here = Counter(chain.from_iterable(map(self.needs, task_ids)))
 
         def node(key: str) -> Json:
             needs = self.needs(key)
-            return brief(self.rows[key]) | {
-                "needs": [places[other] for other in needs if other in places],
-                "beyond": sum(other not in places for other in (*needs, *self.needed_by(key))),
-            }
+            shown = [places[other] for other in needs if other in places]
+            beyond = len(needs) - len(shown) + self._times_needed[key] - needed_here[key]
+            return brief(self.rows[key]) | {"needs": shown, "beyond": beyond}
 
         return [node(key) for key in task_ids]
 
     def outline(self, task_ids: list[str]) -> Json:
         """Any number of tasks as a short row of cells, each with the most pressing state among its `span`."""
         span = -(-len(task_ids) // MAP_CELLS) or 1
-        runs = (task_ids[start : start + span] for start in range(0, len(task_ids), span))
-        return {
-            "span": span,
-            "cells": [next(iter(count_states(map(self.rows.__getitem__, r)))) for r in runs],
-        }
+        states = list(map(self._states.__getitem__, task_ids))
+        runs = (set(states[start : start + span]) for start in range(0, len(states), span))
+        return {"span": span, "cells": [next(state.value for state in State if state in run) for run in runs]}
+
+    @cached_property
+    def _states(self) -> dict[str, State]:
+        return dict(zip(self.rows, map(state_of, self.rows.values()), strict=True))
+
+    @cached_property
+    def _times_needed(self) -> Counter[str]:
+        return Counter(chain.from_iterable(row.get("depends_on") or () for row in self.rows.values()))
 
     @cached_property
     def _dependants(self) -> dict[str, list[str]]:
