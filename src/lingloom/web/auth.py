@@ -41,18 +41,14 @@ async def cookie_user(request: HTTPConnection) -> User:
     return await (await open_loom(request)).accounts.session_user(session_of(request))
 
 
-async def signed_in_user(request: Request) -> User:
+async def signed_in(request: Request) -> Caller:
     """The user whose cookie this is. A write must carry the CSRF token."""
     user = await cookie_user(request)
     if request.method not in SAFE_METHODS:
         given = request.headers.get(CSRF_HEADER, "")
         if not hmac.compare_digest(given.encode(), csrf_token(request).encode()):
             raise Forbidden("invalid_csrf_token", f"{CSRF_HEADER} is missing or stale. Reload the page.")
-    return user
-
-
-async def signed_in(request: Request) -> Caller:
-    return (await signed_in_user(request)).as_caller()
+    return user.as_caller()
 
 
 async def key_caller(request: Request) -> Caller:

@@ -10,7 +10,7 @@ from lingbase.errors import Refusal
 from lingloom.loom import Loom
 from lingloom.records import Caller
 from lingloom.store.conversations import ConversationFilter
-from lingloom.web.chat import history, transcript
+from lingloom.web.chat import transcript
 from lingloom.web.chat.wording import Words
 
 
@@ -34,7 +34,7 @@ class LogDataLayer(BaseDataLayer):
         conversation = await loom.conversation(thread_id, caller=caller)
         turns = await loom.show(thread_id, last=transcript.TURNS_A_PAGE, caller=caller)
         entries = transcript.page(turns, words, on_trial=await loom.is_on_trial_model(thread_id))
-        thread: ThreadDict = history.thread(conversation, entries, chat_profile=conversation.team)
+        thread: ThreadDict = transcript.thread(conversation, entries, chat_profile=conversation.team)
         return thread
 
     async def list_threads(
@@ -47,7 +47,7 @@ class LogDataLayer(BaseDataLayer):
         found = await loom.conversations(wanted, limit=pagination.first, offset=offset)
         end = offset + len(found.items)
         position = PageInfo(hasNextPage=end < found.total, startCursor=str(offset), endCursor=str(end))
-        return PaginatedResponse(position, [history.thread(conversation) for conversation in found.items])
+        return PaginatedResponse(position, [transcript.thread(conversation) for conversation in found.items])
 
     async def update_thread(self, thread_id: str, name: str | None = None, *_: Any, **__: Any) -> None:
         loom, caller, _words = visitor.get()

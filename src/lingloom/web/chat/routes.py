@@ -17,7 +17,7 @@ from starlette.datastructures import State
 
 from lingloom.web import auth, errors
 from lingloom.web.assets import Assets
-from lingloom.web.chat import history, pages
+from lingloom.web.chat import pages, profiles
 from lingloom.web.chat.data_layer import LogDataLayer, Visitor, visitor
 from lingloom.web.chat.sockets import Sockets
 from lingloom.web.chat.wording import reword, stock_language, words_for
@@ -100,8 +100,8 @@ async def settings(user: CurrentUser, language: Language = "en-US") -> dict[str,
         }
         for name, url in links
     ]
-    profiles = [history.profile(team, words) for team in await history.menu(loom, caller)]
-    return found | {"chatProfiles": profiles, "threadResumable": True}
+    teams = [profiles.describe(team, words) for team in await profiles.menu(loom, caller)]
+    return found | {"chatProfiles": teams, "threadResumable": True}
 
 
 @router.post("/project/action")

@@ -13,7 +13,7 @@ from lingloom.errors import NotFound, Unauthenticated
 from lingloom.loom import Loom
 from lingloom.records import Caller, Conversation, Status, Turn
 from lingloom.web.auth import while_allowed
-from lingloom.web.chat import history, transcript
+from lingloom.web.chat import profiles, transcript
 from lingloom.web.chat.buttons import Buttons
 from lingloom.web.chat.live_view import LiveView
 from lingloom.web.chat.outbox import Outbox
@@ -140,7 +140,7 @@ class Tab:
         except NotFound as error:
             if self.arrival.thread_id:
                 self._outbox.send("resume_thread_error", reason(error, self._words))
-            elif not (self.arrival.profile or await history.menu(self._loom, caller)):
+            elif not (self.arrival.profile or await profiles.menu(self._loom, caller)):
                 self._outbox.show(transcript.note(_STANDBY_ID, self._words["no_teams"]))
             self._id = own
         else:
@@ -151,10 +151,10 @@ class Tab:
 
     async def _show(self, conversation: Conversation, caller: Caller) -> None:
         turns = await self._loom.show(conversation.id, last=TURNS_A_PAGE, caller=caller)
-        is_offered = conversation.team in (team.name for team in await history.menu(self._loom, caller))
+        is_offered = conversation.team in (team.name for team in await profiles.menu(self._loom, caller))
         # Told of a profile that it does not list, the page would reconnect for ever.
         metadata = {"chat_profile": conversation.team} if is_offered else {}
-        thread = history.thread(conversation, await self._page(turns), **metadata)
+        thread = transcript.thread(conversation, await self._page(turns), **metadata)
         self._stop_following()
         self._outbox.send("first_interaction", {"interaction": "resume", "thread_id": conversation.id})
         self._outbox.send("resume_thread", thread)
@@ -223,7 +223,7 @@ class Tab:
             self._buttons.offer_after(turn)
 
     async def _default_team(self, caller: Caller) -> str:
-        if teams := await history.menu(self._loom, caller):
+        if teams := await profiles.menu(self._loom, caller):
             return teams[0].name
         raise Refusal("no_teams", ENGLISH["no_teams"])
 

@@ -7,7 +7,7 @@ A turn is one stretch, and one more for each answer that a person gave it: a mes
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from lingloom.records import Status, Step, StepKey, Turn
+from lingloom.records import Conversation, Status, Step, StepKey, Turn
 from lingloom.web.chat import markdown
 from lingloom.web.chat.wording import Words, reason
 
@@ -121,6 +121,20 @@ class Stretch(NamedTuple):
         """Chainlit only asks whether these are set. Order comes from the log, never from a time."""
         moment = self.turn.created_at.isoformat()
         return {"start": moment, "end": None if is_open else moment}
+
+
+def thread(conversation: Conversation, entries: Sequence[Entry] = (), **metadata: Any) -> Any:
+    return {
+        "id": conversation.id,
+        "name": conversation.title,
+        "createdAt": conversation.updated_at.isoformat(),  # the sidebar sorts and groups by this
+        "userId": conversation.user,
+        "userIdentifier": conversation.user,
+        "tags": [],
+        "metadata": metadata,
+        "steps": list(entries),
+        "elements": [],
+    }
 
 
 def page(turns: Sequence[Turn], words: Words, *, on_trial: bool, parent: str | None = None) -> list[Entry]:

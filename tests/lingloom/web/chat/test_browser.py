@@ -34,7 +34,7 @@ async def sign_in(page, name, password):
 
 async def test_from_login_to_an_answer_and_back_to_it(site, chromium):
     user, hold = await site.user(), Hold()
-    verdict = Answer(RICH_REPLY[0], 0.1, RICH_REPLY[1], hold, " The end.")
+    verdict = Answer(RICH_REPLY[0], 0.1, RICH_REPLY[1], hold, " The end.\n\n    echo $HOME a:b")
     site.model.script = by_agent(judge=[verdict, ["Half", Hold()], error(500, "The judge is out"), "At last"])
     chromium.expect(*UNAUTHORIZED)
     page = await chromium.open(site.server, user=None)
@@ -56,6 +56,7 @@ async def test_from_login_to_an_answer_and_back_to_it(site, chromium):
     await expect(page.locator("#stop-button")).to_be_visible()
     hold.release()
     await expect(answers(page)).to_contain_text("costs $5 to $10, and note:this stays. ↗ sky <img src=/x")
+    await expect(answers(page).locator("code")).to_have_text("echo $HOME a:b")
     await expect(answers(page).locator(".message-content img")).to_have_count(0)
     await expect(answers(page).locator(".katex")).to_have_css("font-family", re.compile("KaTeX_Main"))
     await page.wait_for_function("() => [...document.fonts].some((font) => font.status === 'loaded')")

@@ -4,11 +4,11 @@ from functools import cache
 from typing import Annotated, Literal
 
 from fastapi import Depends, FastAPI, Query, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from lingbase.limits import MAX_TEXT_CHARS
 from lingloom.records import Page
-from lingloom.web.api.admin.common import AdminAccounts, Json, Offset, Search, admin_router
+from lingloom.web.api.admin.common import AdminAccounts, Body, Json, Offset, Search, admin_router
 from lingloom.web.auth import Admin
 from lingloom.web.folders.bounds import off_loop
 from lingloom.web.folders.mail import MailDesk
@@ -22,9 +22,7 @@ Name = Annotated[str, Query(max_length=300)]
 Limit = Annotated[int, Query(ge=1, le=100)]
 
 
-class Post(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Post(Body):
     thread: str = Field(min_length=1, max_length=200)
     key: str = Field("", max_length=200, description="A repeat with the same key returns the first result")
 

@@ -30,7 +30,7 @@ Report = Annotated[UsageReport, Depends(_report)]
 
 @router.get("/bootstrap")
 async def get_session(request: Request, loom: OpenLoom, caller: Admin) -> Json:
-    """The admin who asks, the token that a cookie's writes need, and how much there is of everything."""
+    """The admin who asks, the token that a cookie's writes need, the teams' names and a few counts."""
     teams = await loom.catalog.teams()
     return {
         "user": (await loom.accounts.user(caller.user)).to_json(),

@@ -3,12 +3,9 @@
 import asyncio
 import itertools
 import os
-import socket
-from contextlib import asynccontextmanager
 from unittest.mock import AsyncMock
 
 import schemathesis
-import uvicorn
 from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
@@ -17,7 +14,7 @@ from lingloom import Loom
 from lingloom.providers.provider import Provider
 from lingloom.records import OPERATOR
 from lingloom.web import auth
-from lingloom.web.app import create_app
+from tests.support.in_process import served_here
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "4"))
 SEED = int(os.environ.get("FUZZ_SEED", "1"))
@@ -39,28 +36,15 @@ class Offline(Provider):
         reply.write("ok")
 
 
-@asynccontextmanager
-async def in_this_process(app):
-    server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        serving = asyncio.create_task(server.serve([listener]))
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            await serving
-
-
 async def test_no_generated_request_meets_a_server_error(home, teams_toml, monkeypatch):
     async with Loom(providers=dict.fromkeys(("openai", "coze", "local"), Offline())) as loom:
         await loom.catalog.apply(teams_toml)
         await loom.accounts.add_user("ada", group="staff")
         await loom.accounts.create_key("ada")
         await loom.ask("desk", "Hello", conversation="c1")
-        app = create_app(loom=loom, chat=False)
         # With a real key, one generated request could revoke it and lock out the rest.
         monkeypatch.setattr(auth, "signed_in", AsyncMock(return_value=OPERATOR))
-        async with in_this_process(app) as url:
+        async with served_here(loom) as url:
             statuses = await asyncio.to_thread(fuzz, url)
     assert {200, 204, 404, 422} <= statuses  # the requests got past the guard
 

@@ -1,23 +1,18 @@
-import socket
 import ssl
 
 import httpx
 import openai
 import pytest
-import uvicorn
 
-from lingloom.web.app import create_app
-from tests.support.waiting import eventually
+from tests.support.in_process import served_here
 
 NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading them takes longer than most tests
 
 
 class Api:
-    """The web app on a loopback port, in the test's own event loop."""
-
-    def __init__(self, loom, port):
+    def __init__(self, loom, url):
         self.loom = loom
-        self.url = f"http://127.0.0.1:{port}/v1"
+        self.url = f"{url}/v1"
         self.clients = []
 
     async def client(self, user="admin", *, daily_tokens=None, **options):
@@ -35,19 +30,11 @@ class Api:
 @pytest.fixture
 async def api(loom, monkeypatch):
     monkeypatch.setenv("LINGLOOM_KEEP_ALIVE_SECONDS", "0.05")
-    config = uvicorn.Config(create_app(loom=loom, chat=False), lifespan="off", log_config=None)
-    config.load()
-    server = uvicorn.Server(config)
-    server.lifespan = config.lifespan_class(config)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        opened = Api(loom, listener.getsockname()[1])
-        await server.startup([listener])  # `serve` would take over the signals, and is slow to stop
+    async with served_here(loom) as url:
+        opened = Api(loom, url)
         yield opened
         for client in opened.clients:
             await client.close()
-        server.servers[0].close()
-        await eventually(lambda: not server.server_state.tasks)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 // The canvas: the graph, and what pointer and keys do to it.
 
-import { keyed, refill, s } from "../lib/dom.js";
+import { ARROWS, keyed, refill, s } from "../lib/dom.js";
 import { t } from "../lib/i18n.js";
 import { mayJoin, nodeOf } from "./draft.js";
 import { GRID, HEIGHT, nodeAt, snap, WIDTH } from "./layout.js";
@@ -9,7 +9,6 @@ import { Viewport } from "./viewport.js";
 
 export const ROLE_DRAG_TYPE = "application/x-lingloom-role";
 
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const DRAG_THRESHOLD = 3;
 
 export class Canvas {

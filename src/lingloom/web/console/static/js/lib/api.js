@@ -4,7 +4,7 @@ import { explain, t } from "./i18n.js";
 
 const csrfToken = document.querySelector("meta[name=csrf-token]")?.content ?? "";
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor({ error, issues = [] }) {
     super(explain(error));
     this.code = error.code;

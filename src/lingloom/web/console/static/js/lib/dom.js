@@ -2,6 +2,9 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 
+/** How far right and down each arrow key points. */
+export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
 /** `h("a.button.small", {href, onclick}, "Open")`. The attributes may be left out. */
 export const h = builder((tag) => document.createElement(tag));
 

@@ -1,13 +1,12 @@
 // Tasks in rows, each below those that it depends on. The browser places them, and the edges follow.
 
-import { fill, h, refill, s } from "../lib/dom.js";
+import { ARROWS, fill, h, refill, s } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { t, term } from "../lib/i18n.js";
 import { TONES } from "./states.js";
 
 const GAP = 40; // between layers, as in the style sheet
 const SWING = 94; // half a task, and half the space beside it
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 /** Returns the element, which has `draw(tasks, chosenId)`. */
 export function graph(onChoose, signal) {

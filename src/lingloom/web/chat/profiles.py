@@ -1,14 +1,12 @@
-"""Teams and conversations, as Chainlit's profiles and threads."""
+"""Teams, as the profiles in Chainlit's menu."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from lingloom.catalog.starters import TEAMS as STARTERS
 from lingloom.loom import Loom
-from lingloom.records import Caller, Conversation
+from lingloom.records import Caller
 from lingloom.web import offers
 from lingloom.web.chat import markdown
-from lingloom.web.chat.transcript import Entry
 from lingloom.web.chat.wording import Words
 from lingloom.web.offers import Offer
 
@@ -19,7 +17,7 @@ async def menu(loom: Loom, caller: Caller) -> list[Offer]:
     return sorted(teams, key=lambda t: (t.name in STARTERS, t.name != "review", t.title.casefold()))
 
 
-def profile(team: Offer, words: Words) -> dict[str, Any]:
+def describe(team: Offer, words: Words) -> dict[str, Any]:
     lines = [f"**{markdown.literal(team.title)}**", markdown.literal(team.description)]
     if team.is_on_trial_model:
         lines.append(markdown.literal(words["trial_team"]))
@@ -28,18 +26,4 @@ def profile(team: Offer, words: Words) -> dict[str, Any]:
         "display_name": team.title,
         "markdown_description": "\n\n".join(filter(None, lines)),
         "icon": "/public/mark.svg",
-    }
-
-
-def thread(conversation: Conversation, entries: Sequence[Entry] = (), **metadata: Any) -> Any:
-    return {
-        "id": conversation.id,
-        "name": conversation.title,
-        "createdAt": conversation.updated_at.isoformat(),  # the sidebar sorts and groups by this
-        "userId": conversation.user,
-        "userIdentifier": conversation.user,
-        "tags": [],
-        "metadata": metadata,
-        "steps": list(entries),
-        "elements": [],
     }
