@@ -7,7 +7,7 @@ import time
 from sqlalchemy import text
 
 from benchmarks import report
-from benchmarks.serving import resident_mb, served
+from benchmarks.serving import MESSAGE, REPLY, resident_mb, served
 from tests.support.chatting import said
 from tests.support.openai_service import Hold
 from tests.support.postgres import SECRETS, Postgres, programs
@@ -15,8 +15,6 @@ from tests.support.postgres import SECRETS, Postgres, programs
 FIRST_TOKENS = 60
 STREAMS = 200
 CHAT_TURNS = 200
-MESSAGE = "Why is the sky blue? 天空为什么是蓝色的？" * 10
-REPLY = ["Light of short wavelength is scattered more. "] * 20
 
 
 def main():

@@ -8,9 +8,10 @@ from contextlib import AsyncExitStack
 import aiohttp
 
 from benchmarks import report
-from benchmarks.serving import resident_mb, served
+from benchmarks.serving import MARKDOWN, MESSAGE, REPLY, resident_mb, served
 from lingloom.records import Caller
 from tests.support.chat import ChatTab, cookie_of
+from tests.support.chatting import said
 from tests.support.teams import change_agent
 
 FIRST_TOKENS = 100
@@ -19,8 +20,6 @@ CALLS_AT_ONCE = 64
 IDLE_TABS = 1000
 LONG_CHAT = 10_000
 MODEL_SECONDS = 1.0
-MESSAGE = "Why is the sky blue? " * 10
-REPLY = ["Light of short wavelength is scattered more. "] * 20
 
 
 def main():
@@ -28,12 +27,14 @@ def main():
 
 
 async def measure():
-    async with served(lambda _: REPLY, LINGLOOM_LOG_LEVEL="warning") as (loom, server, model, _):
+    async with served(lambda _: REPLY, LINGLOOM_LOG_LEVEL="warning") as site:
+        loom, server, model, _ = site
         cookie = cookie_of(server.login())
         await first_token(server, cookie, model)
         await idle_tabs(server, cookie)
         await long_chat(server, cookie, loom)
         await crowd(server, loom, model)
+        await long_replies(site, cookie)
 
 
 async def first_token(server, cookie, model):
@@ -116,3 +117,23 @@ async def crowd(server, loom, model):
     )
     report.target("users who got their whole answer", answered, at_least=CROWD)
     report.target('users who saw "Queued"', queued, at_least=CROWD - CALLS_AT_ONCE)
+
+
+async def long_replies(site, cookie):
+    async def in_the_chat():
+        async with ChatTab(site.server.url, cookie, "solo") as tab:
+            await tab.ask(MESSAGE)
+
+    jobs = {"the chat": in_the_chat, "/v1": lambda: site.stream({"model": "solo", "messages": said(MESSAGE)})}
+    ms = {50_000: {}, 500_000: {}}
+    for chars, times in ms.items():
+        text = MARKDOWN * (chars // len(MARKDOWN))
+        site.model.script = lambda _, text=text: [text[at : at + 20] for at in range(0, len(text), 20)]
+        for name, job in jobs.items():
+            started = time.perf_counter()
+            await job()
+            times[name] = (time.perf_counter() - started) * 1000
+    header = ["Through", *(f"ms at {chars:,} characters" for chars in ms)]
+    report.growth(
+        "A reply of Chinese Markdown in pieces of 20, with the model's own time", header, *ms.values()
+    )

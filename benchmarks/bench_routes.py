@@ -68,7 +68,6 @@ class Meter:
         self._note(
             f"page /admin/{path}", await page.evaluate(_OPEN_PAGE, f"/{path.format(**values)}"), before
         )
-        await page.wait_for_load_state("networkidle")
 
     def _reset_peak(self):
         Path(f"/proc/{self._server.process.pid}/clear_refs").write_text("5")
@@ -96,6 +95,7 @@ async def open_pages(meter, site):
     async with launched_chromium() as launched, Chromium(launched) as chromium:
         page = await chromium.open(site.server, locale="zh-CN")
         await page.goto("/admin")
+        await page.wait_for_selector("main h1")
         for path in [*paths, *MORE_PAGES] * REPEATS:
             await meter.open_page(page, path, **site.mail)
 
@@ -116,9 +116,9 @@ def main():
     for name, times in full.ms.items():
         small, tenth, ms = (statistics.median(meter.ms[name]) for meter in meters)
         rows.append((name, small, tenth, ms, ms / tenth, times[0], full.mb[name]))
-    header = ("", *(f"ms at {size:,}" for size in SIZES), "growth", "first ms", "MB added")
+    header = ("", *(f"{size:,}" for size in SIZES), "growth", "first", "+MB")
     report.table(
-        "Sizes count conversations, mail messages and tasks. The last columns are of the largest",
+        "ms at so many conversations, messages and tasks; at the most, also the first time and peak memory",
         header,
         rows,
     )

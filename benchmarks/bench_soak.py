@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks import report
-from benchmarks.serving import process_status, resident_mb, served
+from benchmarks.serving import MESSAGE, REPLY, process_status, resident_mb, served
 from tests.support.chatting import said
 from tests.support.openai_service import Raw, chunk, error
 from tests.support.teams import cooperative
@@ -19,8 +19,6 @@ from tests.support.teams import cooperative
 CLIENTS = 16
 PAUSE_SECONDS = 0.1
 SAMPLES = 20
-MESSAGE = "Why is the sky blue? 天空为什么是蓝色的？" * 10
-REPLY = ["Light of short wavelength is scattered more. "] * 10
 
 # Python runs this as the server starts. Tasks cannot be counted from outside a process.
 PROBE = """
@@ -45,7 +43,7 @@ def script(request):
     if kind == "cut":
         return Raw(chunk("Li"), cut=True)
     if kind == "slow":
-        return [part for piece in REPLY for part in (piece, 0.2)]
+        return [part for piece in REPLY for part in (piece, 0.1)]
     return REPLY if kind == "quick" else cooperative(request)
 
 

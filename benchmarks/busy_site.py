@@ -10,6 +10,7 @@ import lll
 from benchmarks import bench_mail, installation
 from benchmarks.commands import own_variables
 from benchmarks.installation import QUESTION
+from benchmarks.serving import MARKDOWN
 from lingloom import Loom
 from lingloom.specs import MAX_NODES, AgentSpec, ConnectionSpec, Node, TeamSpec
 from lingloom.store.schema import log
@@ -19,10 +20,6 @@ from tests.support.openai_service import OpenAIService, error
 from tests.support.postgres import SECRETS, Postgres
 from tests.support.server import Server
 
-REPLY = (
-    "## 方案\n\n每晚导出一次，费用约 $5：先**验证**，再上传。" * 4
-    + "\n\n- 校验\n- 保留七份\n\n```sh\npg_dump $DB\n```\n\n"
-)
 WORDY_TURNS = 20
 
 
@@ -55,7 +52,7 @@ async def busy_site(size: int, *, on_postgresql: bool):
 
 
 def _reply(request):
-    return error(400, "No") if request.last == "fail" else [REPLY] * 20
+    return error(400, "No") if request.last == "fail" else [MARKDOWN] * 20
 
 
 def _vary(sql):
@@ -79,7 +76,6 @@ async def _add_teams(loom, coze_url):
     roles = ["source", *["reviewer"] * (MAX_NODES - 3), "judge"]
     nodes = [Node(id=f"n{number}", role=role, agent="writer") for number, role in enumerate(roles)]
     await catalog.create_team("wide", TeamSpec(template="parallel_review", nodes=nodes, max_tokens=10**9))
-    await catalog.publish("wide")
     await catalog.save_agent(
         "writer", (await catalog.agent("writer")).model_copy(update={"context_tokens": 0})
     )

@@ -1,7 +1,7 @@
 """One request of each HTTP route, in an order in which each can succeed.
 
 `call(line, body, **values)` times a request. A line is a path, after its method unless that is GET, and is
-under /api/admin unless it starts with a slash. `values` fill its braces.
+under /api/admin unless it starts with a slash. `values` fill its braces. A # begins a note.
 """
 
 import re
@@ -12,7 +12,7 @@ from tests.support.chat import ChatTab, cookie_of
 from tests.support.chatting import said
 from tests.support.server import PASSWORD
 
-# One page a line. A list's default is 25 rows, as in the console.
+# A limit of 25 is what the console's lists ask for.
 READS = """
     /health/live /health/ready /health/unknown /api/unknown /v1 /v1/unknown
     / /login /thread/long /account /favicon /favicon.ico /logo /public/chat.js

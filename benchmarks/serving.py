@@ -16,6 +16,13 @@ from tests.support.openai_service import OpenAIService
 from tests.support.server import Server
 from tests.support.teams import team_file
 
+MESSAGE = "Why is the sky blue? 天空为什么是蓝色的？" * 10
+REPLY = ["Light of short wavelength is scattered more. "] * 20
+MARKDOWN = (
+    "## 方案\n\n每晚导出一次，费用约 $5：先**验证**，再上传。" * 4
+    + "\n\n- 校验\n- 保留七份\n\n```sh\npg_dump $DB\n```\n\n"
+)
+
 
 class Served(NamedTuple):
     loom: Loom
