@@ -15,7 +15,7 @@ from lll.running.pause import read_streak
 from lll.statuses import ALL, CLOSED, OPEN
 from lll.store.folders import read_handoff
 from lll.store.rows import Row
-from lll.store.table import Table, batches
+from lll.store.table import Table, batches, collector_paused
 from lll.texts import find_section, read_fields, read_markdown
 from lll.workdir import Workdir
 
@@ -52,6 +52,7 @@ def show_task(workdir: Workdir, task_id: str) -> Row:
     }
 
 
+@collector_paused()
 def read_status(
     workdir: Workdir, *, compact: bool = False, limit: int | None = None, fields: Collection[str] = ()
 ) -> Row:

@@ -20,6 +20,20 @@ if TYPE_CHECKING:
 _MAX_WARNINGS = 50
 
 
+class _Warnings:
+    """Apart from the workdir, so that its queue does not refer back to it and both are freed at once."""
+
+    def __init__(self, on_warning: Callable[[str], None] | None) -> None:
+        self.waiting: list[str] = []
+        self._on_warning = on_warning
+
+    def add(self, text: str) -> None:
+        if text not in self.waiting:
+            self.waiting = [*self.waiting[1 - _MAX_WARNINGS :], text]
+            if self._on_warning:
+                self._on_warning(text)
+
+
 class Workdir:
     """A folder of long work, in any layout. Threads may share one, and it follows other processes' changes.
 
@@ -31,8 +45,7 @@ class Workdir:
         self, path: StrPath, *, on_warning: Callable[[str], None] | None = None, fold_on_read: bool = True
     ) -> None:
         self.root = absolute(path)
-        self._on_warning, self._fold_on_read = on_warning, fold_on_read
-        self._warnings: list[str] = []
+        self._warnings, self._fold_on_read = _Warnings(on_warning), fold_on_read
         self.reopen()
         if self.layout.name == "lite" and not os.path.isfile(self.layout.mission):
             message = f"{self.root} is not a workdir. Find one with 'lll list', or make one with 'lll init'."
@@ -41,7 +54,7 @@ class Workdir:
     def reopen(self) -> None:
         """Look at the layout again, after a Lite workdir has grown a queue."""
         self.layout = Layout(self.root)
-        self.queue = Queue(self.layout, self.warn, fold_on_read=self._fold_on_read)
+        self.queue = Queue(self.layout, self._warnings.add, fold_on_read=self._fold_on_read)
         vars(self).pop("schedule", None)
 
     @cached_property
@@ -70,11 +83,8 @@ class Workdir:
             raise Refusal("invalid_config", f"{self.layout.config}: {error}") from None
 
     def warn(self, text: str) -> None:
-        if text not in self._warnings:
-            self._warnings = [*self._warnings[1 - _MAX_WARNINGS :], text]
-            if self._on_warning:
-                self._on_warning(text)
+        self._warnings.add(text)
 
     def take_warnings(self) -> list[str]:
-        taken, self._warnings = self._warnings, []
+        taken, self._warnings.waiting = self._warnings.waiting, []
         return taken

@@ -64,11 +64,17 @@ class Keeper:
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
+        self.dismiss_guardian()
         if self._guardian:
-            self._guardian.communicate()
+            self._guardian.wait()
         self._lock.release()
         with suppress(OSError), FileLock(self.layout.state):
             self._remove_abandoned_locks()
+
+    def dismiss_guardian(self) -> None:
+        """Once no more commands will start, it may take its last look while we do other things."""
+        if self._guardian and self._guardian.stdin:
+            self._guardian.stdin.close()
 
     def pipe(self) -> int:
         """Return the pipe to the guardian, which is started on first use and again if it was killed."""

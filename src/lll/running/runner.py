@@ -124,6 +124,7 @@ class Runner:
                 self.stop("max_iterations" if self._has_reached_limit() else "idle")
                 for worker in self._workers:
                     worker.join()
+                self._keeper.dismiss_guardian()
                 with self._queue.changing(despite_damage=True):
                     rows = self._queue.rows
                     failed = [key for key in self._failed if key in rows and rows[key]["status"] in FAILED]

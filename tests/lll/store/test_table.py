@@ -2,6 +2,7 @@
 
 import json
 import random
+import weakref
 
 import pytest
 
@@ -64,6 +65,15 @@ def test_a_task_that_replaces_a_removed_one_does_not_jump_the_queue(loop):
     loop.edit(list.pop)
     loop.add()
     assert [lll.claim_task(workdir, "ada")["task_id"] for _ in range(3)] == ["T002", "T003", "T005"]
+
+
+def test_a_workdir_that_is_dropped_frees_its_rows_at_once(loop):
+    loop.add()
+    workdir = lll.Workdir(loop.root)
+    lll.claim_task(workdir, "ada")
+    queue = weakref.ref(workdir.queue)
+    del workdir
+    assert queue() is None
 
 
 def test_plain_status_lists_the_first_unfinished_tasks_and_counts_the_rest(loop):
