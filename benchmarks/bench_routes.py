@@ -66,7 +66,7 @@ class Meter:
     async def open_page(self, page, path, **values):
         before = self._reset_peak()
         self._note(
-            f"page /admin/{path}", await page.evaluate(_OPEN_PAGE, f"/{path.format(**values)}"), before
+            f"page /admin/{path}", float(await page.evaluate(_OPEN_PAGE, f"/{path.format(**values)}")), before
         )
 
     def _reset_peak(self):
