@@ -53,6 +53,7 @@ class _Server(uvicorn.Server):
             timeout_keep_alive=75,  # longer than a proxy's, which would else reuse what we are closing
             timeout_graceful_shutdown=CLOSING_SECONDS,
             ws_max_size=MAX_RECORD_BYTES,
+            ws_ping_interval=None,  # Socket.IO has pings of its own
             ws_per_message_deflate=False,  # a compressor for each open tab would be most of its memory
         )
         super().__init__(config)

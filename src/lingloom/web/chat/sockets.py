@@ -24,6 +24,7 @@ from lingloom.web.chat.wording import words_for
 
 PATH = "/ws/socket.io"
 _MAX_FIELD_CHARS = 1000
+_UPGRADE = [(b"connection", b"Upgrade"), (b"upgrade", b"websocket")]
 
 _log = logging.getLogger("lingloom.chat.socket")
 _log.setLevel(logging.ERROR)  # at lower levels it quotes every message
@@ -48,8 +49,12 @@ class Sockets:
         """As middleware: behind the routers, each open tab would hold on to a frame of every layer."""
 
         async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-            is_ours = scope["type"] == "websocket" and scope["path"].rstrip("/") == PATH
-            await (self._server.handle_request if is_ours else app)(scope, receive, send)
+            if scope["type"] == "websocket" and scope["path"].rstrip("/") == PATH:
+                # Engine.IO keeps a copy of each header that it is given, for as long as the tab is open.
+                lean = {name: scope[name] for name in ("type", "path", "query_string")}
+                await self._server.handle_request(lean | {"headers": _UPGRADE, "whole": scope}, receive, send)
+            else:
+                await app(scope, receive, send)
 
         return dispatch
 
@@ -69,7 +74,8 @@ class Sockets:
             )
 
     async def _connect(self, sid: str, environ: dict[str, Any], claims: object = None) -> None:
-        request = HTTPConnection(environ["asgi.scope"])
+        environ.pop("wsgi.input", None)  # a socket has no body, and this reader has a class all of its own
+        request = HTTPConnection(environ["asgi.scope"]["whole"])
         try:
             session = auth.session_of(request)
             with suppress(Unavailable):  # a refused page never tries again, and each event is checked anyway
