@@ -37,16 +37,18 @@ CREATE TABLE states (thread_id TEXT PRIMARY KEY, state TEXT);
 CREATE TABLE participants (id INTEGER PRIMARY KEY, thread_id TEXT, name TEXT, UNIQUE (thread_id, name));
 CREATE INDEX participants_by_name ON participants (name, thread_id);
 CREATE TABLE messages (
-    id INTEGER PRIMARY KEY, thread_id TEXT, file TEXT, stamp INTEGER, message_id TEXT, timestamp TEXT,
-    author TEXT, recipient TEXT, inode INTEGER, UNIQUE (thread_id, file)
+    id INTEGER PRIMARY KEY AUTOINCREMENT, thread_id TEXT, file TEXT, stamp INTEGER, message_id TEXT,
+    timestamp TEXT, author TEXT, recipient TEXT, inode INTEGER, UNIQUE (thread_id, file)
 );
 CREATE INDEX messages_by_folder ON messages (thread_id, timestamp, message_id, file, inode, stamp);
 CREATE INDEX messages_by_id ON messages (message_id);
 CREATE INDEX messages_by_time ON messages (timestamp, message_id);
+-- Ids that have left `messages`, and may still be in a search index.
+CREATE TABLE removed (id INTEGER PRIMARY KEY);
 -- Drawn afresh whenever a thread's entry changes.
 CREATE TABLE revision (id INTEGER PRIMARY KEY, token INTEGER);
 
--- How far each view (the search index, a member's inbox) has followed `messages` and `participants`.
+-- How far each view (a search index, a member's inbox) has followed `messages` and `participants`.
 CREATE TABLE views (name TEXT PRIMARY KEY, message INTEGER, participant INTEGER, position INTEGER, tail BLOB);
 CREATE TABLE receipts (
     member TEXT, thread_id TEXT, message_id TEXT, PRIMARY KEY (member, thread_id, message_id)

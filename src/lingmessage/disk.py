@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from operator import attrgetter
 from stat import S_ISREG
 
 from lingbase.errors import Refusal, describe_os_error
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Follow no link, and wait for no pipe.
 O_PLAIN = O_BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+stamped_fields = attrgetter("st_mtime_ns", "st_ctime_ns", "st_size")
 
 
 class NotPlain(MailError):
@@ -82,7 +84,7 @@ def read_object(path: str) -> dict[str, Any]:
 
 def stamp_of(status: os.stat_result) -> int:
     """A number that changes with a file, or with the names in a folder. Only caches may keep it."""
-    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+    return hash(stamped_fields(status))
 
 
 def stamp_at(path: str) -> int:

@@ -36,6 +36,10 @@ def message_file(message_id: str) -> str:
     return f"msg_{message_id}.json"
 
 
+def message_id_in(name: str) -> str:
+    return name.removeprefix("msg_").removesuffix(".json")
+
+
 def _may_hold(data: bytes, words: Iterable[bytes]) -> bool:
     """False only for what looks like a whole object, and has none of the words nor an escaped letter."""
     if (

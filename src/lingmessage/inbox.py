@@ -16,7 +16,8 @@ from lingmessage import audit, cache, times
 from lingmessage.errors import MailError
 from lingmessage.folder import message_file
 from lingmessage.ids import is_id
-from lingmessage.pages import MessagePage, window
+from lingmessage.indexer import INBOX_VIEW
+from lingmessage.pages import MessagePage, start_at, window
 from lingmessage.store import Store
 
 POLL_SECONDS = 0.03
@@ -67,7 +68,7 @@ def _read_receipts(
 
 
 def _catch_up(database: Connection, store: Store, member: str) -> None:
-    view = f"inbox of {member}"
+    view = INBOX_VIEW + member
     saved = database.execute("SELECT * FROM views WHERE name = ?", (view,)).fetchone()
     receipts = _read_receipts(store, member, *saved[3:]) if saved else None
     if receipts is None:
@@ -106,10 +107,13 @@ class Inbox:
         self, limit: int | None, offset: int, only: Mapping[str, Sequence[str]] | None = None
     ) -> MessagePage:
         def ask(database: Connection) -> MessagePage:
-            places = self._unread(database, "thread_id, file", limit, offset)
+            _catch_up(database, self.store, self.member)
             source = "unread WHERE member = ?1 AND ?2 IS NULL" if self.thread_id is None else _UNREAD
             count = database.execute(f"SELECT count(*) FROM {source}", (self.member, self.thread_id))
-            return MessagePage(self.store, places, count.fetchone()[0], offset)
+            start = start_at(offset, total := count.fetchone()[0])
+            return MessagePage(
+                self.store, self._unread(database, "thread_id, file", limit, start), total, start
+            )
 
         return cache.query(self.store, ask, only=self._scope if only is None else only)
 
@@ -125,7 +129,7 @@ class Inbox:
         while True:
             started = time.thread_time()
             page = self.page(limit, offset, announced)
-            if page.total > offset or time.monotonic() >= deadline or cancelled():
+            if page.total > page.offset or time.monotonic() >= deadline or cancelled():
                 return page
             if announced is None:
                 # A large mailbox is swept less often, to keep under a hundredth of one core.
@@ -142,9 +146,9 @@ class Inbox:
         """Mark (thread, message) pairs as read, or all unread mail. Return the ids that had no receipt."""
 
         def ask(database: Connection) -> list[tuple[str, str]]:
+            _catch_up(database, self.store, self.member)
             if wanted is None:
                 return self._unread(database, "thread_id, m.message_id", None, 0)
-            _catch_up(database, self.store, self.member)
             lookup = "SELECT 1 FROM receipts WHERE member = ? AND thread_id = ? AND message_id = ?"
             return [pair for pair in wanted if not database.execute(lookup, (self.member, *pair)).fetchone()]
 
@@ -162,7 +166,6 @@ class Inbox:
     def _unread(
         self, database: Connection, columns: str, limit: int | None, offset: int
     ) -> list[tuple[str, str]]:
-        _catch_up(database, self.store, self.member)
         return database.execute(
             f"SELECT {columns} FROM {_UNREAD} ORDER BY u.timestamp, u.message_id LIMIT ?3 OFFSET ?4",
             (self.member, self.thread_id, *window(limit, offset)),

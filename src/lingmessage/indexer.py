@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
 from lingmessage import sweep
 from lingmessage.export import encode_entry
-from lingmessage.folder import LONG_THREAD, MessageFile, ThreadFolder
+from lingmessage.folder import LONG_THREAD, MessageFile, ThreadFolder, message_id_in
 from lingmessage.members import canonical
 from lingmessage.state import ThreadState
 from lingmessage.types import ThreadHeader
+
+INBOX_VIEW = "inbox of "
 
 
 def storable(text: str) -> str:
@@ -33,19 +35,16 @@ def refresh(
     by_inode = not thorough and state.count > LONG_THREAD
     if by_inode and stamp is not None and stamp == sweep.stamps_in_cache(database)[0].get(thread_id):
         return
-    if not saved:
-        fresh = folder.names()
-    elif files is not None:
-        lookup = "SELECT 1 FROM messages WHERE thread_id = ? AND file = ?"
-        fresh = [name for name in set(files) if not database.execute(lookup, (thread_id, name)).fetchone()]
-    elif (added := _new_files(database, folder, by_inode=by_inode)) is not None:
-        fresh = added
-    else:
-        _forget(database, thread_id)
+    fresh, outdated = _changes(database, folder, files, by_inode=by_inode) if saved else (folder.names(), [])
+    if outdated:  # a state cannot give a message back, so all are read again
+        _remove_files(database, thread_id, outdated)
         fresh, state = folder.names(), ThreadState()
-
     rows = (_row(file, state) for file in map(folder.load, sorted(fresh)) if file)
-    database.executemany("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    database.executemany("INSERT OR IGNORE INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    if outdated:  # one that kept its row may have gone, or turned out unreadable
+        readable = set(fresh) - folder.damaged.keys()
+        kept = database.execute("SELECT file FROM messages WHERE thread_id = ?", (thread_id,))
+        _remove_files(database, thread_id, [name for (name,) in kept if name not in readable])
     header = state.header(thread_id, folder.stored_header())
     if not header and not os.path.lexists(folder.path):
         database.execute("DELETE FROM folders WHERE thread_id = ?", (thread_id,))
@@ -65,17 +64,27 @@ def _put(database: Connection, table: str, column: str, thread_id: str, value: o
     )
 
 
-def _new_files(database: Connection, folder: ThreadFolder, *, by_inode: bool) -> list[str] | None:
-    """The message files that the cache lacks, or None if one that it has is changed or gone."""
+def _changes(
+    database: Connection, folder: ThreadFolder, files: Sequence[str] | None, *, by_inode: bool
+) -> tuple[list[str], list[str]]:
+    """The message files that the cache lacks, and those that it has and are changed or gone."""
+    if files is not None:
+        lookup = "SELECT 1 FROM messages WHERE thread_id = ? AND file = ?"
+        return [x for x in set(files) if not database.execute(lookup, (folder.thread_id, x)).fetchone()], []
     column = "inode" if by_inode else "stamp"
     rows = database.execute(f"SELECT file, {column} FROM messages WHERE thread_id = ?", (folder.thread_id,))
     found = folder.inodes() if by_inode else dict.fromkeys(folder.names(), -1)
-    for name, mark in rows:
-        # Where a listing's inodes are not those that `stat` gives, as on some layered file systems, ask it.
-        if name not in found or (found.pop(name) != mark and marks_at(folder.file(name))[by_inode] != mark):
-            rows.close()
-            return None
-    return list(found)
+    # Where a listing's inodes are not those that `stat` gives, as on some layered file systems, ask it.
+    outdated = [
+        name
+        for name, mark in rows
+        if name not in found or (found.pop(name) != mark and marks_at(folder.file(name))[by_inode] != mark)
+    ]
+    # A copy under another name stands for a message only until the file with the proper name comes.
+    copies = "SELECT file FROM messages WHERE message_id = ? AND +thread_id = ?"
+    for name in filter(str.isprintable, found):
+        outdated += [copy for (copy,) in database.execute(copies, (message_id_in(name), folder.thread_id))]
+    return list(found), outdated
 
 
 def marks_of(status: os.stat_result) -> tuple[int, int]:
@@ -99,11 +108,22 @@ def _row(file: MessageFile, state: ThreadState) -> tuple[object, ...]:
     return message.thread_id, file.name, stamp, message.message_id, *texts, inode
 
 
-def _forget(database: Connection, thread_id: str, tables: Sequence[str] = ("messages", "states")) -> None:
-    """Mail is rarely changed or removed, so the views only follow additions and start again here."""
+def _remove_files(database: Connection, thread_id: str, names: Iterable[str]) -> None:
+    rows, places = "FROM messages WHERE thread_id = ? AND file = ?", [(thread_id, name) for name in names]
+    database.executemany(f"INSERT INTO removed SELECT id {rows}", places)
+    database.executemany(f"DELETE {rows}", places)
+    _restart_inboxes(database)
+
+
+def _forget(database: Connection, thread_id: str, tables: Sequence[str]) -> None:
     for table in tables:
         database.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
-    database.execute("DELETE FROM views")
+    _restart_inboxes(database)
+
+
+def _restart_inboxes(database: Connection) -> None:
+    """Mail is rarely changed or removed, so inboxes only follow additions."""
+    database.execute("DELETE FROM views WHERE name GLOB ?", (f"{INBOX_VIEW}*",))
 
 
 def _save_header(database: Connection, thread_id: str, header: ThreadHeader | None) -> None:

@@ -10,7 +10,7 @@ from lingmessage import cache, indexer
 from lingmessage.errors import MailError
 from lingmessage.ids import check_id
 from lingmessage.indexer import storable
-from lingmessage.pages import ThreadPage, Transcript, load, window
+from lingmessage.pages import ThreadPage, Transcript, load, start_at, window
 from lingmessage.store import Store
 from lingmessage.types import Message, ThreadHeader
 
@@ -82,7 +82,7 @@ def transcript(store: Store, thread_id: str, limit: int | None, offset: int) -> 
         if not row:
             return None, False
         header, places, is_edited = _header(row[0]), [], False
-        start = offset if offset >= 0 else max(header.message_count + offset, 0)
+        start = start_at(offset, header.message_count)
         for file, stamp in database.execute(
             "SELECT file, stamp FROM messages WHERE thread_id = ? "
             "ORDER BY timestamp, message_id LIMIT ? OFFSET ?",

@@ -23,6 +23,11 @@ def window(limit: int | None, offset: int) -> tuple[int, int]:
     return LARGEST if limit is None else min(limit, LARGEST), min(offset, LARGEST)
 
 
+def start_at(offset: int, total: int) -> int:
+    """A negative offset counts from the end."""
+    return offset if offset >= 0 else max(total + offset, 0)
+
+
 def load(store: Store, places: Iterable[tuple[str, str]]) -> Iterator[Message]:
     """Read messages by thread and file name. The cache only says where: the text comes from the files."""
     folder: ThreadFolder | None = None

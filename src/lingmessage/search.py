@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 import sqlite3
+from collections.abc import Iterator
 from itertools import groupby, islice
 from operator import itemgetter
 from unicodedata import normalize
@@ -24,13 +25,7 @@ MAX_TERMS = 100
 NEWEST_FIRST = "timestamp DESC, message_id DESC"
 # With this many pages of matches, walking back from the newest mail is quicker than sorting them all.
 DENSE = 60
-_TRIPLES = "content='', columnsize=0, tokenize='trigram case_sensitive 1'"
-_TABLES = (
-    "DROP TABLE IF EXISTS long_words",
-    "DROP TABLE IF EXISTS short_words",
-    f"CREATE VIRTUAL TABLE long_words USING fts5(text, {_TRIPLES})",
-    f"CREATE VIRTUAL TABLE short_words USING fts5(text, detail=none, {_TRIPLES})",
-)
+LONG, SHORT = "long_words", "short_words"
 
 
 def fold(text: str) -> str:
@@ -53,47 +48,76 @@ def _check_sqlite(database: sqlite3.Connection) -> None:
         raise MailError("old_sqlite", f"Search needs SQLite 3.34 or later, with FTS5. {found}")
 
 
-def _catch_up(database: sqlite3.Connection, store: Store) -> None:
-    """Index new mail here, so that only those who search pay for it."""
-    saved = database.execute("SELECT message FROM views WHERE name = 'search'").fetchone()
-    if not saved:
-        _check_sqlite(database)
-        for statement in _TABLES:
-            database.execute(statement)
+def _start_index(database: sqlite3.Connection, table: str) -> None:
+    _check_sqlite(database)
+    detail = "full" if table == LONG else "none"  # only a word of several triples needs their positions
+    database.execute(f"DROP TABLE IF EXISTS {table}")
+    database.execute(
+        f"CREATE VIRTUAL TABLE {table} USING fts5"
+        f"(text, content='', columnsize=0, detail={detail}, tokenize='trigram case_sensitive 1')"
+    )
+    # Merging less often saves a quarter of the time to index Chinese, which has so many different triples.
+    database.execute(f"INSERT INTO {table} ({table}, rank) VALUES ('automerge', 16), ('crisismerge', 64)")
+
+
+def _catch_up(database: sqlite3.Connection, store: Store, table: str) -> None:
+    """Index new mail here, so that only those who search pay for it, and only for the index they use."""
+    if not (saved := database.execute("SELECT message FROM views WHERE name = ?", (table,)).fetchone()):
+        _start_index(database, table)
     (newest,) = database.execute("SELECT ifnull(max(id), 0) FROM messages").fetchone()
-    if saved == (newest,):
+    if saved and saved[0] >= newest:
         return
-    rows = database.execute(
-        "SELECT id, thread_id, file FROM messages WHERE id > ? ORDER BY id", saved or (0,)
-    )
-    for thread_id, of_thread in groupby(rows, itemgetter(1)):
-        folder = store.folder(thread_id)
-        for row_id, _, name in of_thread:
-            if file := folder.load(name):
-                # No term holds a space, so a word need be indexed only once.
-                text = " ".join(_words(f"{file.fields['subject']} {file.fields['body']}"))
-                database.execute("INSERT INTO long_words (rowid, text) VALUES (?, ?)", (row_id, text))
-                database.execute(
-                    "INSERT INTO short_words (rowid, text) VALUES (?, ?)", (row_id, _spaced(text))
-                )
-    database.execute("REPLACE INTO views (name, message) VALUES ('search', ?)", (newest,))
 
-
-def _matches(terms: list[str]) -> tuple[str, list[str]]:
-    """SQL for the ids of the messages that hold every term, and its values."""
-    phrases: dict[str, list[str]] = {}
-    for term in terms:
-        # The middle three characters of a spaced term are the triple that stands for it.
-        table, text = (
-            ("long_words", term) if len(term) >= 3 else ("short_words", _spaced(term)[len(term) - 1 :][:3])
+    def texts() -> Iterator[tuple[int, str]]:
+        rows = database.execute(
+            "SELECT thread_id, id, file FROM messages WHERE id > ? ORDER BY id", saved or (0,)
         )
-        phrases.setdefault(table, []).append('"{}"'.format(text.replace('"', '""')))
-    selects = " INTERSECT ".join(
-        f"SELECT rowid AS id FROM {table} WHERE {table} MATCH ?" for table in phrases
-    )
-    # In order, two lists of ids are merged. Otherwise SQLite would build a table of each.
-    order = " ORDER BY id LIMIT -1" if len(phrases) > 1 else ""
-    return selects + order, [" ".join(quoted) for quoted in phrases.values()]
+        for thread_id, of_thread in groupby(rows, itemgetter(0)):
+            folder = store.folder(thread_id)
+            for _, row_id, name in of_thread:
+                if file := folder.load(name):
+                    # No term holds a space, so a word need be indexed only once.
+                    text = " ".join(_words(f"{file.fields['subject']} {file.fields['body']}"))
+                    yield row_id, text if table == LONG else _spaced(text)
+
+    database.executemany(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", texts())
+    database.execute("REPLACE INTO views (name, message) VALUES (?, ?)", (table, newest))
+
+
+def _holds_removed_mail(database: sqlite3.Connection) -> bool:
+    """Nothing can be taken out of an index. It is started afresh once half of it is of mail that is gone."""
+    (removed,) = database.execute("SELECT count(*) FROM removed").fetchone()
+    if removed and removed > database.execute("SELECT count(*) FROM messages").fetchone()[0]:
+        database.execute("DELETE FROM views WHERE name IN (?, ?)", (LONG, SHORT))
+        database.execute("DELETE FROM removed")
+        return False
+    return bool(removed)
+
+
+def _queries(terms: list[str]) -> dict[str, str]:
+    """What to ask of each index that is needed."""
+    queries: dict[str, str] = {}
+    for term in terms:
+        table, text = (
+            (LONG, term) if len(term) > 2 else (SHORT, f" {term} " if len(term) == 1 else " ".join(term))
+        )
+        queries[table] = '{} "{}"'.format(queries.get(table, ""), text.replace('"', '""'))
+    return queries
+
+
+def _matches(database: sqlite3.Connection, store: Store, terms: list[str]) -> tuple[int, str]:
+    """How many messages hold every term, and their ids as a JSON array."""
+    queries, some_are_gone = _queries(terms), _holds_removed_mail(database)
+    for table in queries:
+        _catch_up(database, store, table)
+    sql = " INTERSECT ".join(f"SELECT rowid AS id FROM {table} WHERE {table} MATCH ?" for table in queries)
+    if some_are_gone:
+        sql += " EXCEPT SELECT id FROM removed"
+    if some_are_gone or len(queries) > 1:
+        sql += " ORDER BY id LIMIT -1"  # in order, lists are merged; otherwise SQLite builds a table of each
+    found = database.execute(f"SELECT count(*), json_group_array(id) FROM ({sql})", [*queries.values()])
+    total, ids = found.fetchone()
+    return total, ids
 
 
 def _newest(database: sqlite3.Connection, ids: set[int], count: int) -> list[int]:
@@ -106,13 +130,9 @@ def search(store: Store, text: str, limit: int | None, offset: int) -> MessagePa
     terms = _words(text)
     if not 0 < len(terms) <= MAX_TERMS:
         raise MailError("invalid_value", f"The search text has {len(terms)} words. Give 1 to {MAX_TERMS}.")
-    matches, values = _matches(terms)
 
     def ask(database: sqlite3.Connection) -> MessagePage:
-        _catch_up(database, store)
-        total, ids = database.execute(
-            f"SELECT count(*), json_group_array(id) FROM ({matches})", values
-        ).fetchone()
+        total, ids = _matches(database, store, terms)
         size, start = window(limit, offset)
         if total > DENSE * (start + size):
             ids = json.dumps(_newest(database, set(json.loads(ids)), start + size))

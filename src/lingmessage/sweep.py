@@ -10,7 +10,7 @@ from stat import S_ISDIR
 from zlib import crc32
 
 from lingbase.files import replace_file
-from lingmessage.disk import stamp_at, stamp_of
+from lingmessage.disk import stamp_at, stamp_of, stamped_fields
 from lingmessage.ids import is_id
 from lingmessage.store import CACHE_FOLDER, Store
 
@@ -42,7 +42,7 @@ def stamps_on_disk(store: Store) -> dict[str, int]:
     try:
         for name in names:
             try:  # noqa: SIM105 (`suppress` would cost a quarter of the loop)
-                stamps[name] = stamp_of(os.lstat(name, dir_fd=parent))
+                stamps[name] = hash(stamped_fields(os.lstat(name, dir_fd=parent)))  # `stamp_of`, inlined
             except OSError:
                 pass
     finally:

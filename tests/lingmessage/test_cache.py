@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from lingmessage import cache, hint, indexer, sweep
+from lingmessage import cache, disk, indexer, sweep
 from lingmessage.errors import MailError
 
 
@@ -22,8 +22,8 @@ def folders(request, monkeypatch):
 @pytest.fixture
 def coarse_clock(monkeypatch):
     """A file system whose clock does not tick during the test."""
-    monkeypatch.setattr(sweep, "stamp_of", lambda status: 1)
-    monkeypatch.setattr(hint, "stamp_at", lambda path: 1)
+    for module in (disk, sweep):
+        monkeypatch.setattr(module, "stamped_fields", lambda status: 1)
 
 
 def picture(mailbox):
@@ -194,3 +194,11 @@ def test_another_programs_long_thread_is_read_only_once(mailbox, drop, monkeypat
 def test_the_cache_of_an_earlier_version_is_not_left_behind(mailbox, thread):
     (mailbox.root / ".cache" / cache.CACHE_FILE).rename(earlier := mailbox.root / ".cache/index-3.db")
     assert (mailbox.search("shall").total, earlier.exists()) == (1, False)
+
+
+def test_a_copy_that_came_before_its_original_does_not_count_twice(mailbox, drop):
+    path = drop("t", "m")
+    path.rename(path.with_name("msg_m (copy).json"))
+    assert mailbox.search("hand").total == 1
+    drop("t", "m")
+    assert (mailbox.search("hand").total, mailbox.list_threads()[0].message_count) == (1, 1)

@@ -38,6 +38,7 @@ def test_receipts_are_kept_for_each_member(mailbox, send):
     assert mailbox.ack("lingyi", [first.message_id]) == []
     assert (unread(mailbox, "lingyi"), unread(mailbox, "lingxi")) == (["2", "3"], ["1", "2", "3"])
     assert mailbox.inbox("lingxi", limit=1).remaining == 2
+    assert (unread(mailbox, "lingxi", offset=-2), unread(mailbox, "lingzhi", offset=-2)) == (["2", "3"], [])
     assert mailbox.ack_all("lingyi", thread_id=third.thread_id) == [third.message_id]
     assert mailbox.ack_all("lingyi") == [second.message_id]
     assert unread(mailbox, "lingyi") == []

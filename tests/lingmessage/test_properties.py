@@ -112,7 +112,7 @@ def test_the_cache_always_equals_a_rebuild_from_the_files(mailbox, send, drop, h
         return pick(["红灯", "green", "红 green", ""])
 
     def file():
-        return pick(sorted(mailbox.root.glob("threads/*/*.json"), key=lambda path: path.stat().st_ctime_ns))
+        return pick(sorted(mailbox.root.glob("threads/*/*.json"), key=lambda path: path.lstat().st_ctime_ns))
 
     def dropped(thread):
         fields = {"sender": pick(MEMBERS), "recipient": pick([*MEMBERS, "all"]), "body": text()}
@@ -128,6 +128,7 @@ def test_the_cache_always_equals_a_rebuild_from_the_files(mailbox, send, drop, h
         lambda: dropped(pick([*threads, "headless"])),
         lambda: dropped(pick(threads)).write_text("{"),
         lambda: file().unlink(),
+        lambda: (path := file()).symlink_to(path.rename(home / f"outside{step}")),
     ]
     for step in range(32):
         with suppress(MailError, IndexError):
@@ -135,7 +136,7 @@ def test_the_cache_always_equals_a_rebuild_from_the_files(mailbox, send, drop, h
         if pick([True, False, False]):
             disposable = shutil.ignore_patterns(".cache", ".status", "index.json*")
             rebuilt = Mailbox(
-                shutil.copytree(mailbox.root, home / str(step), ignore=disposable), on_warning=len
+                shutil.copytree(mailbox.root, home / str(step), True, disposable), on_warning=len
             )
             assert picture(mailbox) == picture(rebuilt), step
             assert all(mailbox.thread(header.thread_id) == header for header in rebuilt.list_threads()), step

@@ -51,3 +51,16 @@ def test_an_edited_message_is_found_by_its_new_text(mailbox, send, edit):
 def test_empty_or_endless_text_is_refused(mailbox, text):
     with pytest.raises(MailError, match="search text"):
         mailbox.search(text)
+
+
+def test_removed_mail_is_not_found_and_the_rest_is_not_indexed_again(mailbox, drop, monkeypatch):
+    paths = [drop(f"t{number}", "m", body="缓存 warm") for number in range(5)]
+    assert mailbox.search("缓存 warm").total == 5
+    with monkeypatch.context() as patch:
+        patch.setattr("lingmessage.search._start_index", pytest.fail)
+        paths.pop().unlink()
+        drop("later", "m", body="Other words")
+        assert [mailbox.search(text).total for text in ("缓存", "warm", "other")] == [4, 4, 1]
+    for path in paths[1:]:
+        path.unlink()
+    assert [mailbox.search(text).total for text in ("缓存", "warm", "other")] == [1, 1, 1]

@@ -118,7 +118,10 @@ class Reading(Base):
         limit: int | None = None,
         offset: int = 0,
     ) -> MessagePage:
-        """A member's unread mail, oldest first. With none, `wait` that many seconds, unless `cancelled()`."""
+        """A member's unread mail, oldest first. With none, `wait` that many seconds, unless `cancelled()`.
+
+        A negative offset counts from the end.
+        """
         from lingmessage.inbox import Inbox
 
         inbox = Inbox(self._store, members.resolve_member(self._store, member), thread_id)
