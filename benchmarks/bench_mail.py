@@ -20,7 +20,6 @@ MEMBERS = ["lingflow", "lingclaude", "lingyi", "lingzhi", "lingxi"]
 WORDS = """the build failed after a deploy and we should retry it before the nightly backup window so that
 queue latency stays low 我们 需要 检查 缓存 索引 的 发布 流程 以及 日志 保留 时间 测试 已经 通过""".split()  # noqa: SIM905
 COMMAND = "import sys; from lingmessage.cli import main; sys.exit(main())"
-# `ru_maxrss` would count this process too, whose memory a child shares until it starts.
 PAGE = 50
 
 
@@ -112,6 +111,7 @@ def pages(root: Path, thread_ids: list[str]) -> None:
         "search, a rare word": lambda: mailbox.search("ticket-417", limit=PAGE).to_dict(),
         "search, a word in most mail": lambda: mailbox.search("latency", limit=PAGE).to_dict(),
         "search, a Chinese word in most mail": lambda: mailbox.search("缓存", limit=PAGE).to_dict(),
+        "search, both of those": lambda: mailbox.search("latency 缓存", limit=PAGE).to_dict(),
     }
     settle()
     cold = report.interleaved_ms(targets, 1)
@@ -123,7 +123,7 @@ def pages(root: Path, thread_ids: list[str]) -> None:
             "page": job,
             "floor": lambda: stat_every_folder(root),
         }
-        times = report.interleaved_ms(jobs, 9)
+        times = report.interleaved_ms(jobs, 15)
         changed[name] = times["page"] / times["floor"]
     report.table(
         f"A page of {PAGE} at 10,000 threads of 3 messages; the floor is {warm['floor']:.1f} ms",
@@ -132,6 +132,7 @@ def pages(root: Path, thread_ids: list[str]) -> None:
     )
     for name in targets:
         report.target(f"{name} ÷ stat of every folder", warm[name] / warm["floor"], at_most=1.5)
+        report.target(f"{name}, just after a reply ÷ the same", changed[name], at_most=1.5)
 
 
 def waiting(root: Path, thread_ids: list[str]) -> None:

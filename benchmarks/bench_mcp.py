@@ -1,56 +1,68 @@
-"""Each MCP tool through the official client, on a small and a large mailbox and queue."""
+"""Each MCP tool through the official client, at 100, 10,000 and 100,000 messages and tasks."""
 
 import asyncio
-import os
 import statistics
+import sys
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import lll
 from benchmarks import report
-from benchmarks.bench_mail import fill, settle
+from benchmarks.bench_mail import settle
+from benchmarks.bench_mail_scale import SIZES, fill_varied
+from benchmarks.commands import lingloom_ms_and_mb, own_variables, report_sizes, warm_up
 from lingloom import Loom
-from lingmessage import Mailbox
-from tests.support.command import lingloom
+from lingloom.mcp.results import encode
 from tests.support.mcp_client import MAX_RESULT_BYTES, Agent, connected
 from tests.support.openai_service import OpenAIService
 from tests.support.teams import team_file
 
-SIZES = (100, 1_000, 10_000)
-ROUNDS = 5
+ROUNDS = 3
+
+
+def server_process() -> Path:
+    """The folder in /proc of the server, which is this process's only child."""
+    (pid,) = " ".join(path.read_text() for path in Path("/proc/self/task").glob("*/children")).split()
+    return Path("/proc", pid)
 
 
 class Timed:
-    """An agent that keeps the milliseconds of each call and the size of each result."""
+    """An agent that keeps each call's milliseconds, the server's peak memory and the largest result."""
 
-    def __init__(self, agent: Agent, thread: str) -> None:
-        self.agent, self.thread = agent, thread
+    def __init__(self, agent: Agent, ids: dict[str, str]) -> None:
+        self.agent, self.ids, self.server = agent, ids, server_process()
         self.ms: dict[str, list[float]] = defaultdict(list)
-        self.bytes: dict[str, int] = defaultdict(int)
+        self.mb: dict[str, float] = defaultdict(float)
+        self.bytes = 0
 
     async def __call__(self, tool: str, /, **arguments: object) -> Any:
+        (self.server / "clear_refs").write_text("5")  # forgets the peak so far
         started = time.perf_counter()
         reply = await self.agent(tool, **arguments)
-        self.ms[tool].append((time.perf_counter() - started) * 1000)
-        self.bytes[tool] = max(self.bytes[tool], len(str(reply).encode()))
+        self.note(tool, started)
+        self.bytes = max(self.bytes, len(encode(reply)))
         return reply
+
+    def note(self, name: str, started: float) -> None:
+        self.ms[name].append((time.perf_counter() - started) * 1000)
+        peak = (self.server / "status").read_text().split("VmHWM:")[1].split()[0]
+        self.mb[name] = max(self.mb[name], int(peak) / 1024)
 
     async def ping(self) -> None:
         started = time.perf_counter()
         await self.agent.session.send_ping()
-        self.ms["(the protocol's ping)"].append((time.perf_counter() - started) * 1000)
+        self.note("(the protocol's ping)", started)
 
 
 async def use_mail(call: Timed) -> None:
-    me, thread = {"sender": "lingyi"}, {"thread_id": call.thread}
+    me, thread = {"sender": "lingyi"}, {"thread_id": call.ids["thread"]}
     await call("join", name="ada")
     await call("members")
     await call("list")
-    await call("search", text="缓存")
+    await call("search", text="的")
     await call("stats")
     await call("read", **thread, offset=-50)
     unread = await call("inbox", member="lingyi")
@@ -59,10 +71,10 @@ async def use_mail(call: Timed) -> None:
     await call("annotate")
     await call("send", **me, recipients=["ada"], topic="发布", body="周一发布可以吗？", sign=True)
     await call("reply", **me, **thread, body="可以")
-    proposal = (await call("propose", **me, **thread, body="Ship it"))["message_id"]
-    await call("vote", **me, proposal_id=proposal, choice="yes")
-    await call("tally", proposal_id=proposal)
+    await call("vote", **me, proposal_id=call.ids["proposal"], choice="yes")
+    await call("tally", proposal_id=call.ids["proposal"])
     await call("decide", **me, **thread)
+    await call("propose", **me, **thread, body="周二发布")
 
 
 async def use_work(call: Timed) -> None:
@@ -89,59 +101,41 @@ async def use_teams(call: Timed) -> None:
     await call("stop", conversation=conversation)
 
 
-def prepare(folder: Path, size: int) -> str:
-    """Half of the mail is in one thread, whose id is returned."""
-    fill(folder / "mail", size // 10, 5)
-    (thread,) = fill(folder / "mail", 1, size // 2)
-    (folder / "mail" / ".secret_key").write_text("benchmark")
-    Mailbox(folder / "mail").reply(thread, "lingyi", "all", "", "Here")
+async def measure(folder: Path, size: int, model_url: str) -> Timed:
+    ids = fill_varied(folder / "mail", size)
     workdir = lll.create_workdir(folder / "work", objective="Count the books")
     lll.add_tasks(workdir, [{"title": f"书架 {number}", "goal": "Count it"} for number in range(size)])
-    return thread
-
-
-async def measure(folder: Path, thread: str) -> Timed:
+    (folder / "teams.toml").write_text(team_file(model_url))
+    async with Loom() as loom:
+        await loom.catalog.apply(folder / "teams.toml")
+    settle()
     started = time.perf_counter()
-    async with connected("--mailbox", folder / "mail", "--work-root", folder) as agent:
-        tools = await agent.tools()
-        call = Timed(agent, thread)
-        call.ms["(starting the server)"].append((time.perf_counter() - started) * 1000)
+    async with connected("--work-root", folder) as agent:
+        tools, call = await agent.tools(), Timed(agent, ids)
+        call.note("(starting the server)", started)
         for _ in range(ROUNDS):
             for use in (Timed.ping, use_mail, use_work, use_teams):
                 await use(call)
     if untimed := tools.keys() - call.ms.keys():
         raise RuntimeError(f"Not timed: {', '.join(untimed)}")
     for _ in range(ROUNDS):
-        started = time.perf_counter()
-        lingloom("mail-hook", "--as", "lingyi", "--mailbox", folder / "mail", check=True)
-        call.ms["(the mail-hook command)"].append((time.perf_counter() - started) * 1000)
+        ms, call.mb["(mail-hook)"] = lingloom_ms_and_mb(folder.parent, "mail-hook --as lingyi")
+        call.ms["(mail-hook)"].append(ms)
     return call
 
 
-async def measure_all(root: Path, url: str) -> list[Timed]:
-    (root / "teams.toml").write_text(team_file(url))
-    async with Loom() as loom:
-        await loom.catalog.apply(root / "teams.toml")
-    threads = {size: prepare(root / str(size), size) for size in SIZES}
-    settle()
-    return [await measure(root / str(size), thread) for size, thread in threads.items()]
-
-
 def main() -> None:
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("LING")}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        patch.dict(os.environ, kept | {"LINGLOOM_HOME": f"{folder}/home"}, clear=True),
-        OpenAIService() as service,
-    ):
-        runs = asyncio.run(measure_all(Path(folder), service.url))
-    medians = {name: [statistics.median(run.ms[name]) for run in runs] for name in runs[0].ms}
-    rows = [
-        (name, *ms, runs[-1].ms[name][0], ms[-1] / ms[-2], runs[-1].bytes[name])
-        for name, ms in medians.items()
-    ]
-    header = ["tool", *(f"ms at {size:,}" for size in SIZES), "first call, ms", "last growth", "bytes"]
-    report.table("Tools, by the number of messages and of tasks", header, rows)
-    # Linear work grows 10 times and quadratic work 100 times. The margin is for noise.
-    report.target("worst growth at ten times the size", max(row[-2] for row in rows), at_most=20)
-    report.target("largest result, in bytes", max(row[-1] for row in rows), at_most=MAX_RESULT_BYTES)
+    if sys.platform != "linux":
+        report.console.print("Skipped: peak memory is read from /proc.")
+        return
+    runs = []
+    with tempfile.TemporaryDirectory() as work, OpenAIService(record=False) as service:
+        warm_up(Path(work))
+        for size in SIZES:
+            with own_variables(folder := Path(work, str(size))):
+                runs.append(asyncio.run(measure(folder, size, service.url)))
+    found = [{name: (statistics.median(ms), run.mb[name]) for name, ms in run.ms.items()} for run in runs]
+    report_sizes("Tools (median), by the number of messages and of tasks. MB are the server's", SIZES, *found)
+    firsts = [(name, ms[0]) for name, ms in runs[-1].ms.items() if ms[0] > 3 * statistics.median(ms) + 50]
+    report.table(f"First calls that fill a cache, at {SIZES[-1]:,}", ["tool", "ms"], firsts)
+    report.target("largest result, in bytes", max(run.bytes for run in runs), at_most=MAX_RESULT_BYTES)
