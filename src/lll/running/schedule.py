@@ -13,6 +13,7 @@ from lll.running.executors import executor_of
 from lll.statuses import ACTIVE, CLAIMABLE, DONE
 from lll.store.queue import Queue
 from lll.store.rows import Row, is_waiting_for_answer, priority_of
+from lll.store.table import collector_paused
 from lll.times import moment_of
 
 Lane = Literal["script", "agent", "manual"]
@@ -84,6 +85,7 @@ class Schedule:
         while self._alarms and self._alarms[0][0] <= time.time():
             self._place(heappop(self._alarms)[1])
 
+    @collector_paused()
     def _start_afresh(self) -> None:
         rows = self._queue.rows
         self._ready: dict[Lane, list[_Place]] = {"script": [], "agent": [], "manual": []}
