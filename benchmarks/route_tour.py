@@ -20,7 +20,7 @@ READS = """
     /project/thread/long /project/thread/wordy
     /admin /admin/teams /admin/sign-in /admin/strings.json /admin/static/js/main.js
     bootstrap meta system openapi.json dashboard?step=hour&count=24 dashboard?step=day&count=30
-    usage?by=user&since=29d usage?by=key&since=29d usage?by=team usage?by=day usage.csv
+    usage?by=user&since=29d&limit=50 usage?by=key&since=29d usage?by=team usage?by=day usage.csv
     connections connections/main agents agents?limit=25 agents/writer
     teams teams?limit=25 teams/team0 teams/team0/revisions teams/team0/revisions/1 teams/team0/changes?old=1
     conversations?limit=25 conversations?limit=25&offset={last} conversations?limit=25&q=备份

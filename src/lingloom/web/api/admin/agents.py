@@ -4,7 +4,7 @@ from lingloom.catalog.catalog import Catalog
 from lingloom.catalog.teamfile import narrow
 from lingloom.records import Page
 from lingloom.specs import AgentSpec, Name
-from lingloom.web.api.admin.common import AdminCatalog, Body, CatalogPaged, admin_router, check_same_name
+from lingloom.web.api.admin.common import AdminCatalog, Body, Sliced, admin_router, check_same_name
 from lingloom.web.api.admin.teams import Published, published
 
 router = admin_router("agents")
@@ -19,7 +19,7 @@ class AgentChange(AgentSpec, Body):
 
 
 @router.get("/agents")
-async def list_agents(catalog: AdminCatalog, paging: CatalogPaged) -> Page[Agent]:
+async def list_agents(catalog: AdminCatalog, paging: Sliced) -> Page[Agent]:
     agents = (Agent(**dict(spec), name=name) for name, spec in (await catalog.agents()).items())
     return paging.page(agents, lambda a: (a.name, a.description, a.connection, a.model, a.bot_id))
 

@@ -55,8 +55,8 @@ class Paging:
 
 
 @dataclass
-class CatalogPaging:
-    """The catalog is small, so its lists come whole unless a limit is given."""
+class Slicing:
+    """For a list that is read whole anyway. It also comes whole, unless a limit is given."""
 
     q: Search = ""
     limit: Annotated[int | None, Query(ge=1, le=MAX_PAGE)] = None
@@ -78,7 +78,7 @@ async def _accounts(loom: OpenLoom, caller: Admin) -> Accounts:
 
 
 Paged = Annotated[Paging, Depends()]
-CatalogPaged = Annotated[CatalogPaging, Depends()]
+Sliced = Annotated[Slicing, Depends()]
 AdminCatalog = Annotated[Catalog, Depends(_catalog)]
 AdminAccounts = Annotated[Accounts, Depends(_accounts)]
 

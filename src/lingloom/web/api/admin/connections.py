@@ -7,7 +7,7 @@ from lingloom.catalog.teamfile import narrow
 from lingloom.errors import ProviderError
 from lingloom.records import Page
 from lingloom.specs import ConnectionSpec, Name
-from lingloom.web.api.admin.common import AdminCatalog, Body, CatalogPaged, admin_router, check_same_name
+from lingloom.web.api.admin.common import AdminCatalog, Body, Sliced, admin_router, check_same_name
 
 router = admin_router("connections")
 
@@ -36,7 +36,7 @@ class ConnectionTest(BaseModel):
 
 
 @router.get("/connections")
-async def list_connections(catalog: AdminCatalog, paging: CatalogPaged) -> Page[Connection]:
+async def list_connections(catalog: AdminCatalog, paging: Sliced) -> Page[Connection]:
     return paging.page(map(_shown, await catalog.connections()), lambda c: (c.name, c.kind, c.url))
 
 

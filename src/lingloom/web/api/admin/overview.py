@@ -1,5 +1,6 @@
 """The installation as a whole: who is asking, the templates' rules, usage and health."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from fastapi import Depends, Query, Request, Response
@@ -10,7 +11,7 @@ from lingloom.specs import COZE_URL, MAX_EDGES, MAX_NODES, MAX_ROUNDS
 from lingloom.templates import TEMPLATES
 from lingloom.templates.topic_auction import WEIGHTS
 from lingloom.web.api.admin import machine
-from lingloom.web.api.admin.common import Json, admin_router, attachment
+from lingloom.web.api.admin.common import Json, Sliced, admin_router, attachment
 from lingloom.web.auth import Admin, OpenLoom, csrf_token
 
 router = admin_router("overview")
@@ -73,8 +74,14 @@ async def get_activity(
 
 
 @router.get("/usage")
-async def report_usage(report: Report) -> Json:
-    return report.to_json()
+async def report_usage(report: Report, paging: Sliced) -> Json:
+    """`matches` counts the rows with `q` in their name. `total` and `most_tokens` are of all rows."""
+    page = paging.page(report.rows, lambda row: [row.name])
+    return replace(report, rows=page.items).to_json() | {
+        "total": report.total.to_json(),
+        "matches": page.total,
+        "most_tokens": max((row.tokens for row in report.rows), default=0),
+    }
 
 
 @router.get("/usage.csv", response_class=Response)

@@ -16,7 +16,7 @@ from lingloom.errors import Conflict
 from lingloom.records import Page
 from lingloom.specs import AgentSpec, Blueprint, Label, Name, TeamSpec
 from lingloom.templates import rules
-from lingloom.web.api.admin.common import AdminCatalog, Body, BrokenRule, CatalogPaged, Json, admin_router
+from lingloom.web.api.admin.common import AdminCatalog, Body, BrokenRule, Json, Sliced, admin_router
 from lingloom.web.auth import Admin, OpenLoom
 
 router = admin_router("teams")
@@ -79,7 +79,7 @@ class Published(Revision):
 
 
 @router.get("/teams")
-async def list_teams(catalog: AdminCatalog, paging: CatalogPaged) -> Page[Team]:
+async def list_teams(catalog: AdminCatalog, paging: Sliced) -> Page[Team]:
     page = paging.page(await catalog.teams(), lambda t: (t.name, t.draft.name, t.draft.description))
     agents = await catalog.agents()
     return Page([_team(info, agents) for info in page.items], page.total)
@@ -154,7 +154,7 @@ async def limit_team_to_groups(catalog: AdminCatalog, name: str, body: Audience)
 
 
 @router.get("/teams/{name}/revisions")
-async def list_revisions(catalog: AdminCatalog, name: str, paging: CatalogPaged) -> Page[Revision]:
+async def list_revisions(catalog: AdminCatalog, name: str, paging: Sliced) -> Page[Revision]:
     """Newest first."""
     revisions = (Revision.model_validate(r, from_attributes=True) for r in await catalog.revisions(name))
     return paging.page(revisions, lambda revision: (revision.published_by, revision.digest))

@@ -10,7 +10,7 @@ from lingloom.accounts.keys import Key
 from lingloom.accounts.users import Credentials, User
 from lingloom.operations.spreadsheet import to_csv
 from lingloom.records import Page
-from lingloom.web.api.admin.common import AdminAccounts, Body, CatalogPaged, Json, Paged, admin_router
+from lingloom.web.api.admin.common import AdminAccounts, Body, Json, Paged, Sliced, admin_router
 
 router = admin_router("users")
 
@@ -97,7 +97,7 @@ async def reset_password(accounts: AdminAccounts, name: str) -> Json:
 
 
 @router.get("/groups")
-async def list_groups(accounts: AdminAccounts, paging: CatalogPaged) -> Page[Group]:
+async def list_groups(accounts: AdminAccounts, paging: Sliced) -> Page[Group]:
     return paging.page((Group(**group._asdict()) for group in await accounts.groups()), lambda g: [g.name])
 
 

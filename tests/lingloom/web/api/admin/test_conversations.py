@@ -54,6 +54,15 @@ async def test_an_admin_reads_resumes_and_deletes_a_users_conversation(api, loom
     assert await actions() == [f"conversation.{verb}" for verb in ("view", "view", "resume", "delete")]
 
 
+async def test_a_page_of_usage_keeps_the_totals_of_all_rows(api, loom):
+    for team in ("solo", "bids", "desk"):
+        await loom.ask(team, "Hello")
+    whole = (await api.get("/usage", params={"by": "team"})).json()
+    page = (await api.get("/usage", params={"by": "team", "q": "D", "offset": 1, "limit": 1})).json()
+    assert (len(whole["rows"]), page["matches"], [row["team"] for row in page["rows"]]) == (3, 2, ["bids"])
+    assert (page["total"], page["most_tokens"]) == (whole["total"], whole["rows"][0]["tokens"])
+
+
 async def test_exports_hold_every_turn_once_and_text_stays_text(api, loom, service, monkeypatch, actions):
     monkeypatch.setattr(oversight, "TURNS_A_READ", 2)
     long = "长" * 40_000

@@ -1,9 +1,10 @@
 // Tokens and cost, by user, key, team or day.
 
 import { address, api } from "../lib/api.js";
-import { h, refill } from "../lib/dom.js";
+import { debounced, h, refill } from "../lib/dom.js";
 import { count, money } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
+import { latestOnly } from "../lib/live.js";
 import { query, remember } from "../lib/router.js";
 import { pager, searchBox, table } from "../ui/list.js";
 import { emptyState, figures, linkButton, page, segmented } from "../ui/parts.js";
@@ -19,36 +20,31 @@ export default async function usage() {
   const wanted = { by, since, until };
   const csv = linkButton("CSV", "", { symbol: "download", download: true });
   const [totals, body] = [h("div"), h("div")];
-  let report;
-  let search = "";
+  const shown = { q: "", offset: 0 };
+  const load = latestOnly(() => api.get("/usage", { ...wanted, ...shown, limit: ROWS_A_PAGE }), draw);
 
-  async function load() {
-    const asked = address("/usage.csv", wanted);
-    const reply = await api.get("/usage", wanted);
-    if (asked !== address("/usage.csv", wanted)) return;
-    report = reply;
-    csv.href = asked;
+  function draw(report) {
+    const { rows, matches } = report;
+    const text = t("Choose other days, or ask a team something. Costs need prices on the agents.");
+    csv.href = address("/usage.csv", wanted);
     refill(totals, totalsOf(report.total));
-    turnTo(0);
+    refill(
+      body,
+      rows.length
+        ? [table(columns(report), rows), pager(shown.offset, rows.length, matches, turnTo, ROWS_A_PAGE)]
+        : emptyState({ symbol: "chart", title: t("No usage to show"), text }),
+    );
   }
 
   function turnTo(offset) {
-    const rows = report.rows.filter(({ name }) => name.toLowerCase().includes(search));
-    const shown = rows.slice(offset, offset + ROWS_A_PAGE);
-    const text = t("Choose other days, or ask a team something. Costs need prices on the agents.");
-    const nothing = emptyState({ symbol: "chart", title: t("No usage to show"), text });
-    refill(
-      body,
-      shown.length
-        ? [table(columns(report), shown), pager(offset, shown.length, rows.length, turnTo, ROWS_A_PAGE)]
-        : nothing,
-    );
+    shown.offset = offset;
+    return load().catch(showError);
   }
 
   const change = (name, value) => {
     wanted[name] = value;
     remember(wanted);
-    return load().catch(showError);
+    return turnTo(0);
   };
   const day = (name, label) =>
     h("input", {
@@ -57,9 +53,10 @@ export default async function usage() {
       "aria-label": label,
       onchange: ({ target }) => change(name, target.value),
     });
+  const restartSoon = debounced(() => turnTo(0), 200);
   const find = ({ target }) => {
-    search = target.value.toLowerCase();
-    turnTo(0);
+    shown.q = target.value;
+    restartSoon();
   };
   await load();
   const tools = h(
@@ -81,8 +78,8 @@ function totalsOf(total) {
   ]);
 }
 
-function columns({ by, rows }) {
-  const max = rows.reduce((most, { tokens }) => Math.max(most, tokens), 1);
+function columns({ by, most_tokens }) {
+  const max = most_tokens || 1;
   const number = (title, field, format = count) => ({
     title,
     kind: "number",
