@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # Follow no link, and wait for no pipe.
 O_PLAIN = O_BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+# The layout of `indent=2` for an object of texts. With `indent`, json gives up its fast encoder.
+_encode_flat = json.JSONEncoder(ensure_ascii=False, separators=(",\n  ", ": ")).encode
 stamped_fields = attrgetter("st_mtime_ns", "st_ctime_ns", "st_size")
 
 
@@ -39,7 +41,12 @@ def encode_text(text: str) -> bytes:
 
 def encode_file(record: Record | dict[str, Any]) -> bytes:
     fields = record.to_dict() if isinstance(record, Record) else record
-    data = encode_text(json.dumps(fields, ensure_ascii=False, indent=2))
+    is_flat = set(map(type, fields.values())) == {str}
+    data = encode_text(
+        f"{{\n  {_encode_flat(fields)[1:-1]}\n}}"
+        if is_flat
+        else json.dumps(fields, ensure_ascii=False, indent=2)
+    )
     if len(data) > MAX_RECORD_BYTES:
         with as_mail_error():
             raise too_large("The message")

@@ -187,8 +187,9 @@ def test_the_audit_log_is_newest_first_and_survives_bad_lines(mailbox):
     assert b"private" not in (mailbox.root / "audit.log").read_bytes()
 
 
-def test_a_message_file_is_plain_readable_json(mailbox, send):
-    message = send("你好", metadata={"a": "1"})
+@pytest.mark.parametrize("metadata", [{}, {"a": "1"}])
+def test_a_message_file_is_plain_readable_json(mailbox, send, metadata):
+    message = send("你好", metadata=metadata)
     folder = mailbox.root / "threads" / message.thread_id
     text = (folder / f"msg_{message.message_id}.json").read_text("utf-8")
     assert text == json.dumps(message.to_dict(), ensure_ascii=False, indent=2)
