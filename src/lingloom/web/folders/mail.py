@@ -5,10 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 
-from lingbase.errors import Refusal
 from lingbase.limits import MAX_TEXT_CHARS
 from lingloom.errors import Conflict, NotFound
 from lingloom.records import Page
@@ -45,21 +44,21 @@ class MailDesk:
             "root": clip(self._root),
             "threads": found["total_threads"],
             "messages": found["total_messages"],
-            "channels": sorted(clip_all(self._channels(Counter(found["by_channel"])))),
+            "channels": sorted(
+                clip_all(name for name, _ in Counter(found["by_channel"]).most_common(LISTED))
+            ),
             "members": [str(member.name) for member in self._mailbox.members()[: 10 * LISTED]],
         }
 
     def threads(self, channel: str, status: str | None, member: str, limit: int, offset: int) -> Page[Json]:
         page = self._mailbox.threads(channel, status, member, recent=True, limit=limit, offset=offset)
-        items = [_header(thread) for thread in page if self._may_show(thread.thread_id)]
-        return Page(items, page.total - len(page) + len(items))
+        return Page([_header(thread) for thread in page], page.total)
 
     def search(self, text: str, limit: int, offset: int) -> Page[Json]:
         if not text.split():
             return Page()
-        page, may_show = self._mailbox.search(text, limit=limit, offset=offset), cache(self._may_show)
-        items = [_hit(message, text) for message in page if may_show(message.thread_id)]
-        return Page(items, page.total - len(page) + len(items))
+        page = self._mailbox.search(text, limit=limit, offset=offset)
+        return Page([_hit(message, text) for message in page], page.total)
 
     def header(self, thread_id: str) -> Json:
         with self._thread(thread_id):
@@ -112,17 +111,9 @@ class MailDesk:
             cast = self._mailbox.vote(proposal, voter, choice, reason=reason, key=key, metadata=_ORIGIN)
             return _letter(cast, BODY_CHARS)
 
-    def _channels(self, sizes: Counter[str]) -> Iterator[str]:
-        """The mailbox's index follows links, so a channel is named only for a thread that may be shown."""
-        recent = {thread.channel: [thread] for thread in self._mailbox.threads(recent=True, limit=200)}
-        for name, _ in sizes.most_common(LISTED):
-            sample = recent.get(name) or self._mailbox.threads(name, limit=1)
-            if any(self._may_show(thread.thread_id) for thread in sample):
-                yield name
-
     @contextmanager
     def _thread(self, thread_id: str, message_id: str = "") -> Iterator[None]:
-        self._confine(thread_id)
+        check_id(thread_id, "thread")
         try:
             yield
         except MailError as error:
@@ -134,21 +125,11 @@ class MailDesk:
                 raise Conflict(error.code, error.message) from None
             raise
 
-    def _confine(self, thread_id: str) -> None:
-        self._confine_folder("threads", check_id(thread_id, "thread"))
-
     def _confine_folder(self, *names: str) -> None:
         folder = os.path.join(self._root, *names)
         confine(self._root, [folder])
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
             confine(self._root, (entry.path for entry in entries if not entry.is_file(follow_symlinks=False)))
-
-    def _may_show(self, thread_id: str) -> bool:
-        try:
-            self._confine(thread_id)
-        except (Refusal, OSError):
-            return False
-        return True
 
 
 def _header(thread: ThreadHeader) -> Json:
