@@ -146,8 +146,11 @@ class Engine:
         if may_start:
             await lock.acquire()
         starter = QUEUE if takers else me if may_start else None
+        # A client's history can be thousands of rows.
+        is_long = request.brought and request.brought.links
+        write = self._database.write if is_long else self._database.write_briefly
         try:
-            turn, claim, is_for_queue = await self._database.write_briefly(admit, request, me, starter)
+            turn, claim, is_for_queue = await write(admit, request, me, starter)
         except BaseException as error:
             if may_start:
                 lock.release()

@@ -57,16 +57,22 @@ class WritingSession:
 
     @contextmanager
     def transaction(self, *, waits: bool = True) -> Iterator[Connection]:
-        """Unless it `waits`, it raises `TryAgain` while another process writes."""
+        """Unless it `waits`, it raises `TryAgain` when another connection's lock is in the way."""
         if self._connection is None:
             self._connection = self._engine.connect()
             self._driver = self._connection.connection.dbapi_connection
+        if waits != self._waits:
+            self._driver.execute(f"PRAGMA busy_timeout = {PATIENCE_MS if waits else 0}")
+            self._waits = waits
         try:
-            self._begin(self._connection, waits)
+            begin(self._connection, writes=True)
             yield self._connection
             self._driver.commit()
-        except BaseException:
+        except BaseException as error:
             self._driver.rollback()
+            # A copy made by VACUUM INTO has no write-ahead log, and there readers hold up the commit too.
+            if not waits and getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                raise TryAgain from error
             raise
 
     def stop_waiting(self) -> None:
@@ -75,14 +81,3 @@ class WritingSession:
     def close(self) -> None:
         if self._connection:
             self._connection.close()
-
-    def _begin(self, connection: Connection, waits: bool) -> None:
-        if waits != self._waits:
-            self._driver.execute(f"PRAGMA busy_timeout = {PATIENCE_MS if waits else 0}")
-            self._waits = waits
-        try:
-            begin(connection, writes=True)
-        except sqlite3.OperationalError as error:
-            if waits:
-                raise
-            raise TryAgain from error

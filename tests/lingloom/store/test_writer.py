@@ -1,12 +1,14 @@
 """A lone, brief write may be committed on the event loop, but never waits there."""
 
 import asyncio
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 from sqlalchemy import select
 
-from lingloom.store import writer
+from lingloom.store import client_history, writer
 from lingloom.store.database import Database
 from lingloom.store.migrate import migrate
 from lingloom.store.schema.base import facts
@@ -50,6 +52,31 @@ async def test_the_loop_goes_on_while_another_process_holds_the_lock(database):
     assert await writing is False
     assert await database.read(names) == {"a", "b"}
     await asyncio.gather(database.close(), other.close())
+
+
+async def test_it_goes_on_too_while_a_reader_holds_a_copy_that_has_no_write_ahead_log(database, tmp_path):
+    with database.engine.connect() as connection:
+        connection.exec_driver_sql("VACUUM INTO ?", (str(tmp_path / "copy.db"),))
+    copy = Database(f"sqlite:///{tmp_path}/copy.db")
+    await copy.write(add, "a")
+    with closing(sqlite3.connect(copy.path)) as reader:
+        reader.executescript("BEGIN; SELECT * FROM facts")
+        writing = copy.write_briefly(add, "b")
+        await asyncio.sleep(0)  # the loop has had its try
+    assert await writing is False
+    assert await copy.read(names) == {"a", "b"}
+    await asyncio.gather(database.close(), copy.close())
+
+
+@pytest.mark.databases("sqlite")
+async def test_a_history_that_a_client_brings_is_stored_off_the_loop(loom, monkeypatch):
+    monkeypatch.setattr(writer, "QUICK_SECONDS", 3600)
+    threads = []
+    monkeypatch.setattr(client_history, "attach", lambda *_: threads.append(threading.current_thread()))
+    await loom.ask("solo", "Hi")
+    for history in ([], [("Hi", "Hello")]):
+        await loom.ask("solo", "And?", history=history)
+    assert [thread is threading.main_thread() for thread in threads] == [True, False]
 
 
 def test_an_interrupt_during_a_commit_on_the_loop_undoes_it_and_lets_the_database_close(database):
