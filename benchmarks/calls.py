@@ -111,7 +111,7 @@ async def _catalog(catalog: Catalog, home: Path) -> Calls:
         "apply, unchanged": lambda _: catalog.apply(home / "same.toml"),
         "export": lambda _: catalog.export(),
         "follow_settings": lambda _: catalog.follow_settings(),
-        "keep_starters": lambda _: catalog.keep_starters(""),
+        "keep_starters": lambda _: catalog.keep_starters(),
         "starter_model": lambda _: catalog.starter_model(),
         "own_counts": lambda _: catalog.own_counts(),
         "acting_as": lambda _: catalog.acting_as("same1").agent("writer"),

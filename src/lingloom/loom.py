@@ -88,7 +88,7 @@ class Loom:
         self._engine = Engine(self.database, self._liveness, self._runner, self.settings.max_active_turns)
         self._member: Member | None = None
         self._opened = AsyncExitStack()
-        self.catalog = Catalog(self.settings, self.database, self._vault, self._gateway)
+        self.catalog = Catalog(self.settings, self.database, self._vault, self._gateway, self._liveness)
 
     @cached_property
     def accounts(self) -> "Accounts":
@@ -142,7 +142,7 @@ class Loom:
         return await continue_discussion(self, thread_id, how)
 
     async def plan(self, thread_id: str, **how: Unpack["Planning"]) -> "Plan":
-        """Turn a thread's latest decision into a workdir. A repeat returns the same one."""
+        """Turn a thread's standing decision into a workdir. A repeat returns the same one."""
         from lingloom.discuss.planning import plan
 
         return await plan(self, thread_id, how)
@@ -231,7 +231,7 @@ class Loom:
             own_turns = self.settings.max_active_turns if as_worker else self.settings.local_turns
             self._member = Member(self.database.url, self._liveness.me, self._engine, own_turns)
             self._engine.join(self._member)
-        await self.catalog.keep_starters(self._liveness.me)
+        await self.catalog.keep_starters()
         is_failing = False
         while True:
             try:

@@ -1,8 +1,8 @@
 """The catalog as `Loom.catalog` offers it. Each call is one transaction, with its audit rows."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,31 +20,37 @@ from lingloom.records import ADMIN, OPERATOR, Caller, Issue
 from lingloom.settings import Settings
 from lingloom.specs import AgentSpec, Blueprint, ConnectionSpec, TeamSpec
 from lingloom.store.database import Database
-from lingloom.store.liveness import Liveness, liveness_for
+from lingloom.store.liveness import Liveness
 from lingloom.store.sql import take_turns
 from lingloom.store.vault import Vault
 
 T = TypeVar("T")
 
+log = logging.getLogger("lingloom.catalog")
+
 
 class Catalog:
     def __init__(
-        self, settings: Settings, database: Database, vault: Vault, gateway: Gateway, actor: str = ADMIN
+        self,
+        settings: Settings,
+        database: Database,
+        vault: Vault,
+        gateway: Gateway,
+        liveness: Liveness,
+        actor: str = ADMIN,
     ) -> None:
         self._settings = settings
         self._database = database
         self._vault = vault
         self._gateway = gateway
+        self._liveness = liveness
         self._actor = actor
         self._keeper = ""
-
-    @cached_property
-    def _liveness(self) -> Liveness:
-        return liveness_for(self._database)
+        self._was_overruled = False
 
     def acting_as(self, actor: str) -> "Catalog":
         """The same catalog, with changes booked to this user in the audit trail."""
-        return Catalog(self._settings, self._database, self._vault, self._gateway, actor)
+        return Catalog(self._settings, self._database, self._vault, self._gateway, self._liveness, actor)
 
     async def apply(self, path: str | Path) -> list[transfer.Applied]:
         """Publish the teams of a team file that changed, or change nothing."""
@@ -60,12 +66,16 @@ class Catalog:
         They stay where they are while a server or worker with a service of its own keeps them.
         """
         asking = (starters.service_of(self._settings), self._keeper, self._liveness)
-        if await self._database.read(starters.may_take_over, *asking):
+        stance = await self._database.read(starters.stance, *asking)
+        if stance == "takes over":
             await self._edit(starters.take_over, *asking)
+        elif stance == "overruled" and not self._was_overruled:
+            self._was_overruled = True
+            log.warning(starters.OVERRULED_NOTICE)
 
-    async def keep_starters(self, owner: str) -> None:
-        """Hold the starter teams on this process's service for as long as this owner of turns lives."""
-        self._keeper = owner
+    async def keep_starters(self) -> None:
+        """Hold the starter teams on this process's service for as long as it lives."""
+        self._keeper = self._liveness.me
         with suppress(Refusal):  # the first message to a starter tries again, and is told the cause
             await self.follow_settings()
 

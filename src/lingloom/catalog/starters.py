@@ -4,7 +4,7 @@ import hashlib
 import tomllib
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from sqlalchemy import Connection, select
@@ -68,8 +68,6 @@ class Standing(NamedTuple):
 class Choice(NamedTuple):
     connection: str
     model: str
-    is_overruling: bool = False
-    """Whether the settings of this process name another service."""
 
 
 _STANDING = select(facts).where(facts.c.name.in_([f"starter_{field}" for field in Standing._fields]))
@@ -148,16 +146,20 @@ def followed(connection: Connection) -> Standing | None:
 def choice(connection: Connection, own: Service) -> Choice:
     now = followed(connection)
     if now and now.connection and now.service != own.fingerprint:
-        return Choice(now.connection, now.model, own.is_named)
+        return Choice(now.connection, now.model)
     return Choice(own.connection, own.model)
 
 
-def may_take_over(connection: Connection, service: Service, keeper: str, liveness: Liveness) -> bool:
-    """Whether there is anything to change, and this process may. Only a server or worker has a `keeper`."""
+def stance(
+    connection: Connection, service: Service, keeper: str, liveness: Liveness
+) -> Literal["agrees", "takes over", "overruled"]:
+    """What a process with this service is to do. Only a server or worker has a `keeper`."""
     now = followed(connection)
     if not (now and service.is_named) or (now.service == service.fingerprint and keeper in ("", now.keeper)):
-        return False
-    return now.keeper in ("", keeper) or not liveness.is_alive(connection, now.keeper)
+        return "agrees"
+    if now.keeper in ("", keeper) or not liveness.is_alive(connection, now.keeper):
+        return "takes over"
+    return "agrees" if now.service == service.fingerprint else "overruled"
 
 
 def follow(edit: Edit, service: Service) -> None:
@@ -170,7 +172,7 @@ def follow(edit: Edit, service: Service) -> None:
 
 def take_over(edit: Edit, service: Service, keeper: str, liveness: Liveness) -> None:
     """Move the starters to this service, if this process may. What an admin changed or deleted stays so."""
-    if (before := followed(edit.sql)) and may_take_over(edit.sql, service, keeper, liveness):
+    if (before := followed(edit.sql)) and stance(edit.sql, service, keeper, liveness) == "takes over":
         if before.service != service.fingerprint:
             _connect(edit, service)
             _move(edit, service, before.model)
@@ -178,9 +180,8 @@ def take_over(edit: Edit, service: Service, keeper: str, liveness: Liveness) -> 
 
 
 def _record(edit: Edit, service: Service, keeper: str) -> None:
-    for field, value in (
-        Standing(service.fingerprint, service.model, service.connection, keeper)._asdict().items()
-    ):
+    standing = Standing(service.fingerprint, service.model, service.connection, keeper)
+    for field, value in standing._asdict().items():
         save(edit.sql, facts, {"name": f"starter_{field}"}, value=value)
 
 

@@ -36,6 +36,7 @@ async def ask(loom: Loom, team: str, text: str, **how: Unpack[Asking]) -> None:
     \b
     Example: lingloom ask review "Why is the sky blue?" --conversation sky
     """
+    from lingloom.catalog.starters import TRIAL_NOTICE
     from lingloom.cli.display import TurnDisplay
 
     if how["conversation"] is None and (how["answer"] is not None or how["message_id"] is not None):
@@ -47,18 +48,9 @@ async def ask(loom: Loom, team: str, text: str, **how: Unpack[Asking]) -> None:
         async with aclosing(loom.stream(team, text, **how)) as events:
             async for event in events:
                 display.show(event)
-                if event.kind == "accepted" and event.turn:
-                    for notice in await _model_notices(loom, event.turn):
-                        display.note(notice)
-
-
-async def _model_notices(loom: Loom, turn: Turn) -> list[str]:
-    from lingloom.catalog import starters
-
-    notices = [starters.TRIAL_NOTICE] if await loom.is_on_trial_model(turn.conversation) else []
-    if turn.team in starters.TEAMS and (await loom.catalog.starter_model()).is_overruling:
-        notices.append(starters.OVERRULED_NOTICE)
-    return notices
+                turn = event.turn
+                if event.kind == "accepted" and turn and await loom.is_on_trial_model(turn.conversation):
+                    display.note(TRIAL_NOTICE)
 
 
 @click.command()

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import stat
 from functools import partial
 
@@ -8,7 +9,9 @@ from lingloom import Loom, Refusal, Settings
 from lingloom.catalog import starters
 from lingloom.providers import TRIAL_MODEL
 from lingloom.records import Caller
+from lingloom.store.postgres import heartbeat
 from lingloom.templates import TEMPLATES
+from tests.support.command import started
 from tests.support.teams import change_agent
 from tests.support.waiting import eventually
 
@@ -99,14 +102,14 @@ async def test_a_server_keeps_the_starters_on_its_service_while_it_lives(home, s
         return Loom(settings=Settings.load(openai_base_url=service.url, openai_api_key=name, model=name))
 
     async def is_kept_from(other):
-        return await other.catalog.starter_model() == ("starter-openai", "first", True)
+        return await other.catalog.starter_model() == ("starter-openai", "first")
 
     async with named("shell") as shell, named("next") as next_server:
         async with named("first") as server:
             serving = asyncio.create_task(server.keep_recovering())
             await eventually(partial(is_kept_from, shell))
             serving.cancel()
-            await next_server.catalog.keep_starters(next_server._liveness.me)
+            await next_server.catalog.keep_starters()
             turns = [await each.ask("auction", "Hi") for each in (shell, next_server, server)]
             assert {turn.revision for turn in turns} == {2}
             assert await is_kept_from(shell)
@@ -114,3 +117,18 @@ async def test_a_server_keeps_the_starters_on_its_service_while_it_lives(home, s
         await shell.ask("auction", "Hi")
     sent = [(request.model, request.headers["authorization"]) for request in service.requests]
     assert sent == [("first", "Bearer first")] * 3 + [("next", "Bearer next")] * 2
+
+
+@pytest.mark.databases("postgresql")
+async def test_a_process_that_has_run_for_a_while_takes_over_from_a_killed_keeper(home, monkeypatch):
+    monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.02)
+    monkeypatch.setattr(heartbeat, "DEAD_AFTER_SECONDS", 0.5)
+
+    async def is_on(model):
+        await loom.catalog.follow_settings()
+        return (await loom.catalog.starter_model()).model == model
+
+    async with Loom(settings=Settings.load(model="mine")) as loom:
+        with started("worker", env=os.environ | {"LINGLOOM_MODEL": "the worker's"}):
+            await eventually(partial(is_on, "the worker's"))
+        await eventually(partial(is_on, "mine"))

@@ -57,9 +57,12 @@ def test_people_see_the_talk_then_the_outcome_and_the_plan(model, tmp_path):
 
 async def test_commands_use_the_service_that_a_server_keeps_and_say_so(model, monkeypatch):
     async with Loom(settings=Settings.load(model="the server's")) as server:
-        await server.catalog.keep_starters(server._liveness.me)
+        await server.catalog.keep_starters()
         monkeypatch.setenv("LINGLOOM_MODEL", "the shell's")
-        assert "A running server keeps" in lingloom("ask", "auction", "Hi").stderr
+        for words in (("ask", "auction", "Hi", "--json"), DISCUSS):
+            done = lingloom(*words)
+            assert (done.returncode, done.stderr.count("A running server keeps")) == (0, 1)
         monkeypatch.delenv("OPENAI_BASE_URL")
+        monkeypatch.delenv("LINGLOOM_MODEL")
         assert lingloom_json(*DISCUSS)["consensus_reached"]
     assert {request.model for request in model.requests} == {"the server's"}
