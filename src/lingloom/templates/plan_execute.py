@@ -1,5 +1,6 @@
 """A planner plans, an executor works, and a replanner accepts the result or plans again."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,6 +27,7 @@ If they do not, set done to false, and say what to do next in next_plan."""
 SCHEMA = object_schema(done={"type": "boolean"}, response={"type": "string"}, next_plan={"type": "string"})
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_OPENS_WITH_YES = re.compile(r'\s*(?:```\w*\s*)?\{\s*"done"\s*:\s*true\b')
 
 
 async def plan_and_execute(run: Run) -> Outcome:
@@ -57,8 +59,12 @@ async def _verdict(run: Run, node: Node, question: Question, round: int) -> tupl
         step, decision = await route(run, node, question, round, {}, first)
         if "done" in decision:
             return step, decision
+        reply = step.data.get("reply") or step.text
+        # Only the response is lost, as when it outgrows the agent's limit. No resume would mend that.
+        if _OPENS_WITH_YES.match(reply):
+            return step, {"done": True}
         if is_new:
-            said = " ".join(step.data.get("reply", "")[:QUOTED_CHARS].split())
+            said = " ".join(reply[:QUOTED_CHARS].split())
             raise Refusal(
                 "no_verdict",
                 "The replanner gave no usable verdict in two tries, so the result is not accepted. "

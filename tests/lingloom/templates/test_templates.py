@@ -186,6 +186,8 @@ async def test_plan_is_revised_until_done(loom, service):
         ('{"done": "false", "next_plan": ["more"]}', "Result", "max_rounds", 4),
         ('{"done": false, "response": "This is wrong."}', "Result", "max_rounds", 4),
         ('{"next_plan": "Again."}', "Result", "max_rounds", 4),
+        ('{"done": true, "respo', "Result", None, 1),
+        ('```json\n{"done": true, "response": "Say "hi""}\n```', "Result", None, 1),
     ],
 )
 async def test_replanner_verdicts(loom, service, verdict, text, limit, rounds):
@@ -195,7 +197,13 @@ async def test_replanner_verdicts(loom, service, verdict, text, limit, rounds):
 
 
 @pytest.mark.parametrize(
-    "verdict", ["It is wrong.", '{"response": "It is wrong."}', '{"done": null, "response": "It is wrong."}']
+    "verdict",
+    [
+        "It is wrong.",
+        '{"response": "It is wrong."}',
+        '{"done": null, "response": "It is wrong."}',
+        '{"done": false, "response": "It is wrong. Not {"done": true',
+    ],
 )
 async def test_work_is_not_accepted_without_a_verdict_and_a_resume_asks_again(loom, service, verdict):
     service.script = by_agent(writer=["Result"], replanner=[*[verdict] * 4, '{"done": true}'])
