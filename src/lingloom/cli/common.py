@@ -91,7 +91,10 @@ def reply(data: Mapping[str, object], text: str | Callable[[], None]) -> None:
 
 async def print_json_list(key: str, batches: AsyncIterable[Sequence[object]]) -> int:
     """Print a reply as its list is read, and return the exit code. `ok` comes last, when it is known."""
+    from asyncio import CancelledError
+
     ending: Mapping[str, object] = {"ok": True}
+    code = 0
     sys.stdout.write(f"{{{json_text(key)}: [")
     try:
         comma = ""
@@ -99,9 +102,11 @@ async def print_json_list(key: str, batches: AsyncIterable[Sequence[object]]) ->
             sys.stdout.write(comma + json_text(batch)[1:-1])
             comma = ", "
     except Refusal as refusal:
-        ending = refusal.reply()
+        ending, code = refusal.reply(), 1
+    except CancelledError:  # Ctrl-C, which would otherwise be a second reply inside this one
+        ending, code = Refusal("interrupted", "Interrupted.").reply(), 130
     print(f"], {json_text(ending)[1:]}")
-    return 0 if ending["ok"] else 1
+    return code
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -121,4 +126,4 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def _one_line(cell: object) -> str:
-    return "" if cell is None else printable(" ".join(str(cell).split()))
+    return "" if cell is None else printable(" ".join(str(cell).splitlines()).replace("\t", " "))

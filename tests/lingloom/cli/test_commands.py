@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 import stat
@@ -40,19 +41,23 @@ async def test_a_long_conversation_is_shown_whole_and_in_order(loom):
     assert [text.splitlines()[1] for text in shown] == [f"> {turn['input']}" for turn in stored]
 
 
-async def test_a_list_that_breaks_off_is_still_one_reply_and_a_refusal(capsys):
+@pytest.mark.parametrize(
+    ("cause", "code", "exit_code"),
+    [(Refusal("gone", "It was deleted."), "gone", 1), (asyncio.CancelledError(), "interrupted", 130)],
+)
+async def test_a_list_that_breaks_off_is_still_one_reply_and_a_refusal(capsys, cause, code, exit_code):
     async def batches():
         yield [1, 2]
-        raise Refusal("gone", "It was deleted.")
+        raise cause
 
-    assert await print_json_list("turns", batches()) == 1
+    assert await print_json_list("turns", batches()) == exit_code
     reply = json.loads(capsys.readouterr().out)
-    assert (reply["ok"], reply["error"]["code"], reply["turns"]) == (False, "gone", [1, 2])
+    assert (reply["ok"], reply["error"]["code"], reply["turns"]) == (False, code, [1, 2])
 
 
 def test_a_table_has_one_line_a_row_and_aligns_chinese(capsys):
-    print_table(("NAME", "N"), [("韩梅梅", 1), ("a\nb\x1b", None)])
-    assert capsys.readouterr().out.splitlines() == ["NAME     N", "韩梅梅   1", "a b\\x1b"]
+    print_table(("NAME", "N"), [("韩梅梅", 1), ("a\nb\x1b", None), ("/a  b", "\t2")])
+    assert capsys.readouterr().out.splitlines() == ["NAME     N", "韩梅梅   1", "a b\\x1b", "/a  b     2"]
 
 
 def test_first_runs_at_once_share_one_home(home, service, monkeypatch):
