@@ -14,12 +14,10 @@ from lll.definitions import check_out, default_out, read_definition, uses_worktr
 from lll.graph import describe_cycle, find_cycles
 from lll.layout import absolute
 from lll.store.rows import Row, extra_fields, task_number, without_none
-from lll.store.table import Table
 from lll.texts import one_line, some
 from lll.workdir import Workdir
 
 _Drafts = deque[tuple[str, Row]]  # each with where it came from, as a refusal names it
-_FEW = 10  # looking for more ids than this takes longer than parsing the queue
 
 
 def add_task(workdir: Workdir, *, title: str, goal: str, **fields: Any) -> Row:
@@ -99,24 +97,13 @@ def _add(workdir: Workdir, drafts: _Drafts) -> list[Row]:
                 added.append(_put(workdir, row))
             except Refusal as error:
                 raise Refusal(error.code, origin + error.message) from None
-        for cycle in find_cycles(
-            _within_reach(queue.rows, added), (row["id"] for row in added if row["depends_on"])
-        ):
+        for cycle in find_cycles(queue.rows.peek, (row["id"] for row in added if row["depends_on"])):
             raise Refusal("dependency_cycle", describe_cycle(cycle))
         if missing := dict.fromkeys(
             key for row in added for key in row["depends_on"] if key not in queue.rows
         ):
             workdir.warn(f"There is no task {some(missing)} yet, so the tasks that depend on it will wait.")
     return added
-
-
-def _within_reach(rows: Table, added: list[Row]) -> dict[str, Row]:
-    """The tasks that a new cycle could pass through: older ones only if one of them names a new one."""
-    new = {row["id"]: row for row in added}
-    if not any(row["depends_on"] for row in added):
-        return new
-    naming = (row for task_id in new for row in rows.containing(f'"{task_id}"'))
-    return rows.to_dict() if len(new) > _FEW or any(row["id"] not in new for row in naming) else new
 
 
 def _put(workdir: Workdir, row: Row) -> Row:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from lll.running.executors import EXECUTORS, executor_of
 from lll.statuses import CLAIMABLE, DONE
@@ -53,7 +53,9 @@ def why_waiting(row: Row, rows: Table, paused_until: str | None) -> str | None:
     return None
 
 
-def find_cycles(rows: Mapping[str, Row], starts: Iterable[str], limit: int = 10) -> list[list[str]]:
+def find_cycles(
+    row_of: Callable[[str], Row | None], starts: Iterable[str], limit: int = 10
+) -> list[list[str]]:
     """Return up to `limit` cycles that can be reached from `starts`."""
     cycles: list[list[str]] = []
     seen: set[str] = set()
@@ -68,10 +70,10 @@ def find_cycles(rows: Mapping[str, Row], starts: Iterable[str], limit: int = 10)
         elif task_id in path:
             ids = list(path)
             cycles.append(ids[ids.index(task_id) :])
-        elif task_id not in seen and task_id in rows:
+        elif task_id not in seen and (row := row_of(task_id)):
             seen.add(task_id)
             path[task_id] = None
-            pending.append(iter(rows[task_id].get("depends_on") or ()))
+            pending.append(iter(row.get("depends_on") or ()))
     return cycles
 
 

@@ -60,7 +60,7 @@ class Inspection:
         with self.workdir.queue.reading() as rows:
             self.rows = rows.to_dict()
             self.faults += [problem.message for problem in self.workdir.queue.damage]
-        self.faults += map(describe_cycle, find_cycles(self.rows, self.rows))
+        self.faults += map(describe_cycle, find_cycles(self.rows.get, self.rows))
         agents = self.layout.agents
         folders = {name.lower() for name in os.listdir(agents)} if os.path.isdir(agents) else set()
         for row in self.rows.values():

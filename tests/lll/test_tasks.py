@@ -181,3 +181,13 @@ def test_a_cycle_through_older_tasks_is_refused(loop, others):
     tasks = [{"title": "t", "goal": "g", **row} for row in [*[{}] * others, {"id": "c", "depends_on": ["b"]}]]
     with pytest.raises(Refusal, match="cycle: c, b, a"):
         lll.add_tasks(lll.Workdir(loop.root), tasks)
+
+
+@pytest.mark.parametrize("others", [0, 20])
+def test_a_task_that_could_never_run_for_a_typed_cycle_is_refused(loop, others):
+    loop.add_many([{"id": "a"}, {"id": "b", "depends_on": ["a"]}])
+    loop.edit(lambda rows: rows[0].update(depends_on=["b"]))
+    tasks = [{"title": "t", "goal": "g", **row} for row in [*[{}] * others, {"depends_on": ["b"]}]]
+    with pytest.raises(Refusal, match="cycle: b, a"):
+        lll.add_tasks(lll.Workdir(loop.root), tasks)
+    assert loop.add() == "T001"
