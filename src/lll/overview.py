@@ -36,6 +36,13 @@ def waiting_reasons(workdir: Workdir, tasks: Iterable[Row]) -> dict[str, str]:
     return dict(islice(((task_id, why) for task_id, why in reasons if why), _REASONS_SHOWN))
 
 
+@collector_paused()
+def first_waiting(workdir: Workdir, count: int) -> dict[str, str]:
+    """Say why the first waiting tasks of the queue wait, without parsing those behind them."""
+    with workdir.queue.reading() as rows:
+        return dict(islice(waiting_reasons(workdir, rows.stream(survey(rows, OPEN)[1])).items(), count))
+
+
 def show_task(workdir: Workdir, task_id: str) -> Row:
     """One task: its row, why it waits, its handoff and the end of its last attempt's output."""
     layout = workdir.layout

@@ -39,6 +39,7 @@ def resume_brief(workdir: Workdir) -> Row:
     mission = read_mission(workdir)
     failed = [row for row in tasks if row["status"] in FAILED or row["status"] == "failed_retryable"]
     ready = (row for row in tasks if _can_start(row, rows) and executor_of(row))
+    held_up = (row for row in tasks if row["id"] in waiting)
     state = {
         "objective": one_line(mission["objective"], 1500),
         "mission_status": mission["status"],
@@ -51,9 +52,7 @@ def resume_brief(workdir: Workdir) -> Row:
             :_SHOWN_IN_BRIEF
         ],
         "ready": [_entry(row, "") for row in islice(ready, _SHOWN_IN_BRIEF)],
-        "waiting": [
-            _entry(workdir.queue.rows[key], why) for key, why in islice(waiting.items(), _SHOWN_IN_BRIEF)
-        ],
+        "waiting": [_entry(row, waiting[row["id"]]) for row in islice(held_up, _SHOWN_IN_BRIEF)],
         "deliverables": list_deliverables(workdir)[:20],
         "thread_id": read_if_whole(workdir, lambda _: read_link(workdir) or {}).get("thread_id"),
         "notes": _latest_notes(workdir),

@@ -14,7 +14,7 @@ from lll.cli.tables import result_line, result_text
 from lll.store.rows import Row
 from lll.texts import some
 
-_LOOKED_AT = 1000  # open tasks, among which a summary names the first that wait
+_WAITING_SHOWN = 10
 
 
 def add_commands(commands: Commands) -> None:
@@ -117,7 +117,9 @@ def _print_result(result: Row) -> None:
 
 
 def _waiting(call: Call) -> dict[str, str]:
-    return dict(list(lll.read_status(call.workdir, compact=True, limit=_LOOKED_AT)["waiting"].items())[:10])
+    from lll.overview import first_waiting
+
+    return first_waiting(call.workdir, _WAITING_SHOWN)
 
 
 def _summary(call: Call, runner: lll.Runner, report: lll.Report) -> Reply:

@@ -141,6 +141,9 @@ class Queue:
             snapshot = queue_file.take_snapshot(self.layout.queue)
             if self.damage or self._edits is not None or not snapshot.matches(self._last_fold):
                 return False
+            # Another process may have folded a person's new order, of which the journal says nothing.
+            if not self.rows.starts_with(snapshot.lines, changed=self._unfolded):
+                return False
             self._signature, self.folded_at = snapshot.signature, time.monotonic()
         return True
 

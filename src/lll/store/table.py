@@ -109,9 +109,17 @@ class Table(Mapping[str, Row]):
         wanted = text.encode("utf-8", "backslashreplace")
         return self.pick([task_id for task_id, line in self._lines.items() if line.find(wanted) >= 0])
 
+    def starts_with(self, lines: Iterable[bytes], *, changed: Collection[str]) -> bool:
+        """Tell whether these lines are the first rows, in order. Of `changed` rows, only the id counts."""
+        return all(
+            line == ours or (task_id in changed and json.loads(line)["id"] == task_id)
+            for line, (task_id, ours) in zip(lines, self._lines.items(), strict=False)
+        )
+
     def peek(self, task_id: str) -> Row | None:
         """Return a row without keeping it parsed."""
-        return json.loads(line) if (line := self._lines.get(task_id)) else None
+        line = self._lines.get(task_id)
+        return (self._parsed.get(task_id) or json.loads(line.decode())) if line else None
 
     def store(self, row: Row, line: bytes) -> None:
         self._parsed[row["id"]] = row
@@ -132,13 +140,14 @@ class Table(Mapping[str, Row]):
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """Rows hold no cycles, and the garbage collector would walk a growing table again and again."""
-    was_collecting = gc.isenabled()
+    if not gc.isenabled():  # another thread may be about to end its pause, and nobody would end ours
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_collecting:
-            gc.enable()
+        gc.enable()
 
 
 def batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:

@@ -217,3 +217,26 @@ def test_a_workdir_that_does_not_fold_on_read_sees_an_edit_and_writes_nothing(lo
     before = files()
     assert lll.read_status(lll.Workdir(loop.root, fold_on_read=False))["counts"] == {"pending": 1}
     assert files() == before
+
+
+@pytest.mark.parametrize("has_changed_since", [False, True])
+def test_an_order_typed_by_hand_holds_when_another_process_saw_it_first(loop, has_changed_since):
+    loop.add_many([{}] * 2)
+    kept_open, other = lll.Workdir(loop.root), lll.Workdir(loop.root)
+    lll.list_tasks(kept_open)
+    loop.edit(list.reverse)
+    with other.queue.changing(fold=False):  # as a runner does
+        for row in other.queue.rows.to_dict().values() if has_changed_since else ():
+            other.queue.put(row, title="Changed")
+    assert lll.claim_task(kept_open, "ada")["task_id"] == "T002"
+    assert [row["id"] for row in loop.rows("tasks.jsonl")] == ["T002", "T001"]
+
+
+def test_a_row_typed_between_others_keeps_its_place_in_an_open_workdir(loop):
+    loop.add_many([{}] * 2)
+    kept_open = lll.Workdir(loop.root)
+    lll.list_tasks(kept_open)
+    loop.edit(lambda rows: rows.insert(1, {"id": "mine"}))
+    loop("status")
+    lll.add_task(kept_open, title="t", goal="g")
+    assert [row["id"] for row in loop.rows("tasks.jsonl")] == ["T001", "mine", "T002", "T003"]

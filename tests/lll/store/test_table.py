@@ -1,5 +1,6 @@
 """Rows are parsed only on demand. Every answer must be what parsing them all would give."""
 
+import gc
 import json
 import random
 import weakref
@@ -7,6 +8,7 @@ import weakref
 import pytest
 
 import lll
+from lll.overview import read_mission
 
 CLAIMABLE = ("pending", "ready", "failed_retryable")
 # Text and fields that look like the parts of a line which are read without parsing it.
@@ -82,3 +84,35 @@ def test_plain_status_lists_the_first_unfinished_tasks_and_counts_the_rest(loop)
     assert [line.split()[0] for line in lines[2:-1]] == ["T054", *(f"T{n:03}" for n in range(2, 51))]
     assert lines[-1] == "And 3 more: use --all."
     assert len(loop.run("status", loop.root, "--all")[1].splitlines()) == 2 + 54
+
+
+def test_a_runners_summary_names_a_waiting_task_behind_many_ready_ones(loop, monkeypatch):
+    monkeypatch.setattr("lll.store.folders.FOLDERS_AT_ONCE", 0)
+    loop.add_many([*[{"command": "true"}] * 1100, {"id": "last", "depends_on": ["gone"]}])
+    assert loop("run serve", "--max-iterations", "1")["waiting"] == {"last": "waits for gone (missing)"}
+
+
+def test_views_in_two_threads_leave_the_collector_running(loop, monkeypatch):
+    def another_thread_ends_its_pause():
+        monkeypatch.setattr(gc, "isenabled", is_enabled)
+        gc.enable()
+        return False
+
+    workdir, is_enabled = lll.Workdir(loop.root), gc.isenabled
+    monkeypatch.setattr(gc, "isenabled", another_thread_ends_its_pause)
+    try:
+        lll.read_status(workdir)
+        assert gc.isenabled()
+    finally:
+        gc.enable()
+
+
+def test_a_brief_outlasts_a_removal_that_another_thread_finds_meanwhile(loop, monkeypatch):
+    def read_mission_slowly(workdir):
+        loop.edit(list.pop)
+        lll.list_tasks(workdir)
+        return read_mission(workdir)
+
+    loop.add_many([{}, {}])
+    monkeypatch.setattr("lll.resuming.read_mission", read_mission_slowly)
+    assert [task["id"] for task in lll.resume_brief(lll.Workdir(loop.root))["waiting"]] == ["T001", "T002"]
