@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable
 from operator import attrgetter
 from stat import S_ISREG
 
@@ -99,6 +100,28 @@ def stamp_at(path: str) -> int:
         return stamp_of(os.lstat(path))
     except FileNotFoundError:
         return 0
+
+
+def stamps_in(
+    folder: str, names: list[str], fields: Callable[[os.stat_result], tuple[int, ...]]
+) -> dict[str, int]:
+    """A stamp made of `fields`, for each of the names that is still in the folder."""
+    stamps: dict[str, int] = {}
+    if not names:
+        return stamps
+    # Not walking the folder's path for each name saves a third of the time.
+    parent = os.open(folder, os.O_RDONLY) if os.stat in os.supports_dir_fd else None
+    prefix = f"{folder}{os.sep}" if parent is None else ""
+    try:
+        for name in names:
+            try:  # noqa: SIM105 (`suppress` would cost a quarter of the loop)
+                stamps[name] = hash(fields(os.lstat(prefix + name, dir_fd=parent)))
+            except OSError:
+                pass
+    finally:
+        if parent is not None:
+            os.close(parent)
+    return stamps
 
 
 def explain(error: Refusal | OSError) -> str:

@@ -9,10 +9,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 
 from lingbase.errors import Refusal
 from lingbase.files import decode_text
-from lingmessage.disk import NotPlain, explain, parse_object, read_plain
+from lingmessage.disk import NotPlain, explain, parse_object, read_plain, stamps_in
 from lingmessage.errors import MailError
 from lingmessage.ids import is_id
 from lingmessage.signing import checked, signature_of
@@ -30,6 +31,8 @@ HEADER_FILE = "thread.json"
 # Past this many messages, a look at each file would be most of what an inbox costs after every reply.
 LONG_THREAD = 500
 _is_message = re.compile(r"msg_.*\.json", re.DOTALL).fullmatch
+# What shows an edit or a replacement. Not the ctime, which changes when a hard link is added or removed.
+_message_fields = attrgetter("st_mtime_ns", "st_size", "st_ino")
 
 
 def message_file(message_id: str) -> str:
@@ -38,6 +41,10 @@ def message_file(message_id: str) -> str:
 
 def message_id_in(name: str) -> str:
     return name.removeprefix("msg_").removesuffix(".json")
+
+
+def message_stamp(status: os.stat_result) -> int:
+    return hash(_message_fields(status))
 
 
 def _may_hold(data: bytes, words: Iterable[bytes]) -> bool:
@@ -99,6 +106,10 @@ class ThreadFolder:
     def inodes(self) -> dict[str, int]:
         """The same with their inodes, which show a file that was replaced and cost no `stat`."""
         return {entry.name: entry.inode() for entry in self._list(os.scandir) if _is_message(entry.name)}
+
+    def stamps(self) -> dict[str, int]:
+        """The same with their stamps, which also show an edit in place."""
+        return dict(self._list(lambda path: stamps_in(path, self.names(), _message_fields).items()))
 
     def stored_header(self) -> ThreadHeader | None:
         read = self._read(HEADER_FILE)

@@ -16,7 +16,7 @@ from lingmessage import audit, cache, hint, indexer, listing, members
 from lingmessage.disk import NotPlain, encode_file, explain, read_object, stamp_at
 from lingmessage.errors import MailError
 from lingmessage.export import BACKUP_FILE, INDEX_FILE, Exporter, Shape, encode_entry, shape_of
-from lingmessage.folder import HEADER_FILE, ThreadFolder
+from lingmessage.folder import HEADER_FILE, ThreadFolder, message_stamp
 from lingmessage.state import ThreadState
 from lingmessage.store import KEY_FILE, Store
 from lingmessage.types import SignatureStatus, ThreadStatus
@@ -115,7 +115,7 @@ class Examination:
             state.add(message)
             self._sources[message.source_type] += 1
             unlabelled += "source_type" not in file.fields
-            stamps += indexer.marks_of(file.status)[0] & STAMP_BITS
+            stamps += message_stamp(file.status) & STAMP_BITS
             if message.signature_status is SignatureStatus.INVALID:
                 path, cause = folder.file(file.name), "It was altered, or signed with another key."
                 self._note("bad_signature", path, f"{path} fails its signature. {cause}")

@@ -9,7 +9,7 @@ from sqlite3 import Connection
 
 from lingmessage import sweep
 from lingmessage.export import encode_entry
-from lingmessage.folder import LONG_THREAD, MessageFile, ThreadFolder, message_id_in
+from lingmessage.folder import LONG_THREAD, MessageFile, ThreadFolder, message_id_in, message_stamp
 from lingmessage.members import canonical
 from lingmessage.state import ThreadState
 from lingmessage.types import ThreadHeader
@@ -68,40 +68,28 @@ def _changes(
     database: Connection, folder: ThreadFolder, files: Sequence[str] | None, *, by_inode: bool
 ) -> tuple[list[str], list[str]]:
     """The message files that the cache lacks, and those that it has and are changed or gone."""
+    thread_id = folder.thread_id
     if files is not None:
         lookup = "SELECT 1 FROM messages WHERE thread_id = ? AND file = ?"
-        return [x for x in set(files) if not database.execute(lookup, (folder.thread_id, x)).fetchone()], []
-    column = "inode" if by_inode else "stamp"
-    rows = database.execute(f"SELECT file, {column} FROM messages WHERE thread_id = ?", (folder.thread_id,))
-    found = folder.inodes() if by_inode else dict.fromkeys(folder.names(), -1)
-    # Where a listing's inodes are not those that `stat` gives, as on some layered file systems, ask it.
-    outdated = [
-        name
-        for name, mark in rows
-        if name not in found or (found.pop(name) != mark and marks_at(folder.file(name))[by_inode] != mark)
-    ]
+        fresh = [name for name in set(files) if not database.execute(lookup, (thread_id, name)).fetchone()]
+        outdated = []
+    else:
+        column, found = ("inode", folder.inodes()) if by_inode else ("stamp", folder.stamps())
+        rows = database.execute(f"SELECT file, {column} FROM messages WHERE thread_id = ?", (thread_id,))
+        outdated = [name for name, mark in rows if found.pop(name, None) != mark]
+        fresh = list(found)
+    if by_inode and outdated:  # on some layered file systems, a listing's inodes are not those of `stat`
+        return _changes(database, folder, None, by_inode=False)
     # A copy under another name stands for a message only until the file with the proper name comes.
     copies = "SELECT file FROM messages WHERE message_id = ? AND +thread_id = ?"
-    for name in filter(str.isprintable, found):
-        outdated += [copy for (copy,) in database.execute(copies, (message_id_in(name), folder.thread_id))]
-    return list(found), outdated
-
-
-def marks_of(status: os.stat_result) -> tuple[int, int]:
-    """A message file's stamp and inode. Not its ctime, which changes when a link is added or removed."""
-    return hash((status.st_mtime_ns, status.st_size)), hash(status.st_ino)
-
-
-def marks_at(path: str) -> tuple[int, int]:
-    try:
-        return marks_of(os.lstat(path))
-    except OSError:
-        return 0, 0
+    for name in filter(str.isprintable, fresh):
+        outdated += [copy for (copy,) in database.execute(copies, (message_id_in(name), thread_id))]
+    return fresh, outdated
 
 
 def _row(file: MessageFile, state: ThreadState) -> tuple[object, ...]:
     """Add a message to its thread's state, and return its row of `messages`."""
-    message, (stamp, inode) = file.unchecked(), marks_of(file.status)
+    message, stamp, inode = file.unchecked(), message_stamp(file.status), hash(file.status.st_ino)
     state.add(message)
     author = "" if message.is_persona else canonical(message.sender)
     texts = map(storable, (message.timestamp, author, canonical(message.recipient)))

@@ -74,32 +74,26 @@ def summary(database: Connection) -> dict[str, Any]:
 
 
 def transcript(store: Store, thread_id: str, limit: int | None, offset: int) -> Transcript | None:
-    """The cache gives only the order. If a file of the page is not as it was cached, all are looked at."""
+    """Every file is checked against the cache, which then gives the order without their being read.
+
+    An edit in place to any one of them can change the page, the count or the status.
+    """
     folder = store.folder(thread_id)
 
-    def page(database: Connection) -> tuple[Transcript | None, bool]:
+    def ask(database: Connection) -> Transcript | None:
+        indexer.refresh(database, folder, thorough=True)
         row = database.execute("SELECT entry FROM threads WHERE thread_id = ?", (thread_id,)).fetchone()
         if not row:
-            return None, False
-        header, places, is_edited = _header(row[0]), [], False
+            return None
+        header = _header(row[0])
         start = start_at(offset, header.message_count)
-        for file, stamp in database.execute(
-            "SELECT file, stamp FROM messages WHERE thread_id = ? "
-            "ORDER BY timestamp, message_id LIMIT ? OFFSET ?",
+        files = database.execute(
+            "SELECT file FROM messages WHERE thread_id = ? ORDER BY timestamp, message_id LIMIT ? OFFSET ?",
             (thread_id, *window(limit, start)),
-        ):
-            places.append((thread_id, file))
-            is_edited = is_edited or stamp != indexer.marks_at(folder.file(file))[0]
-        return Transcript(store, header, places, start), is_edited
+        )
+        return Transcript(store, header, [(thread_id, file) for (file,) in files], start)
 
-    def ask(database: Connection) -> Transcript | None:
-        found, is_edited = page(database)
-        if is_edited:
-            indexer.refresh(database, folder, thorough=True)
-            return page(database)[0]
-        return found
-
-    return cache.query(store, ask, only={thread_id: None})
+    return cache.query(store, ask, only={})
 
 
 def find_messages(store: Store, addresses: list[str]) -> list[Message]:

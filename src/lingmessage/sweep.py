@@ -10,7 +10,7 @@ from stat import S_ISDIR
 from zlib import crc32
 
 from lingbase.files import replace_file
-from lingmessage.disk import stamp_at, stamp_of, stamped_fields
+from lingmessage.disk import stamp_of, stamped_fields, stamps_in
 from lingmessage.ids import is_id
 from lingmessage.store import CACHE_FOLDER, Store
 
@@ -33,21 +33,9 @@ def settled_stamp(path: str) -> int | None:
 def stamps_on_disk(store: Store) -> dict[str, int]:
     """The stamp of everything under `threads/`."""
     try:
-        names = _names(store)
+        return stamps_in(store.threads, _names(store), stamped_fields)
     except FileNotFoundError:
         return {}
-    if os.stat not in os.supports_dir_fd:
-        return {name: stamp_at(os.path.join(store.threads, name)) for name in names}
-    stamps, parent = {}, os.open(store.threads, os.O_RDONLY)
-    try:
-        for name in names:
-            try:  # noqa: SIM105 (`suppress` would cost a quarter of the loop)
-                stamps[name] = hash(stamped_fields(os.lstat(name, dir_fd=parent)))  # `stamp_of`, inlined
-            except OSError:
-                pass
-    finally:
-        os.close(parent)
-    return stamps
 
 
 def _names(store: Store) -> list[str]:

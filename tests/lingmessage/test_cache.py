@@ -171,16 +171,32 @@ def test_a_reply_reads_no_other_message(mailbox, thread, drop, monkeypatch):
 
 
 @pytest.mark.usefixtures("folders")
-def test_a_page_of_a_long_thread_follows_an_edit_to_one_of_its_files(mailbox, drop, monkeypatch):
+def test_a_page_of_a_long_thread_follows_an_edit_to_any_of_its_files(mailbox, drop, monkeypatch):
+    def last_page():
+        page = mailbox.read("t", offset=-2)
+        return [message.message_id for message in page], page.total, page.thread.status, page.thread.topic
+
     monkeypatch.setattr(indexer, "LONG_THREAD", 0)
-    for number in range(4):
-        drop("t", f"m{number}", timestamp=f"202{number}-01-01")
-    mailbox.read("t")
+    paths = [drop("t", f"m{number}", timestamp=f"202{number}-01-01") for number in range(5)]
+    (header := paths[0].with_name("thread.json")).write_text('{"topic": "Old"}')
+    assert last_page() == (["m3", "m4"], 5, "open", "Old")
+    header.write_text('{"topic": "Newer"}')
+    assert last_page() == (["m3", "m4"], 5, "open", "Newer")
     drop("t", "m0", timestamp="2030-01-01", message_type="closing")
-    page = mailbox.read("t", limit=2)
-    assert ([message.message_id for message in page], page.thread.status) == (["m1", "m2"], "closed")
-    drop("t", "m4", timestamp="2031-01-01")
-    assert [message.message_id for message in mailbox.read("t", offset=-2)] == ["m0", "m4"]
+    assert last_page() == (["m4", "m0"], 5, "closed", "Newer")
+    paths[1].write_text("{")
+    assert last_page() == (["m4", "m0"], 4, "closed", "Newer")
+
+
+@pytest.mark.parametrize("longest_short_thread", [0, 500])
+def test_a_replacement_of_the_same_size_and_time_is_seen(mailbox, drop, monkeypatch, longest_short_thread):
+    monkeypatch.setattr(indexer, "LONG_THREAD", longest_short_thread)
+    path = drop("t", "m", recipient="lingyi")
+    assert mailbox.inbox("lingyi").total == 1
+    (new := path.with_suffix(".tmp")).write_text(path.read_text().replace("lingyi", "lingxi"))
+    shutil.copystat(path, new)
+    new.replace(path)
+    assert (mailbox.inbox("lingyi").total, mailbox.inbox("lingxi").total) == (0, 1)
 
 
 def test_another_programs_long_thread_is_read_only_once(mailbox, drop, monkeypatch):
