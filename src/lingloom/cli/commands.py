@@ -46,6 +46,12 @@ class _Commands(click.Group):
         members = vars(import_module(f"lingloom.cli.{COMMANDS[cmd_name]}")).values()
         return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # given its errno, Click would exit with 1, as if for a refusal
+            raise BrokenPipeError from None
+
 
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}

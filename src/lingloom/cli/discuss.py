@@ -99,7 +99,7 @@ async def plan(loom: Loom, thread: str, **how: Any) -> None:
     if made.passed_over_id:
         warn(
             f"This plan follows a member's decision, not a roundtable's later one ({made.passed_over_id}). "
-            f"To adopt that, record it with 'lingmessage decide {thread}' and plan again."
+            f"To adopt that, run 'lingmessage decide {thread} --sender NAME' and plan again."
         )
 
 

@@ -55,6 +55,12 @@ async def test_a_list_that_breaks_off_is_still_one_reply_and_a_refusal(capsys, c
     assert (reply["ok"], reply["error"]["code"], reply["turns"]) == (False, code, [1, 2])
 
 
+def test_a_reader_that_leaves_is_no_refusal(home):
+    with started("teams") as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
 def test_a_table_has_one_line_a_row_and_aligns_chinese(capsys):
     print_table(("NAME", "N"), [("韩梅梅", 1), ("a\nb\x1b", None), ("/a  b", "\t2")])
     assert capsys.readouterr().out.splitlines() == ["NAME     N", "韩梅梅   1", "a b\\x1b", "/a  b     2"]
