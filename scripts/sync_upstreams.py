@@ -96,7 +96,8 @@ def main() -> int:
     mode.add_argument("--apply", action="store_true")
     applies = parser.parse_args().apply
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that these, too, put the files back
-        signal.signal(number, signal.default_int_handler)
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
     report: dict[str, object] = {"ok": True}
     try:
         pins = {name: pin_of(name, PROJECT.read_text(encoding="utf-8")) for name in UPSTREAMS}

@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -60,9 +62,10 @@ class Checkout:
     def files(self):
         return {path.name: path.read_text() for path in self.root.rglob("*") if path.is_file()}
 
-    def sync(self, mode):
+    def sync(self, mode, on_hangup=signal.SIG_DFL):
         command = [sys.executable, self.root / "scripts" / "sync_upstreams.py", mode]
-        done = subprocess.run(command, env=self._env, capture_output=True)
+        inherited = partial(signal.signal, signal.SIGHUP, on_hangup)
+        done = subprocess.run(command, env=self._env, capture_output=True, preexec_fn=inherited)
         return done.returncode, json.loads(done.stdout)
 
 
@@ -110,3 +113,9 @@ def test_a_failed_or_interrupted_apply_puts_the_files_back(checkout, ending, cau
     assert code == 1
     assert cause in report["error"]["message"]
     assert checkout.files() == before
+
+
+def test_under_nohup_a_hangup_interrupts_nothing(checkout):
+    checkout.release("chainlit", "2.1.0")
+    checkout.with_docker("kill -HUP $PPID")
+    assert checkout.sync("--apply", on_hangup=signal.SIG_IGN)[0] == 0
