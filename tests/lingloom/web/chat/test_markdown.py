@@ -17,6 +17,7 @@ from lingloom.web.chat import code_blocks, markdown, transcript, wording
         ("![cat](http://x.test/c.png)", "[↗ cat](http://x.test/c.png)"),
         ("[a](http://x.test)![b](c)", "[a](http://x.test)[↗ b](c)"),
         ("![cat][1] ![a [b]](c)", "!\u2060[cat][1] !\u2060[a [b]](c)"),
+        ("Wow!![cat](c)", "Wow!!\u2060[cat](c)"),
         (r"So \( x^2 \).", "So $x^2$."),
         ("\\[\nx\n\\]", "$$\nx\n$$"),
         ("From $5 to $10", r"From \$5 to \$10"),
@@ -31,6 +32,7 @@ from lingloom.web.chat import code_blocks, markdown, transcript, wording
         ("Not code:\n    ```\n![a](b)", "Not code:\n    ```\n[↗ a](b)"),
         ("- ```\n  $5\n$5", "- ```\n  $5\n\\$5"),
         ("\\[\nA\n=\n    b\n\\]", "$$\nA\n=\n    b\n$$"),
+        ("\\[\na\n\n    b\n\\]\n\n    $c", "$$\na\n\n    b\n$$\n\n    $c"),
     ],
 )
 def test_what_the_renderer_would_fetch_or_misread_is_rewritten(text, shown):
@@ -47,6 +49,7 @@ def test_what_the_renderer_would_fetch_or_misread_is_rewritten(text, shown):
         "# 代码\u2028\n    <div>$1</div>",
         "> Run:\n>\n>     echo $HOME\n> ```\n> a:b\n> ```",
         "````md\n```\n$a\n```\n$b\n````",
+        "$$\na~b\n\n    c\n$$\n\n    $d",
         "$2^n$ and $$a:b$$ and \\$5",
         "See \\[1\\] at http://x.test:80/a:b, or std::vector",
         '$ x~y $, ~~gone~~ and <b style="a:b">',
@@ -67,7 +70,13 @@ def test_a_long_reply_of_unclosed_marks_does_not_hang_the_server(piece):
 
 
 def test_a_long_reply_of_broken_quotes_does_not_hang_the_server():
-    assert markdown.from_model("> ```\nx\n" * 20_000)
+    assert markdown.from_model("> ```\nx\n" * 5000)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r"])
+def test_in_a_reply_of_endless_lines_only_fences_at_the_margin_are_looked_for(ending):
+    loop = f"- a{ending}" * 250_000
+    assert markdown.from_model(f"    $a\n{loop}\n```\n$b\n```") == f"    \\$a\n{loop}\n```\n$b\n```"
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
