@@ -1,4 +1,4 @@
-"""Which member of the mailbox a console user is. One person has one name there, and so one vote."""
+"""Which member of the mailbox a console user is."""
 
 import hashlib
 import re
@@ -6,12 +6,12 @@ import re
 from lingbase.names import NAME_PATTERN
 from lingloom.errors import Conflict
 from lingmessage.mailbox import Mailbox, MailError
-from lingmessage.members import BUILT_IN, Member
+from lingmessage.members import Member
 from lingmessage.types import ALL
 from lingmessage.voting import Tally
 
 _MARK = "Console user "
-"""With a user's name, the description of a member that the console made."""
+"""With a user's name, the description of a member that is that user. A shared name alone proves nothing."""
 
 
 class Author:
@@ -22,7 +22,7 @@ class Author:
         self._names = [name for name in names if re.fullmatch(NAME_PATTERN, name) and name != ALL]
 
     def name(self) -> str:
-        """The user's own, unless no member can have it, or a built-in identity or another user does."""
+        """The user's own, unless no member can have it or someone else has joined under it."""
         for name in self._names:
             if (member := self._find(name)) is None or self._is_own(member):
                 return name
@@ -36,12 +36,16 @@ class Author:
                 return member.name
 
     def memberships(self) -> list[str]:
-        """A mailbox may hold two: one that the user joined by command, and one that the console made."""
+        """There are two once a user who wrote as NAME-console has claimed the member NAME."""
         return [member.name for member in map(self._find, self._names) if member and self._is_own(member)]
 
     def name_in(self, tally: Tally) -> str:
         """The name that the user has voted under, so that a new vote replaces the old."""
         return next((name for name in self.memberships() if name in tally.votes), None) or self.name()
+
+    def namesake_in(self, tally: Tally) -> str | None:
+        """A voter with the user's name: an agent, or the user themselves at the command line."""
+        return self._user if self._user in tally.votes and self._user not in self.memberships() else None
 
     def _find(self, name: str) -> Member | None:
         try:
@@ -50,6 +54,4 @@ class Author:
             return None
 
     def _is_own(self, member: Member) -> bool:
-        if member.description.startswith(_MARK):
-            return member.description == _MARK + self._user
-        return member.name == self._user and member.name not in BUILT_IN
+        return member.description == _MARK + self._user

@@ -89,6 +89,7 @@ class MailDesk:
                 "personas": _votes(count(personas=True)) if ignored.pop("persona", 0) else None,
                 "ignored": dict(ignored),
                 "own": members.votes.get(self._author.name_in(members)),
+                "namesake": self._author.namesake_in(members),
             }
 
     def reply(self, thread_id: str, body: str, *, reply_to: str, key: str) -> Json:

@@ -66,9 +66,12 @@ async def test_a_reply_is_the_admins_own_and_is_stored_once(api, mailbox, action
     assert await actions() == ["mail.reply", "mail.reply", "mail.view"]
 
 
-@pytest.mark.parametrize("user", ["lingflow", "lingterm", "灵通", "all", "taken", "ada@example.org"])
+@pytest.mark.parametrize(
+    "user", ["lingflow", "lingterm", "灵通", "all", "reviewer", "taken", "ada@example.org"]
+)
 async def test_an_admin_never_writes_under_another_members_name(api, loom, mailbox, user):
     thread = start(mailbox)
+    mailbox.join("reviewer")
     mailbox.join("taken", description="Console user another")
     others = {member.name for member in mailbox.members()}
     await loom.accounts.add_user(user, role="admin")
@@ -101,14 +104,26 @@ async def test_votes_count_apart_from_personas_and_forgeries(api, mailbox, actio
     assert refusal(await api.post("/mail/votes", json=vote | {"choice": "yes"})) == (409, "thread_closed")
 
 
-@pytest.mark.parametrize("voted_as", ["boss", "boss-console"])
-async def test_an_admin_who_also_joined_by_command_has_one_vote(api, mailbox, voted_as):
+async def test_an_admin_cannot_change_the_vote_of_an_agent_of_their_name(api, mailbox):
     thread = start(mailbox)
     proposal = mailbox.propose(thread, "lingflow", "Friday").message_id
-    mailbox.join("boss", description="Runs the releases")
+    mailbox.join("boss", description="Reviews the releases")
+    mailbox.vote(proposal, "boss", "no")
+    tally = await get(api, "/tally", thread=thread, proposal=proposal)
+    assert (tally["own"], tally["namesake"]) == (None, "boss")
+    await api.post("/mail/votes", json={"thread": thread, "proposal": proposal, "choice": "yes"})
+    assert mailbox.tally(proposal).votes == {"boss": "no", "boss-console": "yes"}
+
+
+@pytest.mark.parametrize("voted_as", ["boss", "boss-console"])
+async def test_an_admin_who_has_claimed_their_namesake_has_one_vote(api, mailbox, voted_as):
+    thread = start(mailbox)
+    proposal = mailbox.propose(thread, "lingflow", "Friday").message_id
+    mailbox.join("boss", description="Console user boss")
     mailbox.join(voted_as, description="Console user boss")
     mailbox.vote(proposal, voted_as, "yes")
-    assert (await get(api, "/tally", thread=thread, proposal=proposal))["own"] == "yes"
+    tally = await get(api, "/tally", thread=thread, proposal=proposal)
+    assert (tally["own"], tally["namesake"]) == ("yes", None)
     await api.post("/mail/votes", json={"thread": thread, "proposal": proposal, "choice": "no"})
     assert mailbox.tally(proposal).votes == {voted_as: "no"}
     assert (await get(api, "/thread", thread=thread))["member"] == "boss"

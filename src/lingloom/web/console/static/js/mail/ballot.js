@@ -7,7 +7,7 @@ import { capitalTerm, t, term } from "../lib/i18n.js";
 import { latestOnly, onChange } from "../lib/live.js";
 import { dialog } from "../ui/dialog.js";
 import { areaField } from "../ui/fields.js";
-import { badge, button } from "../ui/parts.js";
+import { badge, button, notice } from "../ui/parts.js";
 import { VOTE_TONES, newKey } from "./letter.js";
 
 const CHOICES = Object.keys(VOTE_TONES);
@@ -25,7 +25,7 @@ export function ballot({ thread_id: thread, message_id: proposal }, { member, ma
     if (await dialog({ title, size: "narrow", submit, submitLabel: t("Vote") }, reason)) await onVote();
   }
 
-  const draw = onChange(({ members, personas, ignored, own }, isOpen) => {
+  const draw = onChange(({ members, personas, ignored, own, namesake }, isOpen) => {
     const choose = (choice) =>
       button(capitalTerm(choice), () => vote(choice), {
         "aria-pressed": String(choice === own),
@@ -37,6 +37,14 @@ export function ballot({ thread_id: thread, message_id: proposal }, { member, ma
       tally(t("Members"), members),
       personas && tally(t("Personas, counted apart"), personas),
       causes.length > 0 && h("small", t("Not counted: {causes}", { causes: causes.join(", ") })),
+      isOpen &&
+        namesake &&
+        notice(
+          "warn",
+          t("A member named {namesake} has voted. If that is you, a vote here would be your second.", {
+            namesake,
+          }),
+        ),
       isOpen &&
         h(
           "div.row",
