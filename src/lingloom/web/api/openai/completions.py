@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import re
 import secrets
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -19,7 +20,7 @@ from lingloom.loom import Asking, Loom
 from lingloom.records import API_SOURCE, Caller, Status, Turn
 from lingloom.web.api.openai import wire
 from lingloom.web.api.openai.reading import Chat, read_chat
-from lingloom.web.auth import key_caller, open_loom, while_allowed
+from lingloom.web.auth import RECHECK_SECONDS, key_caller, open_loom, while_allowed
 
 CONVERSATION_HEADER = "X-Lingloom-Conversation"
 KEY_HEADER = "Idempotency-Key"
@@ -99,6 +100,8 @@ class _Reply:
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
+            async for _ in while_allowed(self._moments(), lambda: key_caller(Request(scope))):
+                pass
             response = wire.json_response(wire.completion(await self._result()), headers=self.headers)
         except Exception as error:
             response = wire.error_response(error, self.headers)
@@ -120,6 +123,12 @@ class _Reply:
         except Exception as error:
             ending = wire.event(wire.error_body(error))
         await _write(send, ending, is_last=True)
+
+    async def _moments(self) -> AsyncIterator[None]:
+        """One now and then, and one at the turn's end. Following its events would wake us for each piece."""
+        while not self.live.has_ended:
+            await self.live.wait_for_end(RECHECK_SECONDS)
+            yield
 
     async def _result(self) -> Turn:
         turn = await self.live.result()

@@ -1,4 +1,6 @@
-"""A stream lasts only as long as the right to read it."""
+"""A reply lasts only as long as the right to read it."""
+
+import asyncio
 
 import httpx
 import openai
@@ -28,6 +30,17 @@ async def test_revoking_a_key_ends_its_stream_and_stops_the_turn(client, loom, s
     with pytest.raises(openai.APIError, match="revoked"):
         await anext(stream)
     await eventually(service.requests[0].hung_up.is_set)
+
+
+async def test_a_revoked_key_does_not_get_the_whole_answer_that_it_waits_for(client, loom, service):
+    hold = Hold()
+    service.script = lambda request: [hold, "Secret"]
+    asking = asyncio.create_task(ask(client, "Hi"))
+    await hold.reached()
+    await loom.accounts.revoke_key(client.api_key)
+    hold.release()
+    with pytest.raises(openai.AuthenticationError, match="revoked"):
+        await asking
 
 
 @pytest.mark.parametrize(("kind", "change"), [("csv", {"role": "user"}), ("json", {"active": False})])
