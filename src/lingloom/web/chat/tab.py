@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from lingbase.errors import Refusal
@@ -94,6 +94,9 @@ class Tab:
                 answer=answered,
             )
         except Refusal as error:
+            if error.code == "late_answer":  # show what was answered elsewhere, and what came of it
+                with suppress(NotFound):
+                    await self._refresh(caller)
             self._outbox.show(transcript.entry(message_id, "user_message", text))  # a reconnect clears it
             self._is_leaving = error.code == "shutting_down"
             if self._is_leaving and typed_id:

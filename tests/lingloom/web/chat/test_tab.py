@@ -286,6 +286,16 @@ async def test_cancelling_a_question_that_was_answered_elsewhere_shows_the_answe
     assert (tab.answers, tab.notes) == (["Which city?", "Rain in Oslo"], [])
 
 
+async def test_an_answer_that_comes_after_an_admins_shows_what_it_missed(site, tab_of):
+    site.coze.script = lambda r: f"Rain in {r.last}" if r.is_resume else coze_service.Question("Which city?")
+    async with tab_of("flow") as tab:
+        await tab.ask("Weather")
+        await site.loom.ask("flow", "Oslo", conversation=tab.thread_id)
+        await tab.ask("Rome")
+    assert (tab.messages, tab.answers) == (["Weather", "Oslo", "Rome"], ["Which city?", "Rain in Oslo"])
+    assert [note[:8] for note in tab.notes] == ["Not sent"]
+
+
 async def test_a_repeated_message_does_not_answer_its_own_question(site, tab_of):
     site.coze.script = lambda request: coze_service.Question("Which city?")
     async with tab_of("flow") as tab:
