@@ -35,6 +35,8 @@ _OPEN_PAGE = """async (path) => {
   await go(path);
   while (main.ariaBusy) await new Promise((resolve) => setTimeout(resolve));
   if (!main.querySelector("h1")?.offsetHeight) throw new Error(main.textContent);
+  // Some layout waits for the frame, so the clock stops only once that is drawn.
+  await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
   return performance.now() - started;
 }"""
 

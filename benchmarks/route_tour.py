@@ -26,7 +26,8 @@ READS = """
     conversations?limit=25 conversations?limit=25&offset={last} conversations?limit=25&q=备份
     conversations?limit=25&q=nowhere conversations?limit=25&status=failed
     conversations?limit=25&q=备份&team=writer&status=done
-    conversations/long?last=20 conversations/wordy?last=20 conversations/wordy/turns/1/events
+    conversations/long?last=20 conversations/wordy?last=20 conversations/wordy?last=20&enough_steps=100
+    conversations/wordy/turns/1/events
     conversations/long/turns/{turns}/prompt?node=writer conversations/wordy/turns/20/prompt?node=n30
     users?limit=25 users?limit=25&q=韩梅梅1 users/same1 groups keys?limit=25 keys?limit=25&q=nowhere
     audit?limit=25 audit?limit=25&q=nowhere

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -140,6 +141,8 @@ async def test_a_turn_that_waits_for_an_answer_can_be_answered_or_stopped(site, 
         f"Where in {request.last}?" if request.is_resume else "Which city?"
     )
     turn = await site.loom.ask("flow", "Weather")
+    answer = partial(site.server.login().post, f"/api/admin/conversations/{turn.conversation}/turns/1/answer")
+    assert answer(json={"text": " "}).json()["detail"] == "empty_message"
     page = await chromium.open(site.server)
     await page.goto(f"/admin/conversations/{turn.conversation}")
     await page.get_by_role("button", name="Answer").click()
@@ -150,10 +153,8 @@ async def test_a_turn_that_waits_for_an_answer_can_be_answered_or_stopped(site, 
     await expect(page.get_by_role("button", name="Resume")).to_be_visible()
     assert (await site.loom.turn(turn.conversation, 1)).status == "stopped"
 
-    late = site.server.login().post(
-        f"/api/admin/conversations/{turn.conversation}/turns/1/answer", json={"text": "Rome"}
-    )
+    late = answer(json={"text": "Rome"})
     assert (late.status_code, late.json()["detail"]) == (409, "late_answer")
-    assert [entry.subject for entry in (await site.loom.accounts.audit("conversation.answer")).items] == [
-        turn.conversation
-    ]
+    entries = (await site.loom.accounts.audit(turn.conversation)).items
+    answers = [entry.action for entry in reversed(entries) if "answer" in entry.action]
+    assert answers == [f"conversation.{verb}" for verb in ("answer", "answer.refused", "answer")]

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import asdict
+from itertools import accumulate
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
@@ -12,7 +13,7 @@ from lingloom.engine.live import LiveTurn
 from lingloom.errors import Conflict
 from lingloom.operations.oversight import Exported, Listed, Oversight
 from lingloom.operations.spreadsheet import MEDIA_TYPE
-from lingloom.records import Event, Page, Status, StepKey
+from lingloom.records import Event, Page, Status, StepKey, Turn
 from lingloom.store.conversations import ConversationFilter
 from lingloom.store.sql import to_json
 from lingloom.web.api.admin import exports
@@ -105,8 +106,12 @@ async def answer_turn(loom: OpenLoom, oversight: Overseer, id: str, turn: int, b
     asking = await loom.turn(id, turn)
     if asking.status is not Status.WAITING:
         raise Conflict("late_answer", f"Turn {turn} is {asking.status}, and waits for no answer.")
-    await oversight.note("answer", id, turn=turn)
-    live = await loom.submit(asking.team, body.text, conversation=id, answer=turn)
+    await oversight.note("answer", id, turn=turn)  # first, so that no answer lacks its row
+    try:
+        live = await loom.submit(asking.team, body.text, conversation=id, answer=turn)
+    except Refusal as error:
+        await oversight.note("answer.refused", id, turn=turn, code=error.code)
+        raise
     return {"turns": [live.turn.to_json()]}
 
 
@@ -128,16 +133,23 @@ async def get_conversation(
     id: str,
     last: Annotated[int, Query(ge=1, le=200)] = 50,
     before: Annotated[int | None, Query(ge=1, description="A turn's number")] = None,
+    enough_steps: Annotated[int | None, Query(ge=1, description="Add no earlier turn to so many")] = None,
 ) -> Json:
     """The conversation, and its `last` turns (of those `before` one) with their steps."""
     found = await oversight.note("view", id)
-    turns = [turn.to_json() for turn in await loom.show(id, last=last, before=before)]
-    return asdict(found) | {"turn_count": found.turns, "turns": turns}
+    turns = await loom.show(id, last=last, before=before)
+    shown = _latest(turns, enough_steps) if enough_steps else turns
+    return asdict(found) | {"turn_count": found.turns, "turns": [turn.to_json() for turn in shown]}
 
 
 @router.delete("/conversations/{id:path}", status_code=204)
 async def delete_conversation(oversight: Overseer, id: str) -> None:
     await oversight.delete(id)
+
+
+def _latest(turns: list[Turn], enough_steps: int) -> list[Turn]:
+    sums = accumulate(len(turn.steps) for turn in reversed(turns))
+    return turns[-1 - sum(steps < enough_steps for steps in sums) :]
 
 
 async def _frames(request: Request, live: LiveTurn) -> AsyncIterator[str]:

@@ -54,6 +54,14 @@ async def test_an_admin_reads_resumes_and_deletes_a_users_conversation(api, loom
     assert await actions() == [f"conversation.{verb}" for verb in ("view", "view", "resume", "delete")]
 
 
+async def test_a_page_of_turns_ends_once_it_has_enough_steps(api, loom):
+    for _ in range(4):
+        steps = len((await loom.ask("panel", "Hello", conversation="c")).steps)
+    for enough, turns in {1: [4], steps: [4], steps + 1: [3, 4], 1000: [1, 2, 3, 4]}.items():
+        found = (await api.get("/conversations/c", params={"enough_steps": enough})).json()
+        assert [turn["turn"] for turn in found["turns"]] == turns
+
+
 async def test_a_page_of_usage_keeps_the_totals_of_all_rows(api, loom):
     for team in ("solo", "bids", "desk"):
         await loom.ask(team, "Hello")

@@ -10,11 +10,11 @@ import { areaField } from "../ui/fields.js";
 import { button, iconButton, page } from "../ui/parts.js";
 import { exportButtons, remove, revisionOf } from "./conversations.js";
 
-const TURNS_A_PAGE = 20;
+const A_PAGE = { last: 20, enough_steps: 100 }; // twenty turns of a wide team are megabytes
 
 export default async function conversation({ params: { id }, signal }) {
   const path = at`/conversations/${id}`;
-  const found = await api.get(path, { last: TURNS_A_PAGE });
+  const found = await api.get(path, A_PAGE);
   let earliest = found.turns[0]?.turn ?? 1;
 
   function view(turn, isJoined = false) {
@@ -38,7 +38,7 @@ export default async function conversation({ params: { id }, signal }) {
   }
 
   async function showEarlier() {
-    const { turns } = await api.get(path, { last: TURNS_A_PAGE, before: earliest });
+    const { turns } = await api.get(path, { ...A_PAGE, before: earliest });
     earlier.after(...turns.map((turn) => view(turn)));
     earliest = turns[0].turn;
     earlier.hidden = earliest === 1;

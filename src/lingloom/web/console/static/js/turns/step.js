@@ -12,8 +12,11 @@ import { showError } from "../ui/toast.js";
 const END = "__end__";
 const AUCTION = "__auction__";
 const MARKS = { reply: ["agent", "accent"], decision: ["route", "teal"], person: ["user", "warn"] };
+const LONG_CHARS = 1500; // about what fills a text's box
 
-export const said = (title, text, kind) => h("div.said", { class: kind }, h("h3", title), h("p.prose", text));
+const prose = (text) => h("p.prose", { class: text.length > LONG_CHARS && "long" }, text);
+
+export const said = (title, text, kind) => h("div.said", { class: kind }, h("h3", title), prose(text));
 
 export function tokensAndCost({ usage, cost }) {
   const tokens = t("{input} in, {output} out", {
@@ -47,7 +50,7 @@ export function stepView(turn, step) {
             .join(" · "),
         ),
     ),
-    text && h("p.prose", text),
+    text && prose(text),
     data.unusable &&
       notice(
         "warn",
