@@ -1,15 +1,17 @@
 """Time and peak memory of every `lll` command and Python call, on queues of 10, 10,000 and 100,000 tasks.
 
 A fifth of a queue is finished and has folders. Two fifths are one chain, and one task waits for all the
-rest. Titles are Chinese, and some goals are long.
+rest. Titles are Chinese, and some goals are long. Each figure is the median of several rounds.
 """
 
 import json
 import os
 import re
+import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import lll
@@ -18,7 +20,9 @@ from benchmarks.commands import ms_and_mb, python
 from lingmessage import Mailbox
 
 SIZES = (10, 10_000, 100_000)
-SHORTEST_MS = 5  # growth from less than this shows one slow sync or the processor's cache, not the code
+ROUNDS = 3
+SHORTEST_MS = 5  # growth from less than this shows one slow sync, not the code
+PAST_THE_CACHE = 128 << 20  # bytes
 # Exit code 1 is a verdict here: `closeout` finds the work unfinished.
 COMMAND = "import sys; from lll.cli import main; sys.exit(main() > ('closeout' in sys.argv))"
 # Each step is a command and the call that does the same. In this order, each finds something to do.
@@ -140,6 +144,8 @@ def call_each() -> None:
     for call in sys.argv[2:]:
         if "EDITED" in call:
             edit_by_hand(names["PATH"])
+        # The last call leaves a short queue in the processor's cache, and never a long one. Start both cold.
+        bytearray(b"x") * PAST_THE_CACHE
         Path("/proc/self/clear_refs").write_text("5")  # the peak starts again
         started = time.perf_counter()
         eval(f"({call}\n)", names)
@@ -149,12 +155,25 @@ def call_each() -> None:
     json.dump(figures, sys.stderr)
 
 
+def medians(measure: Callable[[Path, dict[str, str]], Figures], work: Path) -> list[Figures]:
+    """The figures at each size. The sizes take turns, so that noise hits all of them alike."""
+
+    def once(size: int) -> Figures:
+        with tempfile.TemporaryDirectory(dir=work) as folder:
+            return measure(work, prepare(Path(folder, "root"), size))
+
+    steps = once(SIZES[0])  # this also compiles the bytecode
+    rounds = [[once(size) for size in SIZES] for _ in range(ROUNDS)]
+    return [
+        {step: tuple(statistics.median(run[step][unit] for run in runs) for unit in (0, 1)) for step in steps}
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
 def main() -> None:
     for title, measure in (("Whole commands", time_commands), ("Calls on an open workdir", time_calls)):
         with tempfile.TemporaryDirectory() as folder:
-            work = Path(folder)
-            measure(work, prepare(work / "warm-up", SIZES[0]))
-            tiny, small, large = (measure(work, prepare(work / str(size), size)) for size in SIZES)
+            tiny, small, large = medians(measure, Path(folder))
         growth = {step: large[step][0] / max(small[step][0], SHORTEST_MS) for step in large}
         rows = [(step, tiny[step][0], *small[step], *large[step], growth[step]) for step in large]
         report.table(title, ["", "ms at 10", "ms at 10,000", "MB", "ms at 100,000", "MB", "growth"], rows)
