@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 HINT_FILE = ".status"
+# It starts the checksum. Change it with what counts as mail, and no version trusts another's hints.
+VERSION = 1
 # A folder's stamp can miss a file that another program drops within the same tick of the clock. So the files
 # are counted too: at every write in a short thread, and at a fixed cost for each write in a long one.
 FILES_COUNTED_PER_WRITE = 64
@@ -30,7 +32,7 @@ def _read(folder: ThreadFolder) -> list[Any]:
         return []
     try:
         line = read_plain(folder.file(HINT_FILE))[0].partition(b"\n")[0]
-        return json.loads(line[8:].decode()) if int(line[:8], 16) == crc32(line[8:]) else []
+        return json.loads(line[8:].decode()) if int(line[:8], 16) == crc32(line[8:], VERSION) else []
     except (OSError, Refusal, ValueError):
         return []
 
@@ -71,7 +73,7 @@ class Hint:
             try:
                 fields = [stamp_at(self.folder.path), self._uncounted_writes, self._damaged, vars(self.state)]
                 line = json.dumps(fields).encode()
-                write_all(descriptor, b"%08x%s\n" % (crc32(line), line))
+                write_all(descriptor, b"%08x%s\n" % (crc32(line, VERSION), line))
             finally:
                 os.close(descriptor)
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from lingbase.files import TEMP_SUFFIX, create_file, replace_file, sync_folder, write_new_file
 from lingbase.locks import FileLock
 from lingmessage import audit
-from lingmessage.disk import encode_file, explain
+from lingmessage.disk import NotPlain, encode_file, explain
 from lingmessage.errors import MailError
 from lingmessage.export import Exporter
 from lingmessage.folder import HEADER_FILE, ThreadFolder, message_file
@@ -45,6 +45,14 @@ def _check_status(header: ThreadHeader, message: Message) -> None:
         raise MailError("not_frozen", f"{thread} is {header.status}, not frozen. There is nothing to thaw.")
 
 
+def _check_links(folder: ThreadFolder) -> None:
+    """What a link leads to may close the thread or be a vote, and mail cannot be taken back."""
+    for path in map(folder.file, folder.damaged):
+        if os.path.islink(path) and os.path.isfile(path):
+            found = f"Thread {folder.thread_id} takes no mail while part of it is a link."
+            raise MailError("not_plain", f"{found} {NotPlain(path)}")
+
+
 def _posted(message: Message) -> bytes:
     details = f"source_type={message.source_type}, signed={bool(message.signature)}"
     return audit.line("post_message", message.thread_id, message.message_id, message.sender, details)
@@ -55,7 +63,9 @@ def _stored_before(folder: ThreadFolder, message_id: str) -> Message | None:
     if not os.path.lexists(folder.file(name)):
         return None
     if not (message := folder.message(name)):
-        cause = explain(folder.damaged[name]) if name in folder.damaged else folder.file(name)
+        if isinstance(error := folder.damaged.get(name), NotPlain):
+            raise error  # `repair` leaves it alone
+        cause = explain(error) if error else folder.file(name)
         raise MailError("damaged", f"This message's file is damaged: {cause} Run 'lingmessage repair'.")
     # Its writer may have died between publishing it and syncing.
     sync_folder(folder.path)
@@ -95,6 +105,7 @@ class Writer:
             if earlier := _stored_before(folder, message_id):
                 return earlier
             hint, stored = Hint(folder).load(), folder.stored_header()
+            _check_links(folder)
             if not (header := hint.state.header(thread_id, stored)):
                 raise folder.missing()
             message = compose(header)

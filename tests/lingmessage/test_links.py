@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
+from zlib import crc32
 
 import pytest
 
-from lingmessage import Mailbox
+from lingmessage import Mailbox, disk
 from lingmessage.errors import MailError
 
 
@@ -57,6 +59,44 @@ def test_a_linked_thread_is_neither_read_nor_written_to(mailbox, send, home, sec
         mailbox.close(thread, "lingyi")
     mailbox.repair()
     assert {path: path.read_bytes() for path in outside.iterdir()} == before
+
+
+@pytest.mark.parametrize("linked", ["vote", "thread.json"])
+def test_a_thread_takes_no_mail_while_part_of_it_is_a_link(mailbox, thread, home, linked):
+    proposal = mailbox.propose(thread, "lingflow", "Ship it").message_id
+    vote = mailbox.vote(proposal, "lingyi", "no").message_id
+    path = mailbox.root / "threads" / thread / (f"msg_{vote}.json" if linked == "vote" else linked)
+    outside = move_out(path, home)
+    for write in (mailbox.decide, mailbox.close):
+        with pytest.raises(MailError, match=f"takes no mail.*{path.name} is a symbolic link"):
+            write(thread, "lingflow")
+    outside.replace(path)
+    assert dict(mailbox.decide(thread, "lingflow").metadata)["no"] == "1"
+
+
+@pytest.mark.parametrize("linked", ["", "thread.json"])
+def test_what_is_said_of_a_link_is_wholly_chinese(cli, mailbox, thread, home, monkeypatch, linked):
+    move_out(mailbox.root / "threads" / thread / linked, home)
+    monkeypatch.setenv("LANG", "zh_CN.UTF-8")
+    for said in (cli("list").err, cli("close", thread, "--sender", "lingyi").err):
+        assert "是符号链接" in said
+        assert not re.search(r"Skipped|[a-z] [a-z]|\. /", said)
+
+
+def test_a_repeat_of_a_linked_message_is_not_sent_to_repair(mailbox, send, home):
+    sent = send(key="k")
+    move_out(mailbox.root / "threads" / sent.thread_id / f"msg_{sent.message_id}.json", home)
+    with pytest.raises(MailError, match=r"Put a copy there, or remove it\.$"):
+        send(key="k")
+
+
+def test_a_hint_from_when_links_were_read_does_not_hide_one(mailbox, thread, home, warnings):
+    folder = mailbox.root / "threads" / thread
+    move_out(next(folder.glob("msg_*")), home)
+    state = json.loads((folder / ".status").read_bytes().splitlines()[0][8:])[3]
+    line = json.dumps([disk.stamp_at(folder), 0, [], state]).encode()
+    (folder / ".status").write_bytes(b"%08x%s\n" % (crc32(line), line))
+    assert (mailbox.thread(thread).message_count, len(warnings)) == (0, 1)
 
 
 def test_a_reply_writes_through_no_link(mailbox, thread, home):

@@ -61,6 +61,7 @@ SENTENCES = {
     "{} is not a JSON object.": "{0} 不是 JSON 对象。",
     "{} is a symbolic link, so it is not read.": "{0} 是符号链接，不予读取。",
     "{} is not a regular file, so it is not read.": "{0} 不是普通文件，不予读取。",
+    "Thread {} takes no mail while part of it is a link.": "讨论串 {0} 中有文件是链接，暂不接收消息。",
     "Put a copy there, or remove it.": "请换成副本，或将其移除。",
     "Mend the file.": "请修正该文件。",
     "{} is not mail of this thread.": "{0} 不是本讨论串的消息。",
@@ -92,7 +93,9 @@ SENTENCES = {
 
 
 def translate(message: str) -> str:
-    return "".join(map(_sentence, re.split(r"(?<=[.?]) (?=[A-Z'])", message))).rstrip()
+    if (cause := message.removeprefix("Skipped: ")) != message:
+        return f"已跳过：{translate(cause)}"
+    return "".join(map(_sentence, re.split(r"(?<=[.?]) (?=[A-Z'/])", message))).rstrip()
 
 
 def _sentence(english: str) -> str:
