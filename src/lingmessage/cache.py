@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # Another schema takes another name, so that no version reads what it cannot understand.
 CACHE_FILE = "index-4.db"
+# A later version's file is left alone, or two versions in use would remove each other's at every command.
+EARLIER_FILES = ("index-3.db",)
 LOCK_SECONDS = 60
 SCHEMA = """
 BEGIN;
@@ -91,7 +93,7 @@ def query(
     try:
         if _take(store, lock):
             if not os.path.exists(path):
-                _remove_every_version(folder)
+                _remove_files(folder, EARLIER_FILES)
             for _ in range(2):
                 try:
                     return answer(_connect(path))
@@ -107,10 +109,15 @@ def query(
         lock.release()
 
 
+def is_on_disk(database: sqlite3.Connection) -> bool:
+    """If not, the cache could not be written to, and this copy lasts for one question."""
+    return bool(database.execute("PRAGMA database_list").fetchone()[2])
+
+
 def discard(store: Store) -> None:
     lock = FileLock(store.path(CACHE_FOLDER))
     if _take(store, lock):
-        _remove_every_version(lock.path)
+        _remove_files(lock.path, (CACHE_FILE, *EARLIER_FILES))
         lock.release()
 
 
@@ -143,9 +150,9 @@ def _is_unwritable(error: Exception) -> bool:
     return code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY)
 
 
-def _remove_every_version(folder: StrPath) -> None:
-    for path in Path(folder).glob("index-*.db"):
-        _remove(str(path))
+def _remove_files(folder: StrPath, names: Sequence[str]) -> None:
+    for path in filter(os.path.exists, (os.path.join(folder, name) for name in names)):
+        _remove(path)
 
 
 def _remove(path: str) -> bool:

@@ -9,7 +9,9 @@ from __future__ import annotations
 import json
 import re
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby, islice
 from operator import itemgetter
 from unicodedata import normalize
@@ -18,7 +20,7 @@ from lingmessage import cache
 from lingmessage.drafts import check_text
 from lingmessage.errors import MailError
 from lingmessage.indexer import storable
-from lingmessage.pages import MessagePage, window
+from lingmessage.pages import LARGEST, MessagePage, window
 from lingmessage.store import Store
 
 MAX_TERMS = 100
@@ -26,6 +28,10 @@ NEWEST_FIRST = "timestamp DESC, message_id DESC"
 # With this many pages of matches, walking back from the newest mail is quicker than sorting them all.
 DENSE = 60
 LONG, SHORT = "long_words", "short_words"
+# Messages indexed in one hold of the cache's lock, and a pause long enough for those who poll it.
+STEP = 2_000
+PAUSE_SECONDS = 0.01
+_NEW_MAIL = "FROM messages WHERE id > ? ORDER BY id LIMIT ?"
 
 
 def fold(text: str) -> str:
@@ -60,18 +66,23 @@ def _start_index(database: sqlite3.Connection, table: str) -> None:
     database.execute(f"INSERT INTO {table} ({table}, rank) VALUES ('automerge', 16), ('crisismerge', 64)")
 
 
-def _catch_up(database: sqlite3.Connection, store: Store, table: str) -> None:
+def _indexed_up_to(database: sqlite3.Connection, table: str) -> int:
+    if saved := database.execute("SELECT message FROM views WHERE name = ?", (table,)).fetchone():
+        return int(saved[0])
+    _start_index(database, table)
+    database.execute("INSERT INTO views (name, message) VALUES (?, 0)", (table,))
+    return 0
+
+
+def _catch_up(database: sqlite3.Connection, store: Store, table: str, most: int = LARGEST) -> None:
     """Index new mail here, so that only those who search pay for it, and only for the index they use."""
-    if not (saved := database.execute("SELECT message FROM views WHERE name = ?", (table,)).fetchone()):
-        _start_index(database, table)
-    (newest,) = database.execute("SELECT ifnull(max(id), 0) FROM messages").fetchone()
-    if saved and saved[0] >= newest:
+    bounds = (_indexed_up_to(database, table), most)
+    (last,) = database.execute(f"SELECT max(id) FROM (SELECT id {_NEW_MAIL})", bounds).fetchone()
+    if last is None:
         return
 
     def texts() -> Iterator[tuple[int, str]]:
-        rows = database.execute(
-            "SELECT thread_id, id, file FROM messages WHERE id > ? ORDER BY id", saved or (0,)
-        )
+        rows = database.execute(f"SELECT thread_id, id, file {_NEW_MAIL}", bounds)
         for thread_id, of_thread in groupby(rows, itemgetter(0)):
             folder = store.folder(thread_id)
             for _, row_id, name in of_thread:
@@ -81,17 +92,42 @@ def _catch_up(database: sqlite3.Connection, store: Store, table: str) -> None:
                     yield row_id, text if table == LONG else _spaced(text)
 
     database.executemany(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", texts())
-    database.execute("REPLACE INTO views (name, message) VALUES (?, ?)", (table, newest))
+    database.execute("UPDATE views SET message = ? WHERE name = ?", (last, table))
 
 
-def _holds_removed_mail(database: sqlite3.Connection) -> bool:
+def _steps(database: sqlite3.Connection, tables: Iterable[str]) -> list[str]:
+    """An index's name for each full step that it is behind. Nobody waits for a cache in memory."""
+    steps = []
+    for table in tables if cache.is_on_disk(database) else ():
+        bounds = (_indexed_up_to(database, table), LARGEST)
+        (behind,) = database.execute(f"SELECT count(*) FROM (SELECT id {_NEW_MAIL})", bounds).fetchone()
+        steps += [table] * (behind // STEP)
+    return steps
+
+
+def _take_steps(store: Store, steps: list[str]) -> None:
+    """Index a backlog, and let inboxes and lists use the cache in between."""
+
+    def step(database: sqlite3.Connection, table: str) -> bool:
+        if is_kept := cache.is_on_disk(database):
+            _catch_up(database, store, table, STEP)
+        return is_kept
+
+    for table in steps:
+        time.sleep(PAUSE_SECONDS)
+        if not cache.query(store, partial(step, table=table), only={}):
+            return
+
+
+def _count(database: sqlite3.Connection, table: str) -> int:
+    return int(database.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
+
+
+def _drop_outworn_indexes(database: sqlite3.Connection) -> None:
     """Nothing can be taken out of an index. It is started afresh once half of it is of mail that is gone."""
-    (removed,) = database.execute("SELECT count(*) FROM removed").fetchone()
-    if removed and removed > database.execute("SELECT count(*) FROM messages").fetchone()[0]:
+    if (removed := _count(database, "removed")) and removed > _count(database, "messages"):
         database.execute("DELETE FROM views WHERE name IN (?, ?)", (LONG, SHORT))
         database.execute("DELETE FROM removed")
-        return False
-    return bool(removed)
 
 
 def _queries(terms: list[str]) -> dict[str, str]:
@@ -105,9 +141,9 @@ def _queries(terms: list[str]) -> dict[str, str]:
     return queries
 
 
-def _matches(database: sqlite3.Connection, store: Store, terms: list[str]) -> tuple[int, str]:
+def _matches(database: sqlite3.Connection, store: Store, queries: dict[str, str]) -> tuple[int, str]:
     """How many messages hold every term, and their ids as a JSON array."""
-    queries, some_are_gone = _queries(terms), _holds_removed_mail(database)
+    some_are_gone = _count(database, "removed") > 0
     for table in queries:
         _catch_up(database, store, table)
     sql = " INTERSECT ".join(f"SELECT rowid AS id FROM {table} WHERE {table} MATCH ?" for table in queries)
@@ -130,10 +166,10 @@ def search(store: Store, text: str, limit: int | None, offset: int) -> MessagePa
     terms = _words(text)
     if not 0 < len(terms) <= MAX_TERMS:
         raise MailError("invalid_value", f"The search text has {len(terms)} words. Give 1 to {MAX_TERMS}.")
+    queries, (size, start) = _queries(terms), window(limit, offset)
 
     def ask(database: sqlite3.Connection) -> MessagePage:
-        total, ids = _matches(database, store, terms)
-        size, start = window(limit, offset)
+        total, ids = _matches(database, store, queries)
         if total > DENSE * (start + size):
             ids = json.dumps(_newest(database, set(json.loads(ids)), start + size))
         places = database.execute(
@@ -143,4 +179,11 @@ def search(store: Store, text: str, limit: int | None, offset: int) -> MessagePa
         )
         return MessagePage(store, places.fetchall(), total, offset)
 
+    def ask_unless_far_behind(database: sqlite3.Connection) -> MessagePage | list[str]:
+        _drop_outworn_indexes(database)
+        return _steps(database, queries) or ask(database)
+
+    if isinstance(found := cache.query(store, ask_unless_far_behind), MessagePage):
+        return found
+    _take_steps(store, found)
     return cache.query(store, ask)

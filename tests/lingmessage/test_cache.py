@@ -207,9 +207,13 @@ def test_another_programs_long_thread_is_read_only_once(mailbox, drop, monkeypat
     assert (mailbox.thread("t"), header.message_count) == (header, indexer.LONG_THREAD + 1)
 
 
-def test_the_cache_of_an_earlier_version_is_not_left_behind(mailbox, thread):
-    (mailbox.root / ".cache" / cache.CACHE_FILE).rename(earlier := mailbox.root / ".cache/index-3.db")
-    assert (mailbox.search("shall").total, earlier.exists()) == (1, False)
+def test_an_earlier_versions_cache_is_removed_once_and_a_later_ones_never(mailbox, thread):
+    folder = mailbox.root / ".cache"
+    (folder / cache.CACHE_FILE).rename(earlier := folder / "index-3.db")
+    (later := folder / "index-99.db").touch()
+    assert (mailbox.search("shall").total, earlier.exists(), later.exists()) == (1, False, True)
+    earlier.touch()  # that version is still in use
+    assert (mailbox.search("shall").total, earlier.exists()) == (1, True)
 
 
 def test_a_copy_that_came_before_its_original_does_not_count_twice(mailbox, drop):

@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
+from lingbase.locks import is_locked
 from lingmessage.errors import MailError
 
 BODIES = ["缓存要不要预热", "Redis缓存上线 v2", 'He said "100%" NEAR(a_b) C++ -x', "ＦＵＬＬ Straße\0end 热"]
@@ -64,3 +67,30 @@ def test_removed_mail_is_not_found_and_the_rest_is_not_indexed_again(mailbox, dr
     for path in paths[1:]:
         path.unlink()
     assert [mailbox.search(text).total for text in ("缓存", "warm", "other")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("meanwhile", ["inbox", "repair"])
+def test_others_use_the_cache_while_a_backlog_is_indexed(mailbox, drop, monkeypatch, meanwhile):
+    def pause(_):
+        assert not is_locked(mailbox.root / ".cache")
+        paths.pop(0).unlink()
+        drop("late", f"m{len(paths)}", body="缓存 warm")
+        assert mailbox.inbox("lingyi").total == 7
+        if meanwhile == "repair":
+            mailbox.repair()
+
+    paths = [drop("t", f"m{number}", body="缓存 warm") for number in range(7)]
+    monkeypatch.setattr("lingmessage.search.STEP", 3)
+    monkeypatch.setattr("lingmessage.search.time", SimpleNamespace(sleep=pause))
+    found = mailbox.search("缓存 warm")
+    assert sorted(message.thread_id for message in found) == ["late"] * 4 + ["t"] * 3
+    assert found.total == 7
+
+
+def test_a_cache_that_cannot_be_kept_is_indexed_in_one_go(mailbox, drop, monkeypatch):
+    for number in range(7):
+        drop("t", f"m{number}")
+    (mailbox.root / ".cache").touch()
+    monkeypatch.setattr("lingmessage.search.STEP", 3)
+    monkeypatch.setattr("lingmessage.search._take_steps", None)
+    assert mailbox.search("hand").total == 7
