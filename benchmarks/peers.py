@@ -182,7 +182,7 @@ async def dbos(url: str, model_url: str | None) -> AsyncIterator[Ask]:
 
 @asynccontextmanager
 async def bare_log(url: str, model_url: str | None) -> AsyncIterator[Ask]:
-    """The floor: a blocking, synced insert for the message and for each reply, with history in memory."""
+    """The floor for one turn: a blocking, synced insert for the message and each reply."""
     if path := _sqlite_path(url):
         database, mark = sqlite3.connect(path, isolation_level=None), "?"
         database.execute("PRAGMA wal_autocheckpoint = 100")
@@ -213,4 +213,4 @@ PEERS = {
     "DBOS": dbos,
     "LingxiGraph": lingxigraph,
 }
-ENGINES = {"Lingloom": lingloom, **PEERS, "A bare log (the floor)": bare_log}
+ENGINES = {"Lingloom": lingloom, **PEERS, "A bare log": bare_log}
