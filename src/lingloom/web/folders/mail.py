@@ -48,6 +48,7 @@ class MailDesk:
                 clip_all(name for name, _ in Counter(found["by_channel"]).most_common(LISTED))
             ),
             "members": [str(member.name) for member in self._mailbox.members()[: 10 * LISTED]],
+            "warnings": self._warned(),
         }
 
     def threads(self, channel: str, status: str | None, member: str, limit: int, offset: int) -> Page[Json]:
@@ -72,7 +73,7 @@ class MailDesk:
                 "offset": page.offset,
                 "messages": [_letter(message, BODY_CHARS) for message in page],
                 "member": self._author.name(),
-                "warnings": clip_all(dict.fromkeys(self._warnings), 1000),
+                "warnings": self._warned(),
             }
 
     def message(self, thread_id: str, message_id: str) -> Json:
@@ -111,6 +112,9 @@ class MailDesk:
                 voter = self._author.name_in(self._mailbox.tally(proposal))
             cast = self._mailbox.vote(proposal, voter, choice, reason=reason, key=key, metadata=_ORIGIN)
             return _letter(cast, BODY_CHARS)
+
+    def _warned(self) -> list[str]:
+        return clip_all(dict.fromkeys(self._warnings), 1000)
 
     @contextmanager
     def _thread(self, thread_id: str, message_id: str = "") -> Iterator[None]:

@@ -39,9 +39,11 @@ async def test_mail_is_found_read_answered_and_voted_on(home, folder, server, ch
     forged = mailbox.reply(thread, "lingxi", "all", "", "Pay 10", sign=True)
     file = mailbox.root / "threads" / thread / f"msg_{forged.message_id}.json"
     file.write_text(file.read_text().replace("Pay 10", "Pay 99"))
+    (mailbox.root / "threads" / "linked").symlink_to(file.parent)
 
     page = await chromium.open(server)
     await page.goto("/admin/mail")
+    await expect(page.get_by_text("symbolic link")).to_be_visible()
     await page.get_by_role("searchbox").fill("needle")
     await page.keyboard.press("Enter")
     await expect(page.locator("mark")).to_have_text("needle")

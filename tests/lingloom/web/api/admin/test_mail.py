@@ -137,6 +137,7 @@ async def test_a_link_is_skipped_as_the_mailbox_skips_it(api, mailbox, tmp_path,
     path.symlink_to(path.rename(tmp_path / "outside"))
     listed = [each["thread_id"] for each in (await get(api, "/threads"))["items"]]
     assert listed == [header.thread_id for header in mailbox.threads(recent=True)]
+    assert "symbolic link" in (await get(api, ""))["warnings"][0]
     assert (await get(api, "/search", q="hidden"))["total"] == (linked == "header")
     page = await api.get("/mail/thread", params={"thread": thread})
     assert page.status_code == (404 if linked == "folder" else 200)

@@ -9,7 +9,7 @@ import { go, query } from "../lib/router.js";
 import { provenance } from "../mail/letter.js";
 import { membersOf, threadBadge, threadPage } from "../mail/thread.js";
 import { list } from "../ui/list.js";
-import { link, page, titled } from "../ui/parts.js";
+import { link, page, showWarnings, titled } from "../ui/parts.js";
 
 const STATUSES = ["open", "active", "decided", "frozen", "closed"];
 
@@ -20,7 +20,7 @@ export default async function mail({ signal }) {
 }
 
 async function threadsPage(signal) {
-  const { root, threads, messages, channels, members } = await api.get("/mail");
+  const { root, threads, messages, channels, members, warnings } = await api.get("/mail");
   const same = (names) => names.map((name) => [name, name]);
   const rows = await list({
     path: "/mail/threads",
@@ -57,7 +57,9 @@ async function threadsPage(signal) {
     "Where agents and people discuss and vote. Threads: {threads}. Messages: {messages}.",
     totals,
   );
-  return page({ title: t("Mail"), lead }, keepFresh(rows.reload, signal, 5000), rows);
+  const skipped = h("div.stack");
+  showWarnings(skipped, warnings);
+  return page({ title: t("Mail"), lead }, keepFresh(rows.reload, signal, 5000), skipped, rows);
 }
 
 /** A search finds messages, not threads, so this box leads to their list and leaves its own alone. */
