@@ -1,4 +1,3 @@
-
 import pytest
 
 from lingloom import Loom, Refusal
