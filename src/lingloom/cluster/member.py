@@ -125,6 +125,7 @@ class Member:
                 self._has_incoming.set()
 
     async def _keep_in_touch(self, jobs: JobQueue) -> None:
+        self._bus.post(EVERYONE, "joined", self._bus.me)
         tidy_at = 0.0
         while True:
             if self._local_turns and not self._engine.is_closing:

@@ -41,7 +41,7 @@ class Relay:
         self._tickets = itertools.count(1)
         self._feeds: WeakKeyDictionary[LiveTurn, _Feed] = WeakKeyDictionary()
         self._senders: dict[tuple[int, str], asyncio.Task[None]] = {}
-        bus.handlers |= {"want": self._on_want, "events": self._on_events}
+        bus.handlers |= {"want": self._on_want, "events": self._on_events, "joined": self._on_joined}
 
     def expect(self, live: LiveTurn, owner: str | None = None) -> int:
         """Return the ticket of a new feed, and ignore all earlier ones."""
@@ -79,6 +79,12 @@ class Relay:
     def _on_want(self, turn_id: int, follower: str, ticket: int) -> None:
         if self._engine.is_running(turn_id) and (live := self._engine.live_turn(turn_id)):
             self.send(live, follower, ticket)
+
+    def _on_joined(self, name: str) -> None:
+        """What was sent while either end was away is lost, and no later batch may come to show the gap."""
+        for live, feed in list(self._feeds.items()):
+            if name in (feed.owner, self._bus.me):
+                del self._feeds[live]
 
     def _on_events(self, turn_id: int, ticket: int, owner: str, number: int, events: list[Any]) -> None:
         live = self._engine.live_turn(turn_id)

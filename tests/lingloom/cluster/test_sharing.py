@@ -213,7 +213,7 @@ async def test_streaming_works_again_after_a_restart_of_the_database(front, work
         await holds[1].reached()
     finally:
         postgres.start()
-    await eventually(lambda: front._member._is_connected and worker._member._is_connected)
+    await hears(live, "ab")
     holds[1].release()
     await hears(live, "abc")
     holds[2].release()

@@ -47,6 +47,7 @@ async def test_the_loop_goes_on_while_another_process_holds_the_lock(database):
     other = Database(f"sqlite:///{database.path}")
     with other.transaction():
         writing = database.write_briefly(add, "b")
+        await asyncio.sleep(0)  # its try on the loop comes first
         assert await database.read(names) == {"a"}
         assert not writing.done()
     assert await writing is False
