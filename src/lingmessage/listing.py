@@ -48,6 +48,8 @@ def _last_updated(database: Connection) -> str:
 
 
 def index_entries(database: Connection, separator: bytes) -> tuple[bytes, str]:
+    # Each page is read once, and filling the default cache with them doubles the time.
+    database.execute("PRAGMA cache_size = 16")
     (entries,) = database.execute(
         "SELECT CAST(group_concat(entry, ?) AS BLOB) "
         "FROM (SELECT entry FROM threads ORDER BY created_at, thread_id)",
