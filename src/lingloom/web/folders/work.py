@@ -138,7 +138,10 @@ def _open(path: str, layout_name: str) -> lll.Workdir:
 
 def _count(path: str, layout_name: str, version: object) -> dict[str, int]:
     with _open(path, layout_name).queue.reading() as rows:
-        return count_states(rows.pick(rows))
+        # The status tells the state of all but a proposal, so no other row is parsed.
+        proposals = {row["id"]: row for row in rows.containing('"proposed":')}
+        standings = rows.standings().items()
+        return count_states(proposals.get(key) or {"status": each.status} for key, each in standings)
 
 
 def _version(layout: Layout) -> object:

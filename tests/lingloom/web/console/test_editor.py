@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.openai_service import Hold
-from tests.support.teams import by_agent
+from tests.support.teams import by_agent, change_team
 from tests.support.waiting import eventually
 
 _numbers = itertools.count(1)
@@ -137,3 +137,15 @@ async def test_nodes_light_up_while_an_unsaved_draft_is_tried(edit, site):
     await expect(page.locator(".said.answer")).to_contain_text("So far, so good.")
     assert "Be stern." in site.model.requests[-1].system
     assert (await site.loom.catalog.team(page.team)).draft_version == 1
+
+
+async def test_the_first_of_many_revisions_can_be_reached(edit, site):
+    page = await edit("solo")
+    for number in range(52):
+        await change_team(site.loom, page.team, name=f"Name {number}")
+    await page.goto(f"/admin/teams/{page.team}/revisions")
+    await expect(page.locator(".revision-list strong")).to_have_count(50)
+    await page.get_by_role("button", name="Show earlier revisions").click()
+    await expect(page.locator(":focus strong")).to_have_text("Revision 2")
+    await page.get_by_text("Revision 1", exact=True).first.click()
+    await expect(page.get_by_role("heading", name="Revision 1", exact=True)).to_be_visible()

@@ -80,7 +80,9 @@ async def test_a_hand_edited_queue_is_shown_and_no_file_is_written(api, root, wo
     before = {path: path.stat().st_mtime_ns for path in root.rglob("*")}
     assert (await get(api, "graph"))["counts"] == {"unapproved": 1, "pending": 2}
     assert (await get(api, "task", task="c"))["proposed"] == {"command": "touch ran"}
-    assert (await get(api, "workdirs"))["total"] == 1
+    assert [each["counts"] for each in (await get(api, "workdirs"))["items"]] == [
+        {"unapproved": 1, "pending": 2}
+    ]
     assert {path: path.stat().st_mtime_ns for path in root.rglob("*")} == before
 
     with open(workdir.layout.queue, "a") as file:

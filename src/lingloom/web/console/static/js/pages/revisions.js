@@ -11,6 +11,7 @@ import { badge, button, emptyState, iconButton, page } from "../ui/parts.js";
 import { showError, toast } from "../ui/toast.js";
 
 const DRAFT = "";
+const LISTED_AT_ONCE = 50;
 const PARTS = { team: t("Team"), node: t("Node"), edges: t("Edges"), agent: t("Agent") };
 const TONES = { "+": "good", "-": "bad" };
 
@@ -34,6 +35,21 @@ export default async function revisions({ params: { name } }) {
   const entries = [...(team.has_changes ? [{ version: DRAFT }] : []), ...items];
   const choices = h("ol.card.revision-list");
   const detail = h("section.card.padded");
+  let listed = LISTED_AT_ONCE;
+
+  function list(version) {
+    const more = () => {
+      const next = entries[listed].version;
+      listed += LISTED_AT_ONCE;
+      list(version);
+      choices.querySelector(`[data-key="v${next}"]`).focus();
+    };
+    refill(
+      choices,
+      entries.slice(0, listed).map((entry) => choice(entry, team, entry.version === version, show)),
+      listed < entries.length && h("li", button(t("Show earlier revisions"), more)),
+    );
+  }
 
   async function show(
     version,
@@ -44,10 +60,7 @@ export default async function revisions({ params: { name } }) {
       .filter((each) => each.version !== version)
       .map((each) => [each.version, nameOf(each.version)]);
     const onchange = ({ target }) => show(version, Number(target.value) || null).catch(showError);
-    refill(
-      choices,
-      entries.map((entry) => choice(entry, team, entry.version === version, show)),
-    );
+    list(version);
     refill(
       detail,
       h(
