@@ -138,10 +138,7 @@ def _open(path: str, layout_name: str) -> lll.Workdir:
 
 def _count(path: str, layout_name: str, version: object) -> dict[str, int]:
     with _open(path, layout_name).queue.reading() as rows:
-        # The status tells the state of all but a proposal, so no other row is parsed.
-        proposals = {row["id"]: row for row in rows.containing('"proposed":')}
-        standings = rows.standings().items()
-        return count_states(proposals.get(key) or {"status": each.status} for key, each in standings)
+        return count_states(rows.stream(rows))
 
 
 def _version(layout: Layout) -> object:
