@@ -77,6 +77,7 @@ class ChatTab:
         await self.idle()
 
     async def press(self, button_id):
+        await self.until(lambda: button_id in self.buttons)  # a button comes after its message
         body = {"sessionId": self.tab_id, "action": self.buttons[button_id]}
         async with self._http.post(f"{self._url}/project/action", json=body, headers=self._headers) as reply:
             reply.raise_for_status()
