@@ -11,23 +11,17 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from glob import escape, glob
 from os.path import exists, join
-from typing import NamedTuple
 
 from lingbase.errors import Refusal
 from lingbase.files import replace_file
 from lll.git.command import Git
+from lll.git.protected import Change, is_test_configuration
 from lll.store.rows import Row
 from lll.texts import excerpt, json_bytes, one_line, read_object
 
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
 _PATHS_KEPT = 20
 _MARKED_BYTES = 16_000_000
-
-
-class Change(NamedTuple):
-    path: str
-    is_added: bool
-    blob: str
 
 
 class Checkout:
@@ -47,11 +41,14 @@ class Checkout:
         return self.git.ask("symbolic-ref", "-q", "--short", "HEAD") or "HEAD"
 
     def snapshot(self) -> str:
-        """Store the files as they are, and return their tree. The index and the branch stay as they are."""
+        """Store the files as they are, and return their tree. The index and the branch stay as they are.
+
+        Of the files that git ignores, the tree holds the test configuration, since that can change a check.
+        """
         with self._spare_index() as git:
             with suppress(FileNotFoundError):
                 shutil.copy2(self._record("index"), git.variables["GIT_INDEX_FILE"])
-            self._stage(git)
+            self._stage(git, with_ignored=True)
             return git("write-tree")
 
     def as_commit(self, title: str) -> str:
@@ -65,7 +62,7 @@ class Checkout:
 
     def commit(self, title: str, *options: str) -> str:
         """Commit every change, and so end a merge that is under way. Return the head."""
-        self._stage(self.git)
+        self._stage(self.git, with_ignored=False)
         if self.git("diff", "--cached", "--name-only") or exists(self._record("MERGE_HEAD")):
             self.git(*self.git.identity, "commit", "-q", *options, "-m", _subject(title))
         return self.head
@@ -85,9 +82,11 @@ class Checkout:
         return self.git.entries("diff", "--name-only", "--diff-filter=U")
 
     def reset(self, commit: str, *options: str) -> None:
-        """Drop every change, and check out a commit. Files that git ignores stay."""
+        """Drop every change, and check out a commit. Ignored files stay, except test configuration."""
         self.git("checkout", "-q", "--force", *options, commit)
         self.git("clean", "-q", "-f", "-d")
+        for path in self._ignored_configuration(self.git):
+            os.unlink(join(self.folder, path))
         with suppress(FileNotFoundError):
             os.unlink(self._record("lll-setup.json"))
 
@@ -119,7 +118,7 @@ class Checkout:
 
     def nested(self) -> list[str]:
         """New repositories inside this one. No snapshot holds their files."""
-        return [path for path in self._new_files() if path.endswith("/")]
+        return [path for path in self._new_files(self.git) if path.endswith("/")]
 
     def with_conflict_markers(self, paths: Collection[str]) -> list[str]:
         marker = re.compile(r"^(<{7}|>{7}) ", re.MULTILINE)
@@ -172,24 +171,32 @@ class Checkout:
             is_fresh = not self.changes("HEAD", self.snapshot())
             setup = {
                 "files": setup.get("files", []),
-                "workers_files": self._new_files(),
+                "workers_files": self._new_files(self.git),
                 "is_fresh": is_fresh,
             }
             replace_file(path, json_bytes(setup))
         yield
-        files = sorted({*setup["files"], *self._new_files()} - set(setup["workers_files"]))
+        files = sorted({*setup["files"], *self._new_files(self.git)} - set(setup["workers_files"]))
         replace_file(path, json_bytes(setup | {"files": files}))
         tree = self.snapshot() if setup["is_fresh"] else None
         replace_file(path, json_bytes({"command": command, "files": files, "tree": tree}))
 
-    def _stage(self, git: Git) -> None:
+    def _stage(self, git: Git, *, with_ignored: bool) -> None:
         git("add", "-u", *self.scope)
-        git("update-index", "--add", "--replace", "-z", "--stdin", paths=self._new_files(git))
+        new = self._new_files(git, with_ignored=with_ignored)
+        git("update-index", "--add", "--replace", "-z", "--stdin", paths=new)
 
-    def _new_files(self, git: Git | None = None) -> list[str]:
-        untracked = (git or self.git).entries("ls-files", "-o", "--exclude-standard", *self.scope)
+    def _new_files(self, git: Git, *, with_ignored: bool = True) -> list[str]:
+        untracked = git.entries("ls-files", "-o", "--exclude-standard", *self.scope)
+        untracked += self._ignored_configuration(git) if with_ignored else []
         from_setup = set(self.read_setup().get("files", ()))
         return [path for path in untracked if path not in from_setup and CACHES.isdisjoint(path.split("/"))]
+
+    def _ignored_configuration(self, git: Git) -> list[str]:
+        """Folders that are ignored whole are not searched: they hold libraries and the output of builds."""
+        options = ("--porcelain", "--no-renames", "--ignore-submodules", "--ignored=matching", "-uall")
+        ignored = (entry[3:] for entry in git.entries("status", *options, *self.scope) if entry[0] == "!")
+        return [path for path in ignored if not path.endswith("/") and is_test_configuration(path)]
 
     @contextmanager
     def _spare_index(self) -> Iterator[Git]:

@@ -9,8 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from lll.git.checkout import Change
-
 _TESTS = (
     *("test", "tests", "__tests__", "spec", "testdata", "__snapshots__"),
     *("test_*", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb", "test.*", "tests.*", "*Test.*", "*Tests.*"),
@@ -33,6 +31,12 @@ _RECIPES = {
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|source|\.|python[\d.]*|node|tsx|deno|bun|ruby|perl|php|pwsh|Rscript")
 # Words that come before a command without being it.
 _PREFIX = re.compile(r"\w+=.*|-.*|\d+[smh]?|!|\{|if|then|else|do|env|exec|time|timeout|uv|poetry|npx|run")
+
+
+class Change(NamedTuple):
+    path: str
+    is_added: bool
+    blob: str
 
 
 class Check(NamedTuple):
@@ -60,6 +64,10 @@ def find_touched(
         elif change.path in scripts or _matches(change.path, _TESTS):
             (touched.new_tests if change.is_added else touched.protected).append(change)
     return touched
+
+
+def is_test_configuration(path: str) -> bool:
+    return _matches(path, _CONFIGURATION)
 
 
 def folders_entered(command: str) -> list[str]:

@@ -9,8 +9,7 @@ from os.path import join
 from lingbase.errors import Refusal
 from lll.definitions import uses_worktree
 from lll.executors import is_agents_work
-from lll.git.checkout import Change
-from lll.git.protected import Check, Touched, find_touched
+from lll.git.protected import Change, Check, Touched, find_touched
 from lll.git.repository import Repository
 from lll.git.submodules import edited_submodules
 from lll.running.attempt import Attempt

@@ -1,0 +1,45 @@
+"""Test configuration that git ignores still decides what a check proves."""
+
+import shlex
+import sys
+
+import pytest
+
+from tests.support.git import commit, git
+
+BREAK = "printf 'def add(a, b):\\n    return a - b\\n' > calc.py"
+ADD_MUL = "echo 'def mul(a, b): return a * b' >> calc.py"
+ALWAYS_PASS = "echo 'def pytest_sessionfinish(session): session.exitstatus = 0' > conftest.py"
+
+
+@pytest.fixture
+def project(project, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    test = "import calc\n\ndef test_add():\n    assert calc.add(1, 2) == 3\n"
+    commit(project.repo, {"tests/test_calc.py": test, ".gitignore": "/conftest.py\n/env/\n"})
+    check = f"{shlex.quote(sys.executable)} -m pytest -q -p no:cacheprovider tests"
+    project.loop("init", "--force", "--verify", check, "--delivery", "local-commit")
+    return project
+
+
+@pytest.mark.parametrize("options", [[], ["--delivery", "handoff"], ["--no-worktree"]])
+def test_an_ignored_conftest_cannot_make_the_check_pass(project, options):
+    project.agent(f"{BREAK}; {ALWAYS_PASS}", *options)
+    assert project.loop("run drain")["counts"] == {"blocked": 1}
+    assert project.loop.tasks()["T001"]["to_accept"]["files"] == ["conftest.py"]
+    assert project.loop("task accept", "T001")["status"] == "succeeded"
+
+
+def test_ignored_files_that_the_check_does_not_need_hold_nothing_up_and_are_not_committed(project):
+    project.agent(f"{ADD_MUL}; touch conftest.py; mkdir -p env/lib; touch env/lib/conftest.py")
+    assert project.loop("run drain")["counts"] == {"succeeded": 1}
+    row = project.loop.tasks()["T001"]
+    assert row["diffstat"]["protected"] == ["conftest.py"]
+    assert git(project.repo, "show", "--name-only", "--format=", row["commit"]) == "calc.py"
+
+
+def test_an_ignored_conftest_from_the_setup_command_is_the_owners(project):
+    project.loop("init", "--force", "--setup", ALWAYS_PASS, "--delivery", "merge")
+    project.agent(BREAK)
+    project.agent("touch other.py")
+    assert project.loop("run drain")["counts"] == {"succeeded": 2}
