@@ -10,7 +10,7 @@ from lingbase.errors import Refusal
 from lingbase.files import StrPath
 from lingbase.jsonl import parse_rows
 from lll.definitions import check_out, default_out, read_definition, uses_worktree
-from lll.graph import describe_cycle, find_cycles
+from lll.graph import refuse_cycles
 from lll.layout import absolute
 from lll.store.rows import Row, extra_fields, task_number, without_none
 from lll.texts import one_line, some
@@ -86,9 +86,9 @@ def _draft(workdir: Workdir, tasks: Iterable[tuple[str, Mapping[str, Any]]]) -> 
 
 def _add(workdir: Workdir, drafts: _Drafts) -> list[Row]:
     if workdir.layout.name == "lite":
-        from lll.creating import grow_queue
+        from lll.creating import add_queue
 
-        grow_queue(workdir)
+        add_queue(workdir)
     queue, added = workdir.queue, []
     with queue.changing():
         number = max([queue.last_number, *(task_number(row["id"]) for _, row in drafts if row["id"])])
@@ -101,8 +101,7 @@ def _add(workdir: Workdir, drafts: _Drafts) -> list[Row]:
                 added.append(_put(workdir, row))
             except Refusal as error:
                 raise Refusal(error.code, origin + error.message) from None
-        for cycle in find_cycles(queue.rows.get, (row["id"] for row in added if row["depends_on"])):
-            raise Refusal("dependency_cycle", describe_cycle(cycle))
+        refuse_cycles(queue.rows, (row["id"] for row in added if row["depends_on"]))
         if missing := dict.fromkeys(
             key for row in added for key in row["depends_on"] if key not in queue.rows
         ):
@@ -119,11 +118,6 @@ def _put(workdir: Workdir, row: Row) -> Row:
     out = check_out(layout, task_id, row["out"]) if row["out"] else default_out(layout, task_id)
     row = queue.put(row, out=out)
     page = f"{default_out(layout, task_id)}task.md"
-    queue.log(
-        "queued",
-        task_id=task_id,
-        carrier=row["carrier"],
-        message=one_line(row["title"], 200),
-        artifacts=[page],
-    )
+    title = one_line(row["title"], 200)
+    queue.log("queued", task_id=task_id, carrier=row["carrier"], message=title, artifacts=[page])
     return row

@@ -83,12 +83,12 @@ def transcript(lines: Iterable[str]) -> Iterator[str]:
     """Turn Claude Code's stream of events into what it said and did. Any other line stays as it is."""
     last = ""
     for line in lines:
-        for text in _said(line.rstrip("\n")):
+        for text in _event_texts(line.rstrip("\n")):
             if text and text != last:  # its result repeats its last message
                 yield (last := text)
 
 
-def _said(line: str) -> list[str]:
+def _event_texts(line: str) -> list[str]:
     try:
         event = json.loads(line)
         if event["type"] == "result":

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from lll.store.folders import log_step
-from lll.store.rows import UNCLAIMED, Row, cleared, uncounted
+from lll.store.rows import UNCLAIMED, Row, cleared, refund_attempt
 from lll.texts import one_line
 from lll.workdir import Workdir
 
@@ -16,14 +15,14 @@ def block_task(workdir: Workdir, row: Row, question: str, key: str) -> Row:
         row,
         **UNCLAIMED,
         **cleared(row, "work_done", "waits"),
-        **(uncounted(row) if row.get("claim_id") else {}),
+        **(refund_attempt(row) if row.get("claim_id") else {}),
         status="blocked",
         not_before=None,
         error=f"It asked: {one_line(question, 500)}",
         question={"key": key, "text": question[:MAX_CHARS]},
     )
     workdir.queue.log("asked", task_id=row["id"], status="warning", message=one_line(question, 500))
-    workdir.queue.afterwards(lambda: log_step(workdir.layout, row, row["error"]))
+    workdir.queue.log_step(row, row["error"])
     return row
 
 
@@ -33,5 +32,5 @@ def unblock_task(workdir: Workdir, row: Row, answer: str, actor: str, message_id
     answers = [*(row.get("answers") or ())[1 - _ANSWERS_KEPT :], entry | {"message_id": message_id}]
     row = workdir.queue.put(row, status="pending", question=None, answers=answers)
     workdir.queue.log("answered", task_id=row["id"], actor=actor, message=one_line(answer, 500))
-    workdir.queue.afterwards(lambda: log_step(workdir.layout, row, f"answered by {actor}"))
+    workdir.queue.log_step(row, f"answered by {actor}")
     return row

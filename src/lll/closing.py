@@ -55,12 +55,9 @@ def closeout(
         _complete_mission(workdir)
     unchecked = [row["id"] for row in tasks if row["status"] in DONE and not row.get("checked")]
     mission_status, deliverables = read_mission(workdir)["status"], list_deliverables(workdir)
-    warnings = {
-        f"Done without a check: {some(unchecked)}.": unchecked,
-        f"The verdict is older than the work of {some(later := _done_after_verdict(found))}. "
-        "Have it judged again.": later,
-    }
-    notes = [text for text, applies in warnings.items() if applies]
+    notes = [f"Done without a check: {some(unchecked)}."] if unchecked else []
+    if later := _done_after_verdict(found):
+        notes.append(f"The verdict is older than the work of {some(later)}. Have it judged again.")
     report = {
         "schema": "lll.closeout.v1",
         "ok": not blocking,
@@ -76,7 +73,7 @@ def closeout(
         "name": found.name,
     }
     if not blocking:
-        report["message_id"] = _tell_thread(found, unchecked, deliverables)
+        report["message_id"] = _post_closeout(found, unchecked, deliverables)
     if write_report:
         make_folder(workdir.layout.state)
         replace_file(join(workdir.layout.state, "closeout-report.json"), indented_json(report))
@@ -86,13 +83,11 @@ def closeout(
 def _complete_mission(workdir: Workdir) -> None:
     page = read_markdown(workdir.layout.mission)
     if read_fields(page).get("status") not in ("completed", "archived"):
-        replace_file(
-            workdir.layout.mission,
-            to_bytes(update_fields(page, {"updated_at": now(), "status": "completed"})),
-        )
+        page = update_fields(page, {"updated_at": now(), "status": "completed"})
+        replace_file(workdir.layout.mission, to_bytes(page))
 
 
-def _tell_thread(found: Inspection, unchecked: list[str], deliverables: list[str]) -> str | None:
+def _post_closeout(found: Inspection, unchecked: list[str], deliverables: list[str]) -> str | None:
     tasks, verdict = found.rows.values(), [found.validation.get(name) for name in ("verdict", "validator")]
     try:
         if (link := load_link(found.layout)) is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import count
 from os.path import exists, join
 
@@ -86,7 +87,7 @@ def create_workdir(
     return workdir
 
 
-def grow_queue(workdir: Workdir) -> None:
+def add_queue(workdir: Workdir) -> None:
     """Turn a Lite workdir into a full one."""
     _write_state(workdir.layout, {})
     workdir.reopen()
@@ -97,15 +98,12 @@ def _new_dated_folder(objective: str) -> str:
         raise Refusal("no_objective", "Give a folder, or an --objective to name one after.")
     make_folder(root := work_root())
     stem = join(root, dated_name(objective))
-    numbers = count(2)
-    folder = stem
-    while True:
-        try:
+    for number in count(1):
+        folder = stem if number == 1 else f"{stem}-{number}"
+        with suppress(FileExistsError):
             os.mkdir(folder)
-        except FileExistsError:
-            folder = f"{stem}-{next(numbers)}"
-        else:
-            return folder
+            break
+    return folder
 
 
 def _write_mission(layout: Layout, objective: str) -> None:

@@ -21,6 +21,7 @@ from lll.store.rows import (
     Row,
     clean_fields,
     cleared,
+    delivery_of,
     without_none,
 )
 from lll.times import now
@@ -129,7 +130,7 @@ def check_runnable(row: Row) -> None:
         raise Refusal("invalid_task", "A team's task has no command and no other executor. Give one of them.")
     if row.get("preset") == "code-loop" and not row.get("verify_cmd"):
         raise Refusal("check_required", "A code-loop task needs a check. Give it with --verify.")
-    if (row.get("delivery") or "handoff") != "handoff" and not uses_worktree(row):
+    if delivery_of(row) != "handoff" and not uses_worktree(row):
         message = (
             f"Delivery by {row['delivery']} needs a worktree. "
             "Give --repo and --use-worktree, and no --cwd outside it."

@@ -8,7 +8,7 @@ from lingbase.errors import Refusal
 from lingbase.names import suggest
 from lll.adding import with_stored_paths
 from lll.definitions import check_out, default_out, redefine
-from lll.graph import describe_cycle, find_cycles
+from lll.graph import refuse_cycles
 from lll.statuses import ACTIVE, DONE
 from lll.store.rows import DEFINITION_FIELDS, Row, clean_fields, cleared
 from lll.texts import some
@@ -37,8 +37,7 @@ def edit_task(workdir: Workdir, task_id: str, **fields: Any) -> Row:
         if "repo" in changes or "use_worktree" in changes:
             task |= cleared(row, "baseline", "restart", "conflicts")
         task = queue.put(task)
-        for cycle in find_cycles(queue.rows.get, [task_id] if "depends_on" in changes else []):
-            raise Refusal("dependency_cycle", describe_cycle(cycle))
+        refuse_cycles(queue.rows, [task_id] if "depends_on" in changes else [])
         if missing := [key for key in changes.get("depends_on") or () if key not in queue.rows]:
             workdir.warn(f"There is no task {some(missing)} yet, so {task_id} will wait.")
         queue.log("edited", task_id=task_id, message=some(changes), replaced={x: row.get(x) for x in changes})

@@ -58,17 +58,13 @@ def doctor(
     source, root = os.path.dirname(os.path.abspath(__file__)), absolute(root or work_root())
     if create_root:
         make_folder(root)
-    is_usable = os.access(root if exists(root) else os.path.dirname(root), os.W_OK) and not os.path.isfile(
-        root
-    )
+    nearest = root if exists(root) else os.path.dirname(root)
+    is_usable = os.access(nearest, os.W_OK) and not os.path.isfile(root)
+    about_root = root if is_usable else f"{root} cannot be written. Choose another with --root."
     checks = [
         ("python", sys.version_info[:2] >= (3, 11), sys.version.split()[0]),
         ("source_dir", exists(join(source, "running", "guardian.py")), source),
-        (
-            "work_root",
-            is_usable,
-            root if is_usable else f"{root} cannot be written. Choose another with --root.",
-        ),
+        ("work_root", is_usable, about_root),
     ]
     if path:
         checks += _workdir_checks(path, mode)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import shlex
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 
+from lingbase.errors import Refusal
 from lll.agents import AGENTS
 from lll.definitions import definition_fault
 from lll.executors import lane_of
@@ -17,6 +18,8 @@ from lll.store.rows import Row, back_off_end, is_on_hold
 from lll.store.table import Table
 from lll.texts import some
 from lll.times import stamp
+
+_MAX_CYCLES = 10
 
 
 def unmet_dependency(row: Row, rows: Table) -> str | None:
@@ -85,15 +88,13 @@ class Explainer:
         return _paused(pause) if pause and pause.is_on else None
 
 
-def find_cycles(
-    row_of: Callable[[str], Row | None], starts: Iterable[str], limit: int = 10
-) -> list[list[str]]:
-    """Return up to `limit` cycles that can be reached from `starts`."""
+def find_cycles(rows: Mapping[str, Row], starts: Iterable[str]) -> list[list[str]]:
+    """Return the first few cycles that can be reached from `starts`."""
     cycles: list[list[str]] = []
     seen: set[str] = set()
     path: dict[str, None] = {}
     pending = [iter(starts)]
-    while pending and len(cycles) < limit:
+    while pending and len(cycles) < _MAX_CYCLES:
         task_id = next(pending[-1], None)
         if task_id is None:
             pending.pop()
@@ -102,11 +103,16 @@ def find_cycles(
         elif task_id in path:
             ids = list(path)
             cycles.append(ids[ids.index(task_id) :])
-        elif task_id not in seen and (row := row_of(task_id)):
+        elif task_id not in seen and (row := rows.get(task_id)):
             seen.add(task_id)
             path[task_id] = None
             pending.append(iter(row.get("depends_on") or ()))
     return cycles
+
+
+def refuse_cycles(rows: Table, starts: Iterable[str]) -> None:
+    if cycles := find_cycles(rows, starts):
+        raise Refusal("dependency_cycle", describe_cycle(cycles[0]))
 
 
 def describe_cycle(cycle: list[str]) -> str:

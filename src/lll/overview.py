@@ -30,7 +30,7 @@ _COMPACT_FIELDS = ("id", "title", "status", "out", "depends_on")
 def list_tasks(workdir: Workdir, *, include_closed: bool = True) -> list[Row]:
     """Return the rows in the order in which they would be claimed. Do not change them."""
     with workdir.queue.reading() as rows:
-        return survey(rows, ALL if include_closed else ALL - CLOSED)[1]
+        return count_and_select(rows, ALL if include_closed else ALL - CLOSED)[1]
 
 
 def waiting_reasons(workdir: Workdir, tasks: Iterable[Row]) -> dict[str, str]:
@@ -43,7 +43,7 @@ def waiting_reasons(workdir: Workdir, tasks: Iterable[Row]) -> dict[str, str]:
 def first_waiting(workdir: Workdir, count: int) -> dict[str, str]:
     """Say why the first waiting tasks of the queue wait."""
     with workdir.queue.reading() as rows:
-        return dict(islice(waiting_reasons(workdir, survey(rows, OPEN)[1]).items(), count))
+        return dict(islice(waiting_reasons(workdir, count_and_select(rows, OPEN)[1]).items(), count))
 
 
 def show_task(workdir: Workdir, task_id: str) -> Row:
@@ -71,7 +71,7 @@ def read_status(
     """
     layout, fields = workdir.layout, fields or (_COMPACT_FIELDS if compact else ())
     with workdir.queue.reading() as rows:
-        counts, tasks = survey(rows, OPEN if compact else ALL if limit is None else ALL - CLOSED)
+        counts, tasks = count_and_select(rows, OPEN if compact else ALL if limit is None else ALL - CLOSED)
     running = [row for row in tasks if row["status"] in ACTIVE and row.get("runner")]
     tasks = tasks[:limit]
     waiting = waiting_reasons(workdir, tasks)
@@ -82,8 +82,8 @@ def read_status(
         "counts": counts,
         "waiting": waiting,
         "running": {row["id"]: progress_of(workdir.layout, row) for row in running},
-        "recovery": read_if_whole(workdir, read_recovery),
-        "validation": read_if_whole(workdir, read_validation),
+        "recovery": read_or_warn(workdir, read_recovery),
+        "validation": read_or_warn(workdir, read_validation),
         "active_tasks" if compact else "tasks": listed,
     }
 
@@ -121,14 +121,14 @@ def describe_counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{number} {status}" for status, number in counts.items()) or "none"
 
 
-def survey(rows: Table, statuses: Collection[str]) -> tuple[dict[str, int], list[Row]]:
+def count_and_select(rows: Table, statuses: Collection[str]) -> tuple[dict[str, int], list[Row]]:
     """Count every status, and return the tasks with one of these, in the order of claiming."""
     counts = Counter(row["status"] for row in rows.values())
     tasks = [row for row in rows.values() if row["status"] in statuses]
     return dict(sorted(counts.items())), sorted(tasks, key=priority_of, reverse=True)
 
 
-def read_if_whole(workdir: Workdir, read: Callable[[Workdir], Row]) -> Row:
+def read_or_warn(workdir: Workdir, read: Callable[[Workdir], Row]) -> Row:
     try:
         return read(workdir)
     except Refusal as damage:

@@ -109,7 +109,7 @@ def read_validation(workdir: Workdir) -> Row:
     if workdir.layout.name != "0.2":
         listed = fields.get("evidence", "none")
         fields["evidence"] = [] if listed in ("none", "") else listed.split(", ")
-    return fields | {"verdict": _spell_verdict(str(fields.get("verdict") or "pending"))}
+    return fields | {"verdict": _normal_verdict(str(fields.get("verdict") or "pending"))}
 
 
 def set_validation(
@@ -129,7 +129,7 @@ def set_validation(
     if listed := list(map(layout.relative, evidence)):
         fields["evidence"] = listed
     if "verdict" in fields:
-        fields["verdict"] = _spell_verdict(str(fields["verdict"]))
+        fields["verdict"] = _normal_verdict(str(fields["verdict"]))
         if fields["verdict"] not in VERDICTS:
             raise Refusal(
                 "invalid_verdict", f"{fields['verdict']!r} is not a verdict. Use {', '.join(VERDICTS)}."
@@ -161,7 +161,7 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _spell_verdict(text: str) -> str:
+def _normal_verdict(text: str) -> str:
     verdict = re.sub(r"[\s-]+", "_", text.strip()).upper()
     return "pending" if verdict == "PENDING" else verdict
 

@@ -1,4 +1,4 @@
-"""The morning report: what was done and where it is, and what failed or waits and why.
+"""The report: what was done and where it is, and what failed or waits and why.
 
 It is made from the queue alone, so it runs no git command and can be shown anywhere.
 """
@@ -9,28 +9,27 @@ import shlex
 from collections.abc import Iterable
 
 from lll.graph import Explainer
-from lll.overview import describe_counts, read_mission, survey
+from lll.overview import count_and_select, describe_counts, read_mission
 from lll.statuses import ACTIVE, ALL, DONE, FAILED
 from lll.store.rows import Row
 from lll.texts import one_line, some
-from lll.times import moment_of, spell_duration
+from lll.times import format_duration, moment_of
 from lll.workdir import Workdir
 
-_GROUPS = {
-    "failed": "Failed",
-    "waiting": "Waiting",
-    "running": "Running",
-    "done": "Done",
-    "cancelled": "Cancelled",
+_GROUPS = ("failed", "waiting", "running", "done", "cancelled")
+_GROUP_OF_STATUS = {
+    **dict.fromkeys(FAILED, "failed"),
+    **dict.fromkeys(ACTIVE, "running"),
+    **dict.fromkeys(DONE, "done"),
+    "cancelled": "cancelled",
 }
 
 
 def read_report(workdir: Workdir, *, limit: int | None = None) -> Row:
-    """Trouble comes first. With `limit`, only so many tasks are listed. `text` is all the rest."""
+    """Failed tasks come first, and `limit` is the most that are listed. `text` is the report as text."""
     with workdir.queue.reading() as rows:
-        counts, tasks = survey(rows, ALL)
-        order = list(_GROUPS)
-        listed = sorted(tasks, key=lambda row: order.index(_group_of(row)))[:limit]
+        counts, tasks = count_and_select(rows, ALL)
+        listed = sorted(tasks, key=lambda row: _GROUPS.index(_group_of(row)))[:limit]
         explainer = Explainer(workdir.layout, rows)
         entries = [_entry(workdir, row, explainer) for row in listed]
     report = {
@@ -58,15 +57,7 @@ def _integration_branches(workdir: Workdir, tasks: Iterable[Row]) -> dict[str, s
 
 
 def _group_of(row: Row) -> str:
-    for group, statuses in (
-        ("done", DONE),
-        ("failed", FAILED),
-        ("running", ACTIVE),
-        ("cancelled", {"cancelled"}),
-    ):
-        if row["status"] in statuses:
-            return group
-    return "waiting"
+    return _GROUP_OF_STATUS.get(row["status"], "waiting")
 
 
 def _entry(workdir: Workdir, row: Row, explainer: Explainer) -> Row:
@@ -111,9 +102,9 @@ def _render(workdir: Workdir, report: Row) -> str:
         f"Objective: {report['objective']}",
         f"Workdir: {workdir.root}",
     ]
-    for group, heading in _GROUPS.items():
+    for group in _GROUPS:
         if tasks := [task for task in report["tasks"] if task["group"] == group]:
-            lines += ["", heading, *(line for task in tasks for line in _task_lines(task))]
+            lines += ["", group.title(), *(line for task in tasks for line in _task_lines(task))]
     if more := report["total"] - len(report["tasks"]):
         lines += ["", f"And {more:,} more: see 'lll report'."]
     for place in report["branches"]:
@@ -123,7 +114,7 @@ def _render(workdir: Workdir, report: Row) -> str:
 
 def _task_lines(task: Row) -> list[str]:
     cost = [_counted(task["attempts"], "attempt")] if task["attempts"] else []
-    cost += [spell_duration(task["seconds"])] if task["seconds"] is not None else []
+    cost += [format_duration(task["seconds"])] if task["seconds"] is not None else []
     cost += ["unchecked"] if task["group"] == "done" and not task["checked"] else []
     details = [task["why"]]
     if task["commit"]:

@@ -9,11 +9,11 @@ from lll.executors import lane_of
 from lll.graph import Explainer, unmet_dependency
 from lll.mail.link import read_link
 from lll.overview import (
+    count_and_select,
     describe_counts,
     list_deliverables,
-    read_if_whole,
     read_mission,
-    survey,
+    read_or_warn,
     waiting_reasons,
 )
 from lll.records import PASSING, add_handoff, read_recovery, read_validation
@@ -29,11 +29,11 @@ _SHOWN_IN_BRIEF = 8
 
 
 def resume_brief(workdir: Workdir) -> Row:
-    """The one short brief that a new agent needs. `brief` is all the rest, as text."""
+    """The one short brief that a new agent needs. `brief` holds the other fields as text."""
     with workdir.queue.reading() as rows:
-        counts, tasks = survey(rows, ALL - CLOSED)
+        counts, tasks = count_and_select(rows, ALL - CLOSED)
     waiting, explainer = waiting_reasons(workdir, tasks), Explainer(workdir.layout, rows)
-    recovery = read_if_whole(workdir, read_recovery)
+    recovery = read_or_warn(workdir, read_recovery)
     mission = read_mission(workdir)
     failed = [row for row in tasks if row["status"] in FAILED or row["status"] == "failed_retryable"]
     ready = (row for row in tasks if _can_start(row, rows, explainer) and lane_of(row) != "manual")
@@ -44,7 +44,7 @@ def resume_brief(workdir: Workdir) -> Row:
         "counts": counts,
         "checkpoint": one_line(recovery.get("checkpoint") or "", 500),
         "next_action": one_line(recovery.get("next_action") or "", 500) if recovery.get("checkpoint") else "",
-        "verdict": read_if_whole(workdir, read_validation).get("verdict"),
+        "verdict": read_or_warn(workdir, read_validation).get("verdict"),
         "failed": [_failure(workdir, row) for row in failed[:_SHOWN_IN_BRIEF]],
         "active": [
             _entry(row, explainer.why_waiting(row) or _holder(workdir, row))
@@ -54,7 +54,7 @@ def resume_brief(workdir: Workdir) -> Row:
         "ready": [_entry(row, "") for row in islice(ready, _SHOWN_IN_BRIEF)],
         "waiting": [_entry(row, waiting[row["id"]]) for row in islice(held_up, _SHOWN_IN_BRIEF)],
         "deliverables": list_deliverables(workdir)[:20],
-        "thread_id": read_if_whole(workdir, lambda _: read_link(workdir) or {}).get("thread_id"),
+        "thread_id": read_or_warn(workdir, lambda _: read_link(workdir) or {}).get("thread_id"),
         "notes": _latest_notes(workdir),
     }
     state["next"] = _next_steps(workdir, tasks, state, explainer)
@@ -80,7 +80,7 @@ def write_handoff(
 
 
 def _can_start(row: Row, rows: Table, explainer: Explainer) -> bool:
-    # Most tasks of a long queue wait for another, and spelling that out takes longer than finding it.
+    # Most tasks of a long queue wait for another, and finding that is quicker than `obstacle`.
     return row["status"] in CLAIMABLE and not unmet_dependency(row, rows) and not explainer.obstacle(row)
 
 
@@ -112,11 +112,8 @@ def _holder(workdir: Workdir, row: Row) -> str:
 
 def _latest_notes(workdir: Workdir) -> str:
     if workdir.layout.name == "lite":
-        return (
-            excerpt(os.path.join(workdir.root, "notes.md"), 1500, from_end=True)
-            .removeprefix("# Notes")
-            .strip()
-        )
+        notes = excerpt(os.path.join(workdir.root, "notes.md"), 1500, from_end=True)
+        return notes.removeprefix("# Notes").strip()
     _, heading, latest = excerpt(workdir.layout.handoff, 64_000, from_end=True).rpartition("\n## ")
     return latest[:1500] if heading else ""
 
@@ -140,9 +137,7 @@ def _next_steps(workdir: Workdir, tasks: list[Row], state: Row, explainer: Expla
         "Have the user read the changes to protected files: lll task show W ID": any(
             row.get("to_accept") for row in tasks
         ),
-        "Put the repository right as the waiting tasks say, then: lll run drain W": any(
-            map(is_on_hold, tasks)
-        ),
+        "Fix the repository as the waiting tasks say, then: lll run drain W": any(map(is_on_hold, tasks)),
         "Resolve what is blocked, then: lll task retry W ID": any(
             row["status"] == "blocked" and not request_of(row) for row in tasks
         ),

@@ -14,7 +14,7 @@ from lll.statuses import ACTIVE, CLAIMABLE, DONE
 from lll.store.queue import Queue
 from lll.store.rows import Row, back_off_end, is_on_hold, is_waiting_for_answer, priority_of
 
-_Place = tuple[int, int, str]  # higher priority first, then the order of the file
+_Rank = tuple[int, int, str]  # higher priority first, then the order of the file
 
 
 def is_free(row: Row) -> bool:
@@ -58,14 +58,14 @@ class Schedule:
         return [self._queue.rows[task_id] for task_id in self._held]
 
     def on_hold(self) -> list[Row]:
-        """Rows that wait for a person to put their repository right."""
+        """Rows that wait for a person to fix their repository."""
         self._update()
         return [self._queue.rows[task_id] for task_id in self._on_hold]
 
-    def corresponding(self) -> list[Row]:
+    def needing_mail(self) -> list[Row]:
         """Rows that have news to post, or that wait for an answer."""
         self._update()
-        return [self._queue.rows[task_id] for task_id in self._corresponding]
+        return [self._queue.rows[task_id] for task_id in self._needing_mail]
 
     def next_retry(self) -> float | None:
         """When the first back-off of a task for the runner ends."""
@@ -83,56 +83,56 @@ class Schedule:
     def _update(self) -> None:
         touched, self._queue.touched = self._queue.touched, {}
         if touched is None or time.time() < self._looked_at - 1:  # or the clock was set back
-            self._start_afresh()
+            self._rebuild()
         self._looked_at = time.time()
         for task_id in touched or ():
             self._positions.setdefault(task_id, len(self._positions))
         for task_id in touched or ():
-            self._place(task_id)
-        while self._alarms and self._alarms[0][0] <= time.time():
-            self._place(heappop(self._alarms)[1])
+            self._index_task(task_id)
+        while self._retry_times and self._retry_times[0][0] <= time.time():
+            self._index_task(heappop(self._retry_times)[1])
 
-    def _start_afresh(self) -> None:
+    def _rebuild(self) -> None:
         rows = self._queue.rows
-        self._ready: dict[str, list[_Place]] = defaultdict(list)
+        self._ready: dict[str, list[_Rank]] = defaultdict(list)
         self._dependants: dict[str, set[str]] = defaultdict(set)
         self._delayed: dict[str, float] = {}
-        self._alarms: list[tuple[float, str]] = []
+        self._retry_times: list[tuple[float, str]] = []
         self._held: set[str] = set()
         self._on_hold: set[str] = set()
-        self._corresponding: dict[str, None] = {}
+        self._needing_mail: dict[str, None] = {}
         self._positions = {task_id: index for index, task_id in enumerate(rows)}
         for task_id in rows:
-            self._place(task_id)
+            self._index_task(task_id)
 
-    def _place(self, task_id: str) -> None:
+    def _index_task(self, task_id: str) -> None:
         row = self._queue.rows.get(task_id)
         self._held.discard(task_id)
         self._on_hold.discard(task_id)
         self._delayed.pop(task_id, None)
-        self._corresponding.pop(task_id, None)
+        self._needing_mail.pop(task_id, None)
         if row is None:
             return
         if row.get("unposted") or is_waiting_for_answer(row):
-            self._corresponding[task_id] = None
+            self._needing_mail[task_id] = None
         if row["status"] in ACTIVE or row.get("runner"):
             self._held.add(task_id)
         if is_on_hold(row):
             self._on_hold.add(task_id)
         if row["status"] in DONE:
             for dependant in self._dependants.pop(task_id, ()):
-                self._place(dependant)
+                self._index_task(dependant)
         elif not is_free(row):
             return
         elif dependency := unmet_dependency(row, self._queue.rows):
             self._dependants[dependency].add(task_id)
         elif (moment := back_off_end(row)) > time.time():
             self._delayed[task_id] = moment
-            heappush(self._alarms, (moment, task_id))
+            heappush(self._retry_times, (moment, task_id))
         else:
             heappush(self._ready[lane_of(row)], (-priority_of(row), self._positions[task_id], task_id))
 
-    def _top(self, lane: str) -> _Place | None:
+    def _top(self, lane: str) -> _Rank | None:
         """Drop the entries that changes have made stale, and return the best of the rest."""
         heap, rows = self._ready[lane], self._queue.rows
         while heap:

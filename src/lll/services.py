@@ -8,7 +8,6 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
 from os.path import join
 from typing import NamedTuple
 
@@ -54,11 +53,8 @@ def install_service(
     if target not in _TARGETS:
         raise Refusal("invalid_option", f"{target!r} is not a target. Use {', '.join(_TARGETS)}.")
     program = _program(runner_bin)
-    options = [
-        "--interval",
-        f"{interval:g}",
-        *(["--max-concurrent", str(max_concurrent)] * (max_concurrent > 1)),
-    ]
+    options = ["--interval", f"{interval:g}"]
+    options += ["--max-concurrent", str(max_concurrent)] if max_concurrent > 1 else []
     service = _Service(
         name=slug(name or os.path.basename(workdir.root)),
         serve=[*program, "run", "serve", workdir.root, *options],
@@ -100,11 +96,7 @@ def _program(runner_bin: str | None) -> list[str]:
         if launcher := shutil.which("lll", path=os.path.dirname(sys.executable)) or shutil.which("lll"):
             return [os.path.abspath(launcher)]
         checkout = join(os.path.dirname(__file__), "..", "..", "lll")
-        return (
-            [sys.executable, absolute(checkout)]
-            if os.path.isfile(checkout)
-            else [sys.executable, "-m", "lll"]
-        )
+        return [sys.executable, *([absolute(checkout)] if os.path.isfile(checkout) else ["-m", "lll"])]
     found = shutil.which(runner_bin) or os.path.expanduser(runner_bin)
     return [os.path.abspath(found) if os.sep in found else found]
 
@@ -137,9 +129,8 @@ def _systemd_command(words: list[str]) -> str:
 
 
 def _systemd_files(service: _Service) -> dict[str, bytes]:
-    unit = (
-        "lll-" + re.sub("[^a-z0-9-]", lambda found: f"u{ord(found[0]):x}", service.name)[:200]
-    )  # unit names are ASCII
+    # Unit names must be ASCII.
+    unit = "lll-" + re.sub("[^a-z0-9-]", lambda found: f"u{ord(found[0]):x}", service.name)[:200]
     environment = "".join(f"Environment={_systemd_word(f'{k}={v}')}\n" for k, v in service.variables.items())
     files = {
         f"{unit}.service": (
@@ -180,10 +171,8 @@ def _powershell_text(text: str) -> str:
 
 
 def _windows_files(service: _Service) -> dict[str, bytes]:
-    program, arguments = (
-        _powershell_text(service.serve[0]),
-        _powershell_text(subprocess.list2cmdline(service.serve[1:])),
-    )
+    program = _powershell_text(service.serve[0])
+    arguments = _powershell_text(subprocess.list2cmdline(service.serve[1:]))
     task = _powershell_text(f"LLLRunner-{service.name}")
     lines = [
         "param([switch]$NoStart)",
@@ -206,14 +195,8 @@ def _install_systemd(files: dict[str, bytes], enable: bool) -> list[str]:
     )
     _call("systemctl", "--user", "daemon-reload")
     if enable:
-        _call(
-            "systemctl",
-            "--user",
-            "enable",
-            "--now",
-            os.path.basename(installed[0]),
-            os.path.basename(installed[2]),
-        )
+        runner, _, timer = map(os.path.basename, installed)
+        _call("systemctl", "--user", "enable", "--now", runner, timer)
     return installed
 
 
@@ -225,16 +208,10 @@ def _install_launchd(files: dict[str, bytes], enable: bool) -> list[str]:
 
 
 def _install_windows(files: dict[str, bytes], enable: bool) -> list[str]:
-    _call(
-        "powershell",
-        "-NoProfile",
-        "-ExecutionPolicy",
-        "Bypass",
-        "-File",
-        next(iter(files)),
-        *([] if enable else ["-NoStart"]),
-    )
-    return list(files)
+    (script,) = files
+    options = [] if enable else ["-NoStart"]
+    _call("powershell", "-NoProfile", "-ExecutionPolicy", "Bypass", "-File", script, *options)
+    return [script]
 
 
 def _copy(files: dict[str, bytes], folder: str, manager: str) -> list[str]:
@@ -259,9 +236,7 @@ def _call(*command: str) -> None:
         )
 
 
-_TARGETS: dict[
-    str, tuple[Callable[[_Service], dict[str, bytes]], Callable[[dict[str, bytes], bool], list[str]]]
-] = {
+_TARGETS = {
     "systemd": (_systemd_files, _install_systemd),
     "launchd": (_launchd_files, _install_launchd),
     "windows-task": (_windows_files, _install_windows),

@@ -11,8 +11,7 @@ from lll.mail.exchange import exchange_mail
 from lll.mail.link import is_linked, with_news
 from lll.pause import end_pauses
 from lll.statuses import ACTIVE, DONE, FAILED, check_status
-from lll.store.folders import log_step
-from lll.store.rows import UNCLAIMED, Row, cleared, is_undisturbed, workers_with
+from lll.store.rows import UNCLAIMED, Row, cleared, delivery_of, is_unchanged, workers_with
 from lll.workdir import Workdir
 
 # What would let the last attempt go on where it stopped.
@@ -40,10 +39,10 @@ def set_status(
     queue = workdir.queue
     with queue.reading():
         before = queue.get(task_id)
-    verdict = _judge(workdir, before, force) if status in DONE else {}
+    verdict = _check_and_deliver(workdir, before, force) if status in DONE else {}
     with queue.changing():
         row = queue.get(task_id)
-        if (unless_done and row["status"] in DONE) or (verdict and not is_undisturbed(row, before)):
+        if (unless_done and row["status"] in DONE) or (verdict and not is_unchanged(row, before)):
             raise Refusal(
                 "task_changed", f"{task_id} became {row['status']} meanwhile. Look at it, then try again."
             )
@@ -64,7 +63,7 @@ def set_status(
         queue.log(
             "status", task_id=task_id, actor=actor or "lll", message=message, new_status=status, forced=force
         )
-        queue.afterwards(lambda: log_step(workdir.layout, changed, message))
+        queue.log_step(changed, message)
     if status not in ACTIVE and row["status"] in ACTIVE and row.get("run_id"):
         from lll.running.guardian import end_processes
         from lll.running.processes import GRACE_SECONDS, marks_of
@@ -118,7 +117,7 @@ def approve_tasks(workdir: Workdir, task_ids: Iterable[str] | None = None) -> li
     return approved
 
 
-def _judge(workdir: Workdir, row: Row, force: bool) -> Row:
+def _check_and_deliver(workdir: Workdir, row: Row, force: bool) -> Row:
     """Return the fields that record a task's success, or refuse."""
     require_approved(row)
     if row["status"] in DONE and (row.get("checked") or force):
@@ -126,7 +125,7 @@ def _judge(workdir: Workdir, row: Row, force: bool) -> Row:
     if row.get("runner") and row["status"] in ACTIVE and not force:
         message = f"A runner is doing {row['id']}, and its check decides. Wait for it, or cancel the task."
         raise Refusal("held_by_runner", message)
-    delivers = (row.get("delivery") or "handoff") != "handoff"
+    delivers = delivery_of(row) != "handoff"
     if force and delivers:
         workdir.warn(f"The work of {row['id']} was not committed or merged, since --force skips the check.")
     if force or not (row.get("verify_cmd") or row.get("claimed_check") or delivers):

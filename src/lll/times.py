@@ -26,7 +26,7 @@ def moment_of(text: str | None) -> float:
     return datetime.fromisoformat(text).timestamp() if text else 0.0
 
 
-def spell_duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     minutes, rest = divmod(max(0, round(seconds)), 60)
     if minutes >= 60:
         return f"{minutes // 60}h {minutes % 60:02}m"

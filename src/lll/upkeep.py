@@ -1,4 +1,4 @@
-"""Looking after a workdir's branches: bringing in new commits, checking the result, and tidying up."""
+"""Maintaining a workdir's branches: bringing in new commits, checking the result, and tidying up."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def sync_branches(workdir: Workdir, *, source: str | None = None) -> list[Row]:
 
 
 def _merge(workdir: Workdir, repo: str, repository: Repository, name: str, commit: str) -> None:
-    with own_shell(workdir.layout, "sync") as shell, shell.holding("merge"):
+    with own_shell(workdir.layout, "sync", "merge") as shell:
         integration = Integration(shell, repository, repository_settings(workdir, repo), workdir.warn)
         try:
             repository.publish(*integration.try_merge(commit, name))
@@ -60,7 +60,7 @@ def integration_faults(workdir: Workdir) -> Iterator[str]:
     for repo, repository in _repositories(workdir):
         settings = repository_settings(workdir, repo)
         if settings.get("verify_cmd") and (tip := repository.tip):
-            with own_shell(workdir.layout, "closeout") as shell, shell.holding("merge"):
+            with own_shell(workdir.layout, "closeout", "merge") as shell:
                 try:
                     Integration(shell, repository, settings, workdir.warn).require_passing(tip)
                 except Refusal as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Iterator
 from os.path import exists, join
 
@@ -17,9 +16,8 @@ from lll.naming import name_advice, name_report
 from lll.records import VERDICTS, as_list, read_validation
 from lll.statuses import ACTIVE, CLOSED
 from lll.store.folders import FOLDERS_AT_ONCE, TASK_FILES
-from lll.store.rows import Row, is_untouched
+from lll.store.rows import Row, has_lease_expired, is_untouched
 from lll.texts import read_object, some
-from lll.times import moment_of
 from lll.workdir import Workdir
 
 _MAX_MESSAGES = 50
@@ -60,16 +58,12 @@ class Inspection:
         with self.workdir.queue.reading() as rows:
             self.rows = dict(rows)
             self.faults += [problem.message for problem in self.workdir.queue.damage]
-        self.faults += map(describe_cycle, find_cycles(self.rows.get, self.rows))
+        self.faults += map(describe_cycle, find_cycles(self.rows, self.rows))
         agents = self.layout.agents
         folders = {name.lower() for name in os.listdir(agents)} if os.path.isdir(agents) else set()
         for row in self.rows.values():
             self.faults += self._task_faults(row, folders)
-            if (
-                row["status"] in ACTIVE
-                and row.get("lease_until")
-                and moment_of(row["lease_until"]) < time.time()
-            ):
+            if row["status"] in ACTIVE and has_lease_expired(row):
                 self.warnings.append(
                     f"The lease of {row['id']} has run out. Recover it with 'lll run reaper'."
                 )

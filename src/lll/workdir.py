@@ -22,7 +22,7 @@ _PLAIN_SETTINGS = (
 
 
 class _Warnings:
-    """Apart from the workdir, so that its queue does not refer back to it and both are freed at once."""
+    """A class of its own, so that the queue and the workdir form no reference cycle."""
 
     def __init__(self, on_warning: Callable[[str], None] | None) -> None:
         self.waiting: list[str] = []

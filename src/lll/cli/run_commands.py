@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import lll
 from lingbase.replies import print_text, warn
-from lll.cli.support import Call, Commands, Reply, add_command, add_group, count, duration, failure
-from lll.cli.tables import result_line, result_text
+from lll.cli.support import Call, Commands, Reply, add_command, add_duration, add_group, count, failure
+from lll.cli.tables import result_failure, result_line, result_text
 from lll.store.rows import Row, is_on_hold
 from lll.texts import some
 
@@ -24,19 +24,21 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--max-iterations", type=count, metavar="N", help="stop after N attempts and idle rounds"
     )
-    parser.add_argument(
-        "--interval", type=duration, metavar="TIME", help="the length of an idle round (default: 1s)"
-    )
+    add_duration(parser, "--interval", "the length of an idle round (default: 1s)")
     add_command(run, "reaper", reaper)
 
-    parser = add_command(add_group(commands, "service", "Keep a runner going."), "install", install)
+    parser = add_command(
+        add_group(commands, "service", "Keep a runner going as a system service."), "install", install
+    )
     parser.add_argument(
         "--target", required=True, choices=("systemd", "launchd", "windows-task"), help="the manager"
     )
     parser.add_argument("--name", help="default: the workdir's folder name")
-    parser.add_argument("--interval", type=duration, metavar="TIME", help="passed on to 'run serve'")
+    add_duration(parser, "--interval", "passed on to 'run serve'")
     parser.add_argument("--runner-bin", metavar="PATH", help="the lll program (default: this one)")
-    parser.add_argument("--user", action="store_true", help="a service of this user, which it always is")
+    parser.add_argument(
+        "--user", action="store_true", help="has no effect: the service is always this user's"
+    )
     parser.add_argument("--apply", action="store_true", help="install and start it too")
     parser.add_argument(
         "--no-enable", action="store_false", dest="enable", help="with --apply, do not start it"
@@ -45,9 +47,7 @@ def add_commands(commands: Commands) -> None:
         each.add_argument("--max-concurrent", type=count, metavar="N", help="tasks at once (default: 1)")
     for each in (once_parser, drain_parser, serve_parser):
         each.add_argument("--owner", metavar="NAME", help="the runner's name in claims and logs")
-        each.add_argument(
-            "--max-runtime", type=duration, metavar="TIME", help="stop after this long, such as 8h"
-        )
+        add_duration(each, "--max-runtime", "stop after this long, such as 8h")
 
 
 def once(call: Call) -> Reply:
@@ -61,7 +61,7 @@ def once(call: Call) -> Reply:
             message,
         )
     result = report.runs[0]
-    verdict = {} if result["status"] == "succeeded" else failure("task_failed", result_line(result))
+    verdict = result_failure(result)
     fields = {"owner": runner.owner, "claimed": True, "exit_code": int(bool(verdict))}
     return Reply(fields | result | verdict, result_text(result))
 
@@ -130,14 +130,13 @@ def _summary(call: Call, runner: lll.Runner, report: lll.Report) -> Reply:
     waiting = _waiting(call)
     lines = [f"Attempts: {describe_counts(report.counts)}. Stopped by: {report.stopped_by}."]
     lines += [f"{task_id} {why}" for task_id, why in waiting.items()]
-    # A service that is asked to stop has not failed.
-    has_failed = bool(report.failed) and report.stopped_by != "signal"
     message = f"Failed: {some(report.failed)}. See why with 'lll resume', then use 'lll task retry --failed'."
-    verdict = failure("task_failed", message) if has_failed else {}
+    failures = [message] if report.failed else []
+    # A service that is asked to stop has not failed.
+    verdict = {} if report.stopped_by == "signal" else failure("task_failed", failures)
     if not verdict and report.stopped_by == "idle":
-        holds = (
-            row["waits"] for row in lll.list_tasks(call.workdir, include_closed=False) if is_on_hold(row)
-        )
-        verdict = next((failure(x["for"], x["why"]) for x in holds if x["for"] == "dirty_repo"), {})
+        rows = lll.list_tasks(call.workdir, include_closed=False)
+        holds = [row["waits"] for row in rows if is_on_hold(row)]
+        verdict = failure("dirty_repo", [hold["why"] for hold in holds if hold["for"] == "dirty_repo"])
     fields = {"owner": runner.owner, **report._asdict(), "waiting": waiting, "exit_code": int(bool(verdict))}
-    return Reply(fields | verdict, "\n".join([*lines, *([message] if report.failed else [])]))
+    return Reply(fields | verdict, "\n".join(lines + failures))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -89,9 +89,9 @@ def add_command(
     return parser
 
 
-def failure(code: str, message: str) -> dict[str, object]:
-    """The fields that make a reply a refusal, for one that has other things to say too."""
-    return Refusal(code, message).reply()
+def failure(code: str, messages: Sequence[str]) -> dict[str, object]:
+    """The fields that mark a reply as failed, with the first message. Empty if there is no message."""
+    return Refusal(code, messages[0]).reply() if messages else {}
 
 
 def count(text: str) -> int:
@@ -100,7 +100,11 @@ def count(text: str) -> int:
     return int(text)
 
 
-def duration(text: str) -> float:
+def add_duration(parser: Parser, flag: str, help: str, *, dest: str | None = None) -> None:
+    parser.add_argument(flag, dest=dest, type=_duration, metavar="TIME", help=help)
+
+
+def _duration(text: str) -> float:
     unit = {"s": 1, "m": 60, "h": 3600, "d": 86400}.get(text[-1:].lower())
     try:
         seconds = float(text[:-1]) * unit if unit else float(text)

@@ -8,8 +8,8 @@ import sys
 
 import lll
 from lingbase.replies import Parser, UsageError
-from lll.cli.support import Call, Commands, Reply, add_command, add_group, duration, failure
-from lll.cli.tables import result_line, result_text, task_table
+from lll.cli.support import Call, Commands, Reply, add_command, add_duration, add_group
+from lll.cli.tables import result_failure, result_text, task_table
 from lll.executors import EXECUTORS
 from lll.statuses import CLAIMABLE
 from lll.store.rows import DELIVERIES, Row
@@ -78,48 +78,24 @@ def _add_task_options(parser: Parser, *, is_new: bool) -> None:
     option("--acceptance", action="append", metavar="TEXT", help="a condition of success; repeatable")
     option("--inputs", action="append", metavar="PATH", help="what to read first; repeatable")
     option("--max-attempts", type=int, metavar="N", help="default: 2")
-    option(
-        "--retry-delay",
-        dest="retry_delay_seconds",
-        type=duration,
-        metavar="TIME",
-        help="first back-off (default: 1s)",
-    )
-    option(
-        "--timeout",
-        dest="timeout_seconds",
-        type=duration,
-        metavar="TIME",
-        help="of command and check, each (default: 1h)",
-    )
-    option(
-        "--lease-ttl", dest="lease_ttl_seconds", type=duration, metavar="TIME", help="how long a claim lasts"
-    )
+    add_duration(parser, "--retry-delay", "first back-off (default: 1s)", dest="retry_delay_seconds")
+    add_duration(parser, "--timeout", "of command and check, each (default: 1h)", dest="timeout_seconds")
+    add_duration(parser, "--lease-ttl", "how long a claim lasts", dest="lease_ttl_seconds")
     option("--repo", help="a git repository; the task gets a worktree of it")
     option("--cwd", help="where to run (default: the worktree, else the task's folder)")
-    option("--use-worktree", action="store_const", const=True, help="the default with a repo")
-    option(
-        "--no-worktree",
-        action="store_const",
-        const=False,
-        dest="use_worktree",
-        help="work in the repo itself",
-    )
+    option("--use-worktree", action="store_true", default=None, help="the default with a repo")
+    option("--no-worktree", action="store_false", dest="use_worktree", help="work in the repo itself")
     option("--delivery", choices=DELIVERIES, help="what becomes of checked changes (default: handoff)")
     option("--allow-empty", action=argparse.BooleanOptionalAction, help="an agent may succeed with no change")
     option(
         "--may-edit", action="append", metavar="GLOB", help="protected files that it may change; repeatable"
     )
     option(
-        "--protect", action="append", metavar="GLOB", help="more files that its check rests on; repeatable"
+        "--protect", action="append", metavar="GLOB", help="more files that its check depends on; repeatable"
     )
     option("--setup", dest="setup_cmd", metavar="COMMAND", help="in place of the workdir's setup command")
-    option(
-        "--silence-timeout",
-        dest="silence_seconds",
-        type=duration,
-        metavar="TIME",
-        help="end a command that prints nothing for so long",
+    add_duration(
+        parser, "--silence-timeout", "end a command that prints nothing for so long", dest="silence_seconds"
     )
     option("--out", help="the task's folder, or a folder below it")
 
@@ -161,7 +137,7 @@ def _fields(call: Call) -> Row:
 
 def accept(call: Call) -> Reply:
     """Accept a blocked task's changes to protected files, and deliver its work."""
-    return _ended(lll.accept_task(call.workdir, call.args.id, **call.options("actor")))
+    return _result_reply(lll.accept_task(call.workdir, call.args.id, **call.options("actor")))
 
 
 def import_tasks(call: Call) -> Reply:
@@ -219,7 +195,8 @@ def approve(call: Call) -> Reply:
         lines.append(f"{'approved' if applies else 'proposed'} {proposal['id']}: {proposal['title']!r}")
         # As JSON, so that a line break cannot hide part of a command.
         lines += [
-            f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in _shown(proposal).items()
+            f"  {name}: {json.dumps(value, ensure_ascii=False)}"
+            for name, value in _fields_to_review(proposal).items()
         ]
     if proposals and not applies:
         lines.append("Nothing was approved. Name the tasks, or give --all.")
@@ -227,7 +204,7 @@ def approve(call: Call) -> Reply:
     return Reply({"approved": approved, "proposals": proposals}, "\n".join(lines) or "Nothing is proposed.")
 
 
-def _shown(proposal: Row) -> Row:
+def _fields_to_review(proposal: Row) -> Row:
     """An agent acts on its goal, so that must be read like a command."""
     proposed: Row = proposal["proposed"]
     return {"goal": proposal["goal"], **proposed} if proposed.get("executor") == "agent" else proposed
@@ -273,12 +250,11 @@ def release(call: Call) -> Reply:
 
 def finish(call: Call) -> Reply:
     """End a claimed task's attempt. Its check decides whether it is done."""
-    return _ended(lll.finish_claim(call.workdir, _claim_id(call), **call.options("note", "error")))
+    return _result_reply(lll.finish_claim(call.workdir, _claim_id(call), **call.options("note", "error")))
 
 
-def _ended(result: Row) -> Reply:
-    verdict = {} if result["status"] == "succeeded" else failure("task_failed", result_line(result))
-    return Reply(result | verdict, result_text(result))
+def _result_reply(result: Row) -> Reply:
+    return Reply(result | result_failure(result), result_text(result))
 
 
 def _claim_id(call: Call) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import lll
 from lingbase.replies import UsageError
-from lll.cli.support import Call, Commands, Reply, add_command, count, duration, failure
+from lll.cli.support import Call, Commands, Reply, add_command, add_duration, count, failure
 from lll.store.rows import DELIVERIES
 
 _ROWS_SHOWN = 50
@@ -31,15 +31,13 @@ def add_commands(commands: Commands) -> None:
         "--setup", metavar="COMMAND", help="run in each new worktree, and before a merge is checked"
     )
     parser.add_argument(
-        "--protect", action="append", metavar="GLOB", help="more files that the checks rest on; repeatable"
+        "--protect", action="append", metavar="GLOB", help="more files that the checks depend on; repeatable"
     )
     parser.add_argument(
         "--hook", metavar="COMMAND", help="run when a task needs a person, and when a run ends"
     )
-    parser.add_argument("--silence-timeout", type=duration, metavar="TIME", help="the default for tasks")
-    parser.add_argument(
-        "--lease-ttl", type=duration, metavar="TIME", help="how long a claim lasts (default: 2h)"
-    )
+    add_duration(parser, "--silence-timeout", "the default for tasks")
+    add_duration(parser, "--lease-ttl", "how long a claim lasts (default: 2h)")
     parser.add_argument(
         "--force", action="store_true", help="complete an existing workdir, or change its settings"
     )
@@ -121,7 +119,7 @@ def resume(call: Call) -> Reply:
 def validate(call: Call) -> Reply:
     """Check the files, the dependencies and the evidence."""
     report = lll.validate(call.workdir, **call.options("mode", "strict_name"))
-    return _judgement(report, "valid", "invalid_workdir", report["messages"])
+    return _report_reply(report, "valid", "invalid_workdir", report["messages"])
 
 
 def closeout(call: Call) -> Reply:
@@ -131,11 +129,11 @@ def closeout(call: Call) -> Reply:
     branch fails the workdir's check.
     """
     report = lll.closeout(call.workdir, **call.options("mode", "strict_name", "language", "write_report"))
-    return _judgement(report, "ready to close", "not_finished", report["blocking"])
+    return _report_reply(report, "ready to close", "not_finished", report["blocking"])
 
 
 def link(call: Call) -> Reply:
-    """Link to a mail thread, which then hears of failures and questions, and reaches the workers."""
+    """Link to a mail thread. Failures and questions are posted there, and workers get its mail."""
     options = call.options("mailbox", "member")
     if (call.args.remove and call.args.thread) or (options and not call.args.thread):
         raise UsageError("Give a THREAD, with any of --mailbox and --as; or --remove alone.")
@@ -165,12 +163,12 @@ def doctor(call: Call) -> Reply:
         for check in report["checks"]
     ]
     faults = [check["detail"] for check in report["checks"] if not check["ok"]]
-    return Reply(report | (failure("unhealthy", faults[0]) if faults else {}), "\n".join(lines))
+    return Reply(report | failure("unhealthy", faults), "\n".join(lines))
 
 
-def _judgement(report: dict[str, Any], good: str, code: str, faults: list[str]) -> Reply:
+def _report_reply(report: dict[str, Any], good: str, code: str, faults: list[str]) -> Reply:
     lines = [
         *([f"error: {fault}" for fault in faults] or [good]),
         *(f"warning: {text}" for text in report["warnings"]),
     ]
-    return Reply(report | (failure(code, faults[0]) if faults else {}), "\n".join(lines))
+    return Reply(report | failure(code, faults), "\n".join(lines))

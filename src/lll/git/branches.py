@@ -16,7 +16,7 @@ from lll.texts import indented_json, read_object
 def prefix_of(layout: Layout) -> str:
     with _record(layout) as record:
         place = {"workdir": layout.root, "inode": os.stat(layout.state).st_ino}
-        if record.get("inode") != place["inode"] or _has_twin(layout, record):
+        if record.get("inode") != place["inode"] or _is_copy(layout, record):
             record["prefix"] = f"agent-loop/{os.urandom(5).hex()}"
         record |= place
         return str(record["prefix"])
@@ -33,8 +33,8 @@ def noted(layout: Layout, fact: str, repo: str) -> str | None:
     return value
 
 
-def _has_twin(layout: Layout, record: Row) -> bool:
-    """A copy on another disk may have the same inode number, but its original is still in place."""
+def _is_copy(layout: Layout, record: Row) -> bool:
+    """A copy on another disk may have the same inode number. Unlike a move, it leaves the original."""
     original = os.path.join(record["workdir"], layout.relative(layout.branches))
     return bool(record["workdir"] != layout.root and read_object(original).get("prefix") == record["prefix"])
 

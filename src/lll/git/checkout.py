@@ -25,7 +25,7 @@ _MARKED_BYTES = 16_000_000
 
 
 class Checkout:
-    """A worktree, or the user's own checkout. What lies in the folder `excluded` is nobody's change."""
+    """A worktree, or the user's own checkout. Changes in the folder `excluded` are ignored."""
 
     def __init__(self, folder: str, variables: Mapping[str, str], *, excluded: str | None = None) -> None:
         self.folder, self.git = folder, Git(folder, variables)

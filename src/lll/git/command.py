@@ -13,7 +13,7 @@ from lll.texts import one_line
 _GIT_SECONDS = 600
 _SETTINGS = (
     *("-c", "core.quotePath=false", "-c", "core.fsync=committed"),
-    # Upkeep would go on in the background, and be ended with the attempt.
+    # Maintenance would go on in the background, and be ended with the attempt.
     *("-c", "gc.auto=0", "-c", "maintenance.auto=false"),
 )
 # Set when we are started from a git hook. They would aim every git command at the user's checkout.
@@ -50,7 +50,7 @@ class Git:
         return os.fsdecode(done.stdout).rstrip("\n")
 
     def ask(self, *arguments: str) -> str | None:
-        """Run a command for which failing is an answer."""
+        """Like a call, but return None if the command fails."""
         try:
             return self(*arguments)
         except Refusal as error:

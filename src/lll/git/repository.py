@@ -96,7 +96,7 @@ class Repository:
     def worktree(self, name: str) -> Checkout | None:
         """The worktree of a task, if it has a whole one."""
         folder = join(self._layout.worktrees, name)
-        return Checkout(folder, self.git.variables) if self._adopt(folder) else None
+        return Checkout(folder, self.git.variables) if self._repair_worktree(folder) else None
 
     def start_worktree(self, task_id: str, attempt: int, start: str) -> Checkout:
         """Give a task a clean worktree on a new branch."""
@@ -188,7 +188,7 @@ class Repository:
             self.git("worktree", "add", "-q", "-f", "-f", *options, folder, commit)
         return Checkout(folder, self.git.variables)
 
-    def _adopt(self, folder: str) -> bool:
+    def _repair_worktree(self, folder: str) -> bool:
         """Tell whether the folder is a whole worktree of ours, mending what a move or a kill left behind."""
         link = join(folder, ".git")
         records = excerpt(link, 8192).removeprefix("gitdir: ")

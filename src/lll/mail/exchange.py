@@ -15,7 +15,7 @@ from lll.workdir import Workdir
 def link_thread(
     workdir: Workdir, thread_id: str, *, mailbox: StrPath | None = None, member: str | None = None
 ) -> Row:
-    """Have a workdir report to a thread and hear from it, under the name `member`. A repeat is harmless."""
+    """Have a workdir post to a thread and read its mail, under the name `member`. A repeat is harmless."""
     from lll.mail.thread import LinkedThread, new_link
 
     link = new_link(workdir, thread_id, mailbox, member)
@@ -36,7 +36,7 @@ def exchange_mail(workdir: Workdir) -> list[str]:
     if not is_linked(workdir.layout):
         return []
     with workdir.queue.reading():
-        rows = workdir.schedule.corresponding()
+        rows = workdir.schedule.needing_mail()
     answered: list[str] = []
     if rows:
         from lll.mail.thread import LinkedThread
@@ -44,14 +44,9 @@ def exchange_mail(workdir: Workdir) -> list[str]:
         try:
             if link := load_link(workdir.layout):
                 thread = LinkedThread(workdir, link)
-                if answered := thread.exchange(rows):  # the thread hears at once which reply was the answer
-                    thread.exchange(
-                        [
-                            workdir.queue.rows[key]
-                            for key in answered
-                            if workdir.queue.rows.status_of(key) == "pending"
-                        ]
-                    )
+                if answered := thread.exchange(rows):  # post at once which reply was taken as the answer
+                    unblocked = filter(None, map(workdir.queue.rows.get, answered))
+                    thread.exchange([row for row in unblocked if row["status"] == "pending"])
         except (Refusal, OSError) as error:
             workdir.warn(f"Mail for the linked thread has to wait. {explain(error)}")
     return answered

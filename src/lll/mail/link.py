@@ -1,6 +1,6 @@
 """A workdir's link to a mail thread, and the news that waits in the queue until it has been posted.
 
-This much is cheap, and loads no mailbox. Only `lll.mail.thread` does that.
+This module is quick to import. Only `lll.mail.thread` loads the mailbox.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ def unlink_thread(workdir: Workdir) -> bool:
 
 
 def with_news(row: Row, happening: str, text: str) -> Row:
-    """The change that has this posted. It is stored with the result itself, so a crash cannot part them."""
+    """The change that queues a post. It is stored with the result, so a crash keeps both or neither."""
     news = {
         "key": os.urandom(8).hex(),
         "at": time.time(),

@@ -96,7 +96,7 @@ class LinkedThread:
             posted, queue = {news["key"] for news in due}, self._workdir.queue
             with queue.changing(despite_damage=True):
                 for row in filter(None, (queue.rows.get(row["id"]) for row in rows)):
-                    self._settle(row, posted, questions.get(row["id"]), answers.get(row["id"]))
+                    self._record_exchange(row, posted, questions.get(row["id"]), answers.get(row["id"]))
         return list(answers)
 
     def post_closeout(self, body: str, state: object) -> str:
@@ -104,7 +104,7 @@ class LinkedThread:
         subject = f"Closed out: {os.path.basename(self._workdir.root)}"
         return self._post(self._link.member, subject, body, f"closeout:{_digest(state)}").message_id
 
-    def _settle(self, row: Row, posted: set[str], asked: Row | None, answer: Message | None) -> None:
+    def _record_exchange(self, row: Row, posted: set[str], asked: Row | None, answer: Message | None) -> None:
         """Record an exchange in a row, which others may have changed meanwhile."""
         queue, unposted = self._workdir.queue, row.get("unposted") or []
         if (left := [news for news in unposted if news["key"] not in posted]) != unposted:
@@ -149,10 +149,10 @@ class LinkedThread:
         return answers
 
     def _may_answer(self, message: Message, question: Row) -> bool:
-        """A persona is not a person, and nor is one of our own workers."""
+        """Only a person may answer, so mail from personas and from our own workers is passed over."""
         member = self._link.member
         is_worker = message.sender == question["member"] or f"{message.sender}-".startswith(f"{member}-")
-        if is_worker or message.is_persona or not _is_heard(message):
+        if is_worker or message.is_persona or not _is_for_workers(message):
             return False
         if message.reply_to == question["message_id"]:
             return True
@@ -176,7 +176,7 @@ class LinkedThread:
         page = self._mailbox.inbox(member, thread_id=thread_id, limit=5 * _MAIL_IN_BRIEF)
         if page.remaining:
             page = self._mailbox.inbox(member, thread_id=thread_id, offset=page.remaining)
-        return list(filter(_is_heard, page))
+        return list(filter(_is_for_workers, page))
 
     def _post(self, sender: str, subject: str, body: str, key: str, kind: str = MessageType.REPLY) -> Message:
         return self._mailbox.reply(
@@ -192,7 +192,7 @@ class LinkedThread:
         )
 
 
-def _is_heard(message: Message) -> bool:
+def _is_for_workers(message: Message) -> bool:
     return _MARK not in message.metadata and message.signature_status is not SignatureStatus.INVALID
 
 

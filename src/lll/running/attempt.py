@@ -14,7 +14,7 @@ from lll.running.brief import ANSWER_FILE
 from lll.running.processes import Exit, Job
 from lll.running.shell import Shell, failure
 from lll.store.logs import event_row
-from lll.store.rows import Row, holds, own_question, timeout_of
+from lll.store.rows import Row, has_claim, own_question, timeout_of
 from lll.store.runs import run_folder
 from lll.workdir import Workdir
 
@@ -36,7 +36,7 @@ class Outcome:
     review: Row | None = None
     """The changes to protected files that a person must accept."""
     hold: str | None = None
-    """The code of what a person must put right in the repository: `dirty_repo` or `branch_in_use`."""
+    """The code of what a person must fix in the repository: `dirty_repo` or `branch_in_use`."""
     limit: Limit | None = None
     keeps_turn: bool = False
     """Whether a team's turn broke off, so that the next attempt should continue it."""
@@ -66,7 +66,7 @@ class Attempt:
         self.cwd = self.variables["LLL_TASK_DIR"]
         self.mail: list[str] = []
         """The ids of the worker's own mail that its brief shows."""
-        self._still_holds = still_holds or (lambda row: holds(row, task))
+        self._still_holds = still_holds or (lambda row: has_claim(row, task))
 
     def run_command(
         self, command: str, *, stdin: str = os.devnull, output: str = "stdout.log", cwd: str | None = None

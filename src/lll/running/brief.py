@@ -50,7 +50,7 @@ def compose_brief(workdir: Workdir, task: Row, cwd: str, member: str | None, mai
         "The last attempt": _last_attempt(layout, task, quote),
         "An interruption": _INTERRUPTED if task.get("waits") and not is_for_team else "",
         "Answers to this task's questions": "\n\n".join(_answer(x, quote) for x in task.get("answers") or ()),
-        "Unread mail": "\n\n".join(_letter(x, quote) for x in mail if x["message_id"] not in answered),
+        "Unread mail": "\n\n".join(_quoted_mail(x, quote) for x in mail if x["message_id"] not in answered),
         "Results of the tasks that this one depends on": _dependencies(workdir, task, is_for_team),
         "The mission that this task serves": mission and fenced(mission),
         "Rules": " ".join(filter(None, (CONTRACT, _code_rules(task), _how_to_ask(layout, task, member)))),
@@ -112,7 +112,7 @@ def _answer(entry: Row, quote: Quote) -> str:
     )
 
 
-def _letter(message: Row, quote: Quote) -> str:
+def _quoted_mail(message: Row, quote: Quote) -> str:
     body = message["body"]
     if len(body) > EXCERPT_BYTES:
         body = f"{body[:EXCERPT_BYTES]}\n[The rest is in thread {message['thread_id']}]"

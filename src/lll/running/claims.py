@@ -15,20 +15,20 @@ from lll.mail.exchange import exchange_mail
 from lll.running.attempt import Attempt, Outcome
 from lll.running.holds import lift_holds
 from lll.running.hook import announce_requests
-from lll.running.processes import Job, Keeper
+from lll.running.processes import Job, JobMonitor
 from lll.running.reaper import reap_held
 from lll.running.stages import Stages
 from lll.running.transitions import (
     end_attempt,
-    give_back,
     lease_for,
     lease_length,
     new_run_id,
+    release_attempt,
     start_attempt,
     success,
 )
 from lll.statuses import ACTIVE, CLAIMABLE
-from lll.store.rows import Row, cleared, is_undisturbed, timeout_of, uncounted
+from lll.store.rows import Row, cleared, is_unchanged, refund_attempt, timeout_of
 from lll.store.runs import output_of
 from lll.texts import explain, some
 from lll.workdir import Workdir
@@ -117,7 +117,7 @@ def release_claim(workdir: Workdir, claim_id: str, *, note: str = "") -> Row:
     """Give a task back without using up an attempt."""
     check_text_length(note, "note")
     with workdir.queue.changing():
-        return give_back(workdir, _claimed(workdir, claim_id), note or "Released by its owner.")
+        return release_attempt(workdir, _claimed(workdir, claim_id), note or "Released by its owner.")
 
 
 def release_task(workdir: Workdir, task_id: str, *, note: str = "") -> Row:
@@ -148,7 +148,7 @@ def accept_task(workdir: Workdir, task_id: str, *, actor: str = "a person") -> R
     Offer this to nothing on a network.
     """
     queue = workdir.queue
-    with Keeper(workdir.layout) as keeper:
+    with JobMonitor(workdir.layout) as monitor:
         with queue.changing():
             row = queue.get(task_id)
             if row["status"] != "blocked" or not row.get("to_accept"):
@@ -157,9 +157,9 @@ def accept_task(workdir: Workdir, task_id: str, *, actor: str = "a person") -> R
             queue.log("accepted", task_id=task_id, actor=actor, message=some(row["to_accept"]["files"]))
             # The same attempt goes on, under a runner's name so that any runner can finish it after a kill.
             accepted = {"accepted": row["to_accept"]["key"], "to_accept": None, "work_done": True}
-            task = start_attempt(workdir, row | accepted | uncounted(row), "lll", runner=keeper.name)
+            task = start_attempt(workdir, row | accepted | refund_attempt(row), "lll", runner=monitor.name)
             task = queue.put(task, lease_until=_long_lease(task), workers=row.get("workers"))
-        outcome = Stages(Attempt(workdir, task, Job(keeper, task["run_id"]))).execute()
+        outcome = Stages(Attempt(workdir, task, Job(monitor, task["run_id"]))).execute()
         return _end(workdir, task, outcome, f"{actor} accepted the changes to protected files.")
 
 
@@ -184,12 +184,12 @@ def check_work(workdir: Workdir, row: Row) -> Row:
     task = {"claim_id": None, **row, **_as_attempt(row)}
     if row.get("claim_id") and row["status"] in ACTIVE and "claimed_check" in row:
         task["claimed_check"] = row["claimed_check"]
-    outcome = _review(workdir, task, lambda current: is_undisturbed(current, row))
+    outcome = _review(workdir, task, lambda current: is_unchanged(current, row))
     with workdir.queue.changing():
         for event in outcome.events:
             workdir.queue.log(**event)
         current = workdir.queue.get(row["id"])
-        if outcome.failed_in and is_undisturbed(current, row) and not row.get("claim_id"):
+        if outcome.failed_in and is_unchanged(current, row) and not row.get("claim_id"):
             # The next attempt is then given this check's output.
             workdir.queue.put(current, error=outcome.error, run_id=task["run_id"])
     if outcome.failed_in:
@@ -211,8 +211,8 @@ def _as_attempt(row: Row) -> Row:
 def _attempt(
     workdir: Workdir, task: Row, still_holds: Callable[[Row], bool] | None = None
 ) -> Iterator[Attempt]:
-    with Keeper(workdir.layout) as keeper:
-        yield Attempt(workdir, task, Job(keeper, task["run_id"]), still_holds=still_holds)
+    with JobMonitor(workdir.layout) as monitor:
+        yield Attempt(workdir, task, Job(monitor, task["run_id"]), still_holds=still_holds)
 
 
 def _review(workdir: Workdir, task: Row, still_holds: Callable[[Row], bool] | None = None) -> Outcome:

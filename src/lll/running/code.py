@@ -18,12 +18,12 @@ from lll.running.merging import Integration, repository_settings
 from lll.running.shell import failure
 from lll.running.worktrees import open_worktree
 from lll.statuses import DONE
-from lll.store.rows import without_none
+from lll.store.rows import delivery_of, without_none
 from lll.texts import some, write_text
 
 
 def open_code(attempt: Attempt, *, is_new: bool) -> Code | None:
-    """None if the attempt works on no repository's code. In the user's checkout, only agents are watched."""
+    """None if the attempt works on no repository's code. In the user's checkout, only agents count."""
     task = attempt.task
     if uses_worktree(task):
         return Code(attempt, _repository(attempt), is_new)
@@ -100,14 +100,14 @@ class Code:
             tree = checkout.snapshot()
             changes = checkout.measure(base, tree)
             if self._is_agents and self.checks:
-                changes["protected"] = self._guard(base, tree)
+                changes["protected"] = self._check_protected_files(base, tree)
             attempt.record(diffstat=changes)
 
     def deliver(self) -> None:
         attempt, task = self._attempt, self._attempt.task
         if not self._checker.is_worktree:
             attempt.outcome.place["baseline"] = None  # if it is done again, it must change something again
-        if (task.get("delivery") or "handoff") == "handoff":
+        if delivery_of(task) == "handoff":
             return
         attempt.stage = "commit"
         title = task.get("title") or task["id"]
@@ -130,7 +130,7 @@ class Code:
             raise failure(f"Conflict markers are left in {some(marked)}.")
         if task.get("conflicts"):
             self._attempt.record(conflicts=None)
-        is_committed = (task.get("delivery") or "handoff") != "handoff"
+        is_committed = delivery_of(task) != "handoff"
         if is_committed and (edited := edited_submodules(self._checkout.git)):
             message = f"Files in the submodule {some(edited)} were changed, and no commit here can hold them."
             raise failure(f"{message} Give that repository a task of its own.")
@@ -152,7 +152,7 @@ class Code:
             f"{found}, so the work was not done. If this task needs no change, give it --allow-empty."
         )
 
-    def _guard(self, base: str, tree: str) -> list[str]:
+    def _check_protected_files(self, base: str, tree: str) -> list[str]:
         """Require the checks to pass with the protected files as they were. Return those that changed."""
         attempt, task = self._attempt, self._attempt.task
         attempt.stage = "protected"
@@ -181,12 +181,12 @@ class Code:
         return check == self._check or self._checker.passes(check, "workdir-verify.log")
 
     def _may_weaken(self, changes: list[Change], base: str, tree: str) -> bool:
-        """The code is as it was, so the originals pass. But later tasks would face what is left of them."""
+        """With only protected files changed, the originals pass, but later tasks may get a weaker check."""
         lines = self._checkout.measure(base, tree)
         return lines["removed"] > lines["added"] or any(change.is_added for change in changes)
 
     def _passes_with_originals(self, check: Check, touched: Touched, base: str, tree: str) -> bool:
-        """New tests may need a new fixture. So failing with them, the check is also tried without them."""
+        """New tests may need a new fixture. So if the check fails with them, it is tried without them."""
         tries = [touched.protected, *([touched.protected + touched.new_tests] if touched.new_tests else [])]
         return any(self._passes_without(changes, check, base, tree) for changes in tries)
 

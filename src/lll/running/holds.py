@@ -1,4 +1,4 @@
-"""Tasks that wait for a person to put the repository right, and letting them go once that is done."""
+"""Tasks that wait for a person to fix the repository, and releasing them once that is done."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def lift_holds(workdir: Workdir) -> bool:
         with queue.changing(despite_damage=True):
             for row in filter(None, map(queue.rows.get, lifted)):
                 if is_on_hold(row):
-                    # An attempt that never started has nothing to tell the next.
+                    # An attempt that never started has no output, so the next brief shows the one before.
                     run_id = row.get("run_id" if row.get("work_done") else "previous_run_id")
                     queue.put(row, waits=None, run_id=run_id)
     return bool(lifted)

@@ -1,4 +1,4 @@
-"""The user's hook command, which hears when a person is needed and when a run has ended."""
+"""The user's hook command, which is run when a person is needed and when a run has ended."""
 
 from __future__ import annotations
 
@@ -17,21 +17,20 @@ _HOOK_SECONDS = 60
 
 
 def announce_requests(workdir: Workdir) -> None:
-    """Tell of each question, and each change that awaits acceptance, that the hook has not heard of.
+    """Run the hook for each new question, and for each new change that awaits acceptance.
 
-    A task is marked after the hook has run. So a kill loses no news, and may repeat it under the same id.
+    A task is marked after the hook has run. So a kill loses no event, but may repeat one with its id.
     """
     command = _hook_of(workdir)
     if not command or not _unannounced(workdir):
         return
     queue = workdir.queue
-    with own_shell(workdir.layout, "hook", _HOOK_SECONDS) as shell, shell.holding("notify"):
+    with own_shell(workdir.layout, "hook", "notify", _HOOK_SECONDS) as shell:
         for row, key in _unannounced(workdir):
-            event = "question" if row.get("question") else "review"
-            said = (
-                row["question"]["text"] if row.get("question") else waiting_reasons(workdir, [row])[row["id"]]
-            )
-            text = f"{row['id']} asks: {said}" if event == "question" else f"{row['id']} is {said}"
+            if row.get("question"):
+                event, text = "question", f"{row['id']} asks: {row['question']['text']}"
+            else:
+                event, text = "review", f"{row['id']} is {waiting_reasons(workdir, [row])[row['id']]}"
             _run(workdir, shell, command, text, LLL_EVENT=event, LLL_EVENT_ID=key, LLL_TASK_ID=row["id"])
             with queue.changing(despite_damage=True):
                 if current := queue.rows.get(row["id"]):
@@ -40,7 +39,7 @@ def announce_requests(workdir: Workdir) -> None:
 
 def announce_end(workdir: Workdir) -> None:
     if command := _hook_of(workdir):
-        with own_shell(workdir.layout, "hook", _HOOK_SECONDS) as shell, shell.holding("notify"):
+        with own_shell(workdir.layout, "hook", "notify", _HOOK_SECONDS) as shell:
             text = read_report(workdir)["text"]
             _run(workdir, shell, command, text, LLL_EVENT="finished", LLL_EVENT_ID=shell.job.run_id)
 

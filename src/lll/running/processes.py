@@ -20,7 +20,7 @@ from lll.store import presence
 
 GRACE_SECONDS = 5.0
 _WATCH_SECONDS = 0.05
-_QUICK_SECONDS = 0.1  # too short for process ids to come round again
+_QUICK_SECONDS = 0.1  # too short for process ids to wrap around
 
 
 class Exit(NamedTuple):
@@ -41,8 +41,8 @@ def marks_of(layout: Layout, run_id: str) -> list[str]:
     return [f"LLL_RUN_ID={run_id}", f"LLL_WORKDIR={layout.root}"]
 
 
-class Keeper:
-    """A runner's presence in a workdir: its lock, its guardian, and the watchdog of its time limits."""
+class JobMonitor:
+    """Watches a runner's jobs. It holds the runner's lock, starts its guardian and enforces time limits."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -54,7 +54,7 @@ class Keeper:
         self._guardian_mutex = threading.Lock()
         self._closed = threading.Event()
 
-    def __enter__(self) -> Keeper:
+    def __enter__(self) -> JobMonitor:
         os.makedirs(self.layout.locks, exist_ok=True)
         with FileLock(self.layout.state):  # or a lock file that is not yet locked would look abandoned
             self._lock.acquire()
@@ -63,15 +63,15 @@ class Keeper:
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
-        self.dismiss_guardian()
+        self.stop_guardian()
         if self._guardian:
             self._guardian.wait()
         self._lock.release()
         with suppress(OSError), FileLock(self.layout.state):
             self._remove_abandoned_locks()
 
-    def dismiss_guardian(self) -> None:
-        """Once no more commands will start, it may take its last look while we do other things."""
+    def stop_guardian(self) -> None:
+        """Call this once no more commands will start, so that the guardian exits while we finish."""
         if self._guardian and self._guardian.stdin:
             self._guardian.stdin.close()
 
@@ -140,12 +140,12 @@ class _Silence:
 class Job:
     """The processes of one attempt. Leaving the `with` block ends those that are left."""
 
-    def __init__(self, keeper: Keeper, run_id: str) -> None:
+    def __init__(self, monitor: JobMonitor, run_id: str) -> None:
         self.is_stopped = False
         self.was_cut_short = False  # a command that is asked to end may still exit 0
-        self.runner, self.run_id = keeper.name, run_id
-        self._keeper = keeper
-        self._marks = marks_of(keeper.layout, run_id)
+        self.runner, self.run_id = monitor.name, run_id
+        self._monitor = monitor
+        self._marks = marks_of(monitor.layout, run_id)
         self._groups: set[int] = set()
         self._process: subprocess.Popen[bytes] | None = None
         self._first_pid: int | None = None
@@ -156,16 +156,16 @@ class Job:
         self._started = time.monotonic()
 
     def __enter__(self) -> Job:
-        self._keeper.jobs.add(self)
+        self._monitor.jobs.add(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._keeper.jobs.discard(self)
+        self._monitor.jobs.discard(self)
         is_quick = time.monotonic() - self._started < _QUICK_SECONDS
         after = self._first_pid if is_quick else None
         guardian.end_processes(self._groups, self._marks, grace=GRACE_SECONDS, after=after)
         for group in self._groups:
-            self._keeper.forget(group)
+            self._monitor.forget(group)
 
     def stop(self) -> None:
         """Have the watchdog end the running command, and start no other."""
@@ -187,14 +187,14 @@ class Job:
             self.was_cut_short = True
             return Exit(None)
         started = time.monotonic()
-        environment = {**self._keeper.environment, "PWD": cwd, **variables}
+        environment = {**self._monitor.environment, "PWD": cwd, **variables}
         with ExitStack() as files:
             stdout, stderr = (files.enter_context(open(path, "wb", buffering=0)) for path in logs)
             if sys.platform == "win32":
                 source = files.enter_context(open(stdin, "rb")).fileno()
             else:
                 # The child tells the guardian about itself, so there is no moment at which it runs unknown.
-                source = self._keeper.pipe()
+                source = self._monitor.pipe()
                 command = f"echo $$ >&0 || exit 125; exec <{shlex.quote(stdin)}; {command}"
             process = subprocess.Popen(
                 command, shell=True, cwd=cwd, env=environment, stdin=source, stdout=stdout, stderr=stderr,
@@ -211,9 +211,9 @@ class Job:
         if ender:
             self.was_cut_short = True
             ender.join()
-        if not guardian.has_members(process.pid):  # its number may now be given to a stranger
+        if not guardian.has_members(process.pid):  # its id may now be given to another process
             self._groups.discard(process.pid)
-            self._keeper.forget(process.pid)
+            self._monitor.forget(process.pid)
         timed_out = ender is not None and not self.is_stopped
         silent_for = silence if timed_out and watch and watch.has_lasted else None
         return Exit(code, timed_out, silent_for, time.monotonic() - started, logs)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 from lll.mail.exchange import exchange_mail
 from lll.running.attempt import Outcome
 from lll.running.guardian import CRASH_GRACE_SECONDS, end_processes
@@ -12,8 +10,7 @@ from lll.running.stages import merged_outcome
 from lll.running.transitions import end_attempt
 from lll.statuses import ACTIVE
 from lll.store.presence import is_alive
-from lll.store.rows import Row
-from lll.times import moment_of
+from lll.store.rows import Row, has_lease_expired
 from lll.workdir import Workdir
 
 _GUARDIAN_SECONDS = 5.0
@@ -53,7 +50,7 @@ def reap_held(workdir: Workdir, *, own_runner: str | None = None) -> list[Row]:
 def _why_abandoned(workdir: Workdir, row: Row) -> str | None:
     if row.get("runner") and not is_alive(workdir.layout, row["runner"]):
         return "its runner died"
-    if row.get("lease_until") and moment_of(row["lease_until"]) < time.time():
+    if has_lease_expired(row):
         return f"its lease ran out at {row['lease_until']}"
     return None
 

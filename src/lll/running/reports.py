@@ -1,4 +1,4 @@
-"""What is written about an attempt that has ended: its result, its handoff, its fault and its news."""
+"""What is written about an attempt that has ended: its result, its handoff, its error and its mail."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ import os
 from os.path import join
 
 from lingbase.files import replace_file
-from lingbase.jsonl import append_lines, encode_line
 from lll.mail.link import with_news
 from lll.running.attempt import Outcome
 from lll.store.folders import add_to_handoff, log_step
-from lll.store.logs import error_row
+from lll.store.logs import log_error
 from lll.store.rows import Row
 from lll.store.runs import OUTPUT_LOGS, output_of, run_folder
 from lll.texts import fenced, json_bytes, one_line
@@ -34,7 +33,7 @@ _AFTER_FAILURE = {
 
 
 def news_of(workdir: Workdir, row: Row, outcome: Outcome, status: str) -> Row:
-    """The thread hears of each failure, and of the success that ends a task's trouble."""
+    """The thread is told of each failure, and of a success that follows one."""
     attempt = f"Attempt {row.get('attempts') or 0}"
     if not outcome.failed_in:
         return with_news(row, "is done", f"{attempt}: {_summary(outcome)}")
@@ -100,4 +99,4 @@ def write_reports(workdir: Workdir, row: Row, outcome: Outcome, note: str) -> No
             "fix_or_fallback": advice,
             "self_maintenance": "n/a",
         }
-        append_lines(layout.errors, [encode_line(error_row(failure))], sync=False)
+        log_error(layout, failure)

@@ -1,4 +1,4 @@
-"""The runner. Worker threads go from task to task; the calling thread watches over them."""
+"""The runner. Worker threads go from task to task; the calling thread supervises them."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from lll.pause import Pause, read_pauses
 from lll.running.attempt import Attempt, Outcome
 from lll.running.holds import lift_holds
 from lll.running.hook import announce_end, announce_requests
-from lll.running.processes import Job, Keeper
+from lll.running.processes import Job, JobMonitor
 from lll.running.reaper import reap_held
 from lll.running.stages import Stages
 from lll.running.transitions import end_attempt, lease_for, lease_length, start_attempt
 from lll.statuses import FAILED
-from lll.store.rows import Row, holds
+from lll.store.rows import Row, has_claim
 from lll.times import moment_of
 from lll.workdir import Workdir
 
@@ -33,7 +33,7 @@ _FOLD_SECONDS = 1.0
 _MAIL_SECONDS = 0.25
 _HOLD_SECONDS = 2.0
 _SHORT_WAIT_SECONDS = 5.0
-_PROBE_SECONDS = 60.0  # an agent that has run so long has met no limit
+_PROBE_SECONDS = 60.0  # an agent that runs this long has not hit a usage limit
 _RESULTS_KEPT = 20
 
 
@@ -83,7 +83,7 @@ class Runner:
         self._crash: BaseException | None = None
         self._iterations = self._max_iterations = 0
         self._next_idle_round = self._next_reap = self._next_mail = self._next_hold = 0.0
-        self._has_news = False  # whether an attempt has ended since the hook last heard of the run
+        self._has_new_results = False  # whether an attempt has ended since the hook was last told `finished`
         self._counts: Counter[str] = Counter()
         self._failed: dict[str, None] = {}
         self._results: deque[Row] = deque(maxlen=_RESULTS_KEPT)
@@ -91,11 +91,11 @@ class Runner:
     def once(self) -> Report:
         """Run the next task, if there is one. A back-off that is about to end is waited for."""
         self._max_iterations = 1
-        return self._run(lambda: self._next_chance() < time.time() + _SHORT_WAIT_SECONDS)
+        return self._run(lambda: self._next_start_time() < time.time() + _SHORT_WAIT_SECONDS)
 
     def drain(self) -> Report:
         """Work until nothing can run, waiting out back-offs, pauses and other runners' dependencies."""
-        return self._run(lambda: self._next_chance() < float("inf") or self._waits_for_others())
+        return self._run(lambda: self._next_start_time() < float("inf") or self._waits_for_others())
 
     def serve(self, *, interval: float = 1.0, max_iterations: int = 0) -> Report:
         """Work until stopped. An iteration is one attempt, or `interval` seconds with nothing to do."""
@@ -121,10 +121,10 @@ class Runner:
         deadline = time.monotonic() + (self._max_runtime or float("inf"))
         self.workdir.settings()  # a damaged configuration is refused before any work starts
         announce_requests(self.workdir)
-        with Keeper(self.workdir.layout) as self._keeper:
+        with JobMonitor(self.workdir.layout) as self._monitor:
             try:
-                while self._tick(keeps_waiting, outlasts_damage) or self._has_late_news():
-                    if self._has_news and self._is_idle():
+                while self._tick(keeps_waiting, outlasts_damage) or self._has_unblocked_task():
+                    if self._has_new_results and self._is_idle():
                         self._announce_end()
                     self._wake.wait(_TICK_SECONDS)
                     self._wake.clear()
@@ -134,12 +134,12 @@ class Runner:
                 self.stop("max_iterations" if self._has_reached_limit() else "idle")
                 for worker in self._workers:
                     worker.join()
-                self._keeper.dismiss_guardian()
+                self._monitor.stop_guardian()
                 with self._queue.changing(despite_damage=True):
                     rows = self._queue.rows
                     failed = [key for key in self._failed if key in rows and rows[key]["status"] in FAILED]
         exchange_mail(self.workdir)
-        if self._has_news:
+        if self._has_new_results:
             self._announce_end()
         if self._crash:
             raise self._crash
@@ -148,7 +148,7 @@ class Runner:
         )
 
     def _tick(self, keeps_waiting: Callable[[], bool], outlasts_damage: bool) -> bool:
-        """Look after the running tasks and fill free slots. Return whether to go on."""
+        """Renew the claims of running tasks, and fill free slots. Return whether to go on."""
         self._exchange_mail()
         if time.monotonic() >= self._next_hold:
             lift_holds(self.workdir)
@@ -158,7 +158,7 @@ class Runner:
             self._watch_claims()
             if not self._queue.damage and (not self._running or time.monotonic() >= self._next_reap):
                 self._next_reap = time.monotonic() + _REAP_SECONDS
-                reap_held(self.workdir, own_runner=self._keeper.name)
+                reap_held(self.workdir, own_runner=self._monitor.name)
             while len(self._running) < self._slots and (running := self._claim()):
                 started.append(running)
             if self._queue.damage and not self._running and not outlasts_damage:
@@ -182,8 +182,8 @@ class Runner:
             exchange_mail(self.workdir)
             self._next_mail = time.monotonic() + max(_MAIL_SECONDS, 50 * (time.thread_time() - started))
 
-    def _has_late_news(self) -> bool:
-        """Tell whether a person has just let a task go on."""
+    def _has_unblocked_task(self) -> bool:
+        """Tell whether a last answer or a fixed repository has made a task ready."""
         for worker in self._workers:  # one may still be running the hook, which may answer a question
             worker.join()
         if self._is_ending():
@@ -197,10 +197,10 @@ class Runner:
         with self._queue.reading():
             if self._queue.damage:
                 return True
-            return self._next_chance() == float("inf") if waits else self._next_task() is None
+            return self._next_start_time() == float("inf") if waits else self._next_task() is None
 
     def _announce_end(self) -> None:
-        self._has_news = False
+        self._has_new_results = False
         with suppress(OSError):  # after a full disk, which is reported
             announce_end(self.workdir)
 
@@ -243,9 +243,9 @@ class Runner:
         row = self._next_task()
         if row is None:
             return None
-        task = start_attempt(self.workdir, row, self.owner, runner=self._keeper.name)
+        task = start_attempt(self.workdir, row, self.owner, runner=self._monitor.name)
         self._iterations += 1
-        running = self._running[task["run_id"]] = _Running(task, Job(self._keeper, task["run_id"]))
+        running = self._running[task["run_id"]] = _Running(task, Job(self._monitor, task["run_id"]))
         if self._stopped_by:  # `stop` was called while we claimed
             running.job.stop()
         return running
@@ -253,7 +253,7 @@ class Runner:
     def _watch_claims(self) -> None:
         for task, job in self._running.values():
             row = self._queue.rows.get(task["id"])
-            if row is None or not holds(row, task):
+            if row is None or not has_claim(row, task):
                 job.stop()
             elif moment_of(row.get("lease_until")) - time.time() < lease_length(task) * 2 / 3:
                 self._queue.put(row, lease_until=lease_for(lease_length(task)))
@@ -280,7 +280,7 @@ class Runner:
         running = (row for row in self._schedule.held() if row.get("runner") and lane_of(row) == lane)
         return max([pause.until, *(moment_of(row.get("claimed_at")) + _PROBE_SECONDS for row in running)])
 
-    def _next_chance(self) -> float:
+    def _next_start_time(self) -> float:
         """When a task that is only held back by time may start."""
         return min([self._schedule.next_retry() or float("inf"), *self._starts()[0].values()])
 
@@ -292,7 +292,7 @@ class Runner:
     def _count(self, result: Row) -> None:
         self._counts[result["status"]] += 1
         self._results.append(result)
-        self._has_news = True
+        self._has_new_results = True
         if result["status"].startswith("failed"):
             self._failed[result["task_id"]] = None
 

@@ -11,7 +11,7 @@ from os.path import join
 from lingbase.errors import Refusal
 from lingbase.locks import FileLock
 from lll.layout import Layout
-from lll.running.processes import Exit, Job, Keeper
+from lll.running.processes import Exit, Job, JobMonitor
 from lll.store.rows import DEFAULT_TIMEOUT
 from lll.store.runs import cause_in
 
@@ -88,8 +88,10 @@ class Shell:
 
 
 @contextmanager
-def own_shell(layout: Layout, name: str, timeout: float = DEFAULT_TIMEOUT) -> Iterator[Shell]:
-    """A shell for commands that belong to no task. Their logs go to `logs/NAME/`."""
+def own_shell(layout: Layout, name: str, lock: str, timeout: float = DEFAULT_TIMEOUT) -> Iterator[Shell]:
+    """A shell for commands that belong to no task. It holds `lock`, and its logs go to `logs/NAME/`."""
     os.makedirs(folder := join(layout.state, "logs", name), exist_ok=True)
-    with Keeper(layout) as keeper, Job(keeper, f"{name}-{time.time_ns()}") as job:
-        yield Shell(layout, job, folder, timeout)
+    with JobMonitor(layout) as monitor, Job(monitor, f"{name}-{time.time_ns()}") as job:
+        shell = Shell(layout, job, folder, timeout)
+        with shell.holding(lock):
+            yield shell

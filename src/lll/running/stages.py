@@ -18,7 +18,7 @@ from lll.running.brief import compose_brief
 from lll.running.code import Code, open_code
 from lll.running.holds import HOLDS
 from lll.running.processes import Exit
-from lll.running.workers import limit_behind, run_worker
+from lll.running.workers import run_worker, usage_limit_of
 from lll.store.folders import make_task_folder
 from lll.store.rows import Row
 from lll.texts import explain, write_text
@@ -57,14 +57,14 @@ class Stages:
 
     def execute(self) -> Outcome:
         """Do all of it, as the runner does."""
-        return self._conclude(
-            self._queue_to_resolve, self.prepare, self._work, self._judge, self._acknowledge
+        return self._run_steps(
+            self._lock_for_conflicts, self.prepare, self._work, self._check_and_deliver, self._acknowledge
         )
 
     def review(self) -> Outcome:
         """Check and deliver work that an agent did by itself."""
         merged = merged_outcome(self._attempt.workdir, self._attempt.task)
-        return merged or self._conclude(lambda: self.prepare(is_new=False), self._judge)
+        return merged or self._run_steps(lambda: self.prepare(is_new=False), self._check_and_deliver)
 
     def prepare(self, *, is_new: bool = True) -> None:
         """Make the attempt's folder, its working directory and its brief."""
@@ -93,7 +93,7 @@ class Stages:
             )
             write_text(attempt.prompt_file, brief, how=os.O_TRUNC)
 
-    def _conclude(self, *steps: Callable[[], None]) -> Outcome:
+    def _run_steps(self, *steps: Callable[[], None]) -> Outcome:
         attempt, outcome = self._attempt, self._attempt.outcome
         with self._locks, attempt.shell.job as job:
             try:
@@ -109,10 +109,10 @@ class Stages:
                 outcome.hold = refusal.code if refusal.code in HOLDS else None
         self._note_checks()
         if outcome.failed_in:
-            outcome.was_stopped, outcome.limit = job.is_stopped, limit_behind(attempt)
+            outcome.was_stopped, outcome.limit = job.is_stopped, usage_limit_of(attempt)
         return outcome
 
-    def _queue_to_resolve(self) -> None:
+    def _lock_for_conflicts(self) -> None:
         """Tasks that resolved their conflicts side by side would only conflict with each other again."""
         task = self._attempt.task
         if task.get("failed_in") == "conflict" or task.get("conflicts"):
@@ -125,14 +125,12 @@ class Stages:
         attempt.stage = "command"
         attempt.note("executor_started", status="info", message=executor_of(task))
         checks = (
-            [check.command for check in self._code.checks]
-            if self._code
-            else [task.get("claimed_check") or ""]
+            [each.command for each in self._code.checks] if self._code else [task.get("claimed_check") or ""]
         )
         attempt.outcome.command = run_worker(attempt, checks)
         attempt.shell.require(attempt.outcome.command, "The command")
 
-    def _judge(self) -> None:
+    def _check_and_deliver(self) -> None:
         attempt, task = self._attempt, self._attempt.task
         attempt.stage = "check"
         if task.get("runner") and (self._code or task.get("claimed_check")):

@@ -12,7 +12,6 @@ from lll.mail.link import is_linked
 from lll.running.attempt import Outcome
 from lll.running.reports import news_of, record_result, write_reports
 from lll.running.waits import wait_after
-from lll.store.folders import log_step
 from lll.store.rows import (
     DEFAULT_LEASE,
     MAX_RETRY_DELAY,
@@ -20,10 +19,10 @@ from lll.store.rows import (
     Row,
     attempts_allowed,
     cleared,
-    holds,
+    has_claim,
     own_question,
+    refund_attempt,
     retry_delay_of,
-    uncounted,
     workers_with,
 )
 from lll.times import moment_of, stamp
@@ -46,7 +45,7 @@ def lease_for(seconds: float) -> str:
 
 def start_attempt(workdir: Workdir, row: Row, owner: str, *, runner: str | None = None) -> Row:
     queue = workdir.queue
-    # An attempt whose work is done goes on in its own folder. One that only waited has nothing to tell.
+    # An attempt whose work is done goes on in its own folder. One that only waited left no output.
     resumes = bool(row.get("work_done") and row.get("run_id"))
     previous = row.get("previous_run_id" if resumes or row.get("waits") else "run_id")
     task = queue.put(
@@ -63,7 +62,7 @@ def start_attempt(workdir: Workdir, row: Row, owner: str, *, runner: str | None 
         workers=workers_with(row, owner),
     )
     queue.log("claimed", task_id=task["id"], run_id=task["run_id"], message=owner)
-    queue.afterwards(lambda: log_step(workdir.layout, task, f"claimed by {owner}"))
+    queue.log_step(task, f"claimed by {owner}")
     return task
 
 
@@ -73,7 +72,7 @@ def end_attempt(workdir: Workdir, claimed: Row, outcome: Outcome, *, note: str =
     row = queue.rows.get(claimed["id"])
     for event in outcome.events:
         queue.log(**event)
-    if row is None or not holds(row, claimed):
+    if row is None or not has_claim(row, claimed):
         is_ours = row and all(row.get(name) == claimed.get(name) for name in ("runner", "run_id"))
         if row and is_ours and row.get("runner"):
             queue.put(row, **UNCLAIMED, runner=None)  # its processes are gone, so it may be claimed again
@@ -87,17 +86,16 @@ def end_attempt(workdir: Workdir, claimed: Row, outcome: Outcome, *, note: str =
         )
         return record_result(workdir, claimed, outcome, "discarded", message)
     row = row | outcome.place | _time_spent(row, claimed)
+    turn = {} if outcome.keeps_turn else cleared(row, "turn")
     if question := outcome.question or own_question(row):
-        turn = {} if outcome.keeps_turn else cleared(row, "turn")
         row = block_task(workdir, row | turn | {"runner": None}, question, row["run_id"])
         return record_result(workdir, row, outcome, "blocked", row["error"])
     if outcome.was_stopped:
-        row = give_back(workdir, row, "The runner was stopped.")
+        row = release_attempt(workdir, row, "The runner was stopped.")
         return record_result(workdir, row, outcome, "stopped", "The runner was stopped.")
     if wait := wait_after(workdir, row, claimed, outcome):
         finished = {"work_done": True} if outcome.hold == "branch_in_use" else {}
-        turn = {} if outcome.keeps_turn else cleared(row, "turn")
-        row = give_back(workdir, row, str(outcome.error), **finished, **turn, **wait)
+        row = release_attempt(workdir, row, str(outcome.error), **finished, **turn, **wait)
         return record_result(workdir, row, outcome, "waiting", outcome.error)
     return _finish(workdir, row, outcome, note)
 
@@ -131,11 +129,11 @@ def _time_spent(row: Row, claimed: Row) -> Row:
     return {"seconds_spent": round((row.get("seconds_spent") or 0) + seconds, 1)}
 
 
-def give_back(workdir: Workdir, row: Row, reason: str, **changes: Any) -> Row:
+def release_attempt(workdir: Workdir, row: Row, reason: str, **changes: Any) -> Row:
     """Return a claimed task to the queue without using up an attempt."""
     workdir.queue.log("released", task_id=row["id"], run_id=row.get("run_id"), status="info", message=reason)
-    row = workdir.queue.put(row, **UNCLAIMED, **uncounted(row), runner=None, status="pending", **changes)
-    workdir.queue.afterwards(lambda: log_step(workdir.layout, row, reason))
+    row = workdir.queue.put(row, **UNCLAIMED, **refund_attempt(row), runner=None, status="pending", **changes)
+    workdir.queue.log_step(row, reason)
     return row
 
 
@@ -151,7 +149,7 @@ def _can_resume(row: Row) -> bool:
 def _failure(row: Row, outcome: Outcome) -> Row:
     attempts, extra = row.get("attempts") or 0, row.get("extra_attempts") or 0
     changes: Row = {"error": outcome.error, "failed_in": outcome.failed_in, "not_before": None}
-    # In a conflict, another task was merely first. A team's turn or finished work goes on where it was.
+    # A merge conflict is not the task's fault, and a lost attempt that can be resumed has not failed.
     is_free = outcome.failed_in == "conflict" or (outcome.failed_in == "lost" and _can_resume(row))
     if is_free and attempts <= _FREE_ATTEMPTS:
         return changes | {"status": "failed_retryable", "extra_attempts": extra + 1}

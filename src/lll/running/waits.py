@@ -6,12 +6,11 @@ import time
 from contextlib import suppress
 
 from lingbase.errors import Refusal
-from lingbase.jsonl import append_lines, encode_line
 from lll.executors import lane_of
 from lll.graph import describe_pause
 from lll.pause import Pause, after_failure, after_limit, read_pauses, seconds_to_wait, store_pause
 from lll.running.attempt import Outcome
-from lll.store.logs import error_row
+from lll.store.logs import log_error
 from lll.store.rows import MAX_RETRY_DELAY, Row, retry_delay_of
 from lll.times import stamp
 from lll.workdir import Workdir
@@ -64,5 +63,6 @@ def _next_pause(
 
 def _report_pause(workdir: Workdir, lane: str, pause: Pause) -> None:
     workdir.warn(message := describe_pause(lane, pause))
-    record = error_row({"severity": "warning", "what_happened": message, "impact": "Agent tasks wait."})
-    append_lines(workdir.layout.errors, [encode_line(record)], sync=False)
+    log_error(
+        workdir.layout, {"severity": "warning", "what_happened": message, "impact": "Agent tasks wait."}
+    )

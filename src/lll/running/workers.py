@@ -37,7 +37,7 @@ def run_worker(attempt: Attempt, checks: Iterable[str]) -> Exit:
     return result._replace(logs=(output, result.logs[1]))
 
 
-def limit_behind(attempt: Attempt) -> Limit | None:
+def usage_limit_of(attempt: Attempt) -> Limit | None:
     """The usage limit that made this attempt fail, if one did."""
     outcome, executor = attempt.outcome, executor_of(attempt.task)
     if executor == "team":

@@ -10,6 +10,7 @@ from lll.executors import is_agents_work
 from lll.git.checkout import Checkout
 from lll.git.repository import Repository
 from lll.running.attempt import Attempt
+from lll.store.rows import delivery_of
 from lll.texts import some
 
 
@@ -65,7 +66,7 @@ def _dependencies_work(attempt: Attempt, repository: Repository) -> Iterator[tup
     seen = set(ids)
     for row in filter(None, map(rows.get, ids)):
         if uses_worktree(row) and resolve(row["repo"]) == repository.path:
-            is_committed = row.get("commit") and (row.get("delivery") or "handoff") != "handoff"
+            is_committed = row.get("commit") and delivery_of(row) != "handoff"
             if commit := is_committed and repository.git.resolve(row["commit"]):
                 yield row["id"], commit
                 continue

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from lingbase.jsonl import append_lines, encode_line
+from lll.layout import Layout
 from lll.store.rows import Row
 from lll.times import now
 
@@ -30,6 +32,10 @@ def error_row(fields: Row) -> Row:
     row = {"ts": now(), "type": "workflow_error", "severity": "info", "what_happened": "unknown"}
     notes = dict.fromkeys(("impact", "fix_or_fallback", "self_maintenance"), "unknown")
     return {**row, "evidence": [], **notes, **fields}
+
+
+def log_error(layout: Layout, fields: Row) -> None:
+    append_lines(layout.errors, [encode_line(error_row(fields))], sync=False)
 
 
 def trace_row(fields: Row) -> Row:

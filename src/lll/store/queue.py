@@ -16,7 +16,7 @@ from lingbase.locks import FileLock
 from lll.layout import Layout
 from lll.store import queue_file
 from lll.store.edits import Edits, History, Merge
-from lll.store.folders import refresh_derived_files
+from lll.store.folders import log_step, refresh_derived_files
 from lll.store.journal import FOLDED, REMOVED, TASK, Entry, Journal, entry
 from lll.store.logs import event_row
 from lll.store.presence import any_runner_alive
@@ -99,7 +99,7 @@ class Queue:
         return self.rows[task_id]
 
     def put(self, row: Row, **changes: Any) -> Row:
-        """Store a new or changed row. This and the next two work inside `changing`."""
+        """Store a new or changed row. This and the next three work inside `changing`."""
         row = {**row, **changes, "updated_at": now(), "rev": (row.get("rev") or 0) + 1}
         self._take(row)
         self._staged[row["id"]] = None
@@ -114,6 +114,10 @@ class Queue:
     def afterwards(self, write: Callable[[], None]) -> None:
         """Write a file that follows from the change once it is safe, while the lock is still held."""
         self._afterwards.append(write)
+
+    def log_step(self, row: Row, step: str) -> None:
+        """Add a line to the task's own log once the change is safe."""
+        self.afterwards(lambda: log_step(self.layout, row, step))
 
     def require(self) -> None:
         if self.layout.name == "lite" and not os.path.exists(self.layout.queue):

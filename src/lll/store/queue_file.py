@@ -68,7 +68,7 @@ def replace_unless_changed(path: str, content: bytes, expected: Signature | None
         with open(staged, "wb", buffering=0) as file:
             write_all(file.fileno(), content)
             sync_file(file.fileno())
-        # One tick back, however coarse the clock. An edit of the same size then always shows in the time.
+        # Backdate it by one tick, so that even an immediate edit of the same size changes the mtime.
         with suppress(OSError):
             os.utime(staged, ns=(os.stat(staged).st_mtime_ns - 1,) * 2)
         signature = signature_of(staged)

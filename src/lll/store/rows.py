@@ -107,17 +107,19 @@ def retry_delay_of(row: Row) -> float:
     return DEFAULT_RETRY_DELAY if delay is None else delay
 
 
+def delivery_of(row: Row) -> str:
+    return row.get("delivery") or "handoff"
+
+
 def back_off_end(row: Row) -> float:
-    """When the task may be claimed again. A back-off that was set under a clock that ran ahead is over."""
+    """When the task may be claimed again. 0 if the time was set while the clock was ahead."""
     end = moment_of(row.get("not_before"))
     is_back_off = end and row["status"] == "failed_retryable"
     if is_back_off and end > time.time() + max(retry_delay_of(row), MAX_RETRY_DELAY) + 1:
         return 0.0
-    return (
-        0.0
-        if end and row.get("waits") and moment_of(row.get("updated_at")) > time.time() + CLOCK_SLACK
-        else end
-    )
+    if end and row.get("waits") and moment_of(row.get("updated_at")) > time.time() + CLOCK_SLACK:
+        return 0.0
+    return end
 
 
 def workers_with(row: Row, name: str) -> list[str]:
@@ -128,10 +130,10 @@ def attempts_allowed(row: Row) -> int:
     return int((row.get("max_attempts") or 1) + (row.get("extra_attempts") or 0))
 
 
-def uncounted(row: Row) -> Row:
+def refund_attempt(row: Row) -> Row:
     """The changes that take back the present attempt.
 
-    An agent's own claim leaves no output, so it must not hide the last check's from the next brief.
+    An agent's own claim leaves no output, so the next brief is pointed back at the attempt before it.
     """
     changes: Row = {"attempts": max(0, (row.get("attempts") or 0) - 1)}
     if row.get("previous_run_id") and row["status"] == "in_progress":
@@ -143,12 +145,16 @@ def is_untouched(row: Row) -> bool:
     return row["status"] == "pending" and not row.get("attempts") and (row.get("rev") or 0) <= 1
 
 
-def holds(row: Row, claimed: Row) -> bool:
+def has_claim(row: Row, claimed: Row) -> bool:
     """Tell whether a claim still stands."""
     return row["status"] in ACTIVE and row.get("claim_id") == claimed["claim_id"]
 
 
-def is_undisturbed(current: Row, before: Row) -> bool:
+def has_lease_expired(row: Row) -> bool:
+    return bool(row.get("lease_until")) and moment_of(row["lease_until"]) < time.time()
+
+
+def is_unchanged(current: Row, before: Row) -> bool:
     return all(current.get(name) == before.get(name) for name in ("status", "claim_id", "attempts"))
 
 
@@ -157,7 +163,7 @@ def is_waiting_for_answer(row: Row) -> bool:
 
 
 def is_on_hold(row: Row) -> bool:
-    """Tell whether the task waits for a person to put its repository right."""
+    """Tell whether the task waits for a person to fix its repository."""
     return row["status"] == "pending" and bool(row.get("waits")) and row["waits"]["for"] != "limit"
 
 
