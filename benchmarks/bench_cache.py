@@ -40,7 +40,7 @@ async def converse(answer_words: int) -> list[str]:
     return model.sent
 
 
-def main() -> None:
+def targets() -> None:
     rows = []
     for words in (200, 400, 800):
         sent = asyncio.run(converse(words))

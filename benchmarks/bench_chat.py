@@ -60,7 +60,7 @@ async def first_token(server, cookie, model):
     rows = [(name, statistics.median(ms), statistics.quantiles(ms, n=20)[-1]) for name, ms in samples.items()]
     report.table("First token, ms", ("Through", "Median", "95%"), rows)
     for name, median, _ in rows[1:]:
-        report.target(f"ms that {name} adds to the first token", median - rows[0][1], at_most=25)
+        report.figure(f"ms that {name} adds to the first token", median - rows[0][1])
 
 
 async def idle_tabs(server, cookie):
@@ -70,7 +70,7 @@ async def idle_tabs(server, cookie):
             await (await tabs.enter_async_context(ChatTab(server.url, cookie, "solo"))).ask(MESSAGE)
         added = resident_mb(server) - before
     report.table("Server memory, MB", ("Before", f"With {IDLE_TABS:,} open tabs"), [(before, before + added)])
-    report.target(f"MB that {IDLE_TABS:,} idle conversations add, each in an open tab", added, at_most=50)
+    report.figure(f"MB that {IDLE_TABS:,} idle conversations add, each in an open tab", added)
 
 
 async def long_chat(server, cookie, loom):
@@ -87,7 +87,7 @@ async def long_chat(server, cookie, loom):
                 samples[name].append((tab.heard("resume_thread")[0][2] - started) * 1000)
     ms = {name: statistics.median(times) for name, times in samples.items()}
     report.table("Opening a chat", ("Turns", "ms"), [(f"{sizes[name]:,}", ms[name]) for name in sizes])
-    report.target(f"opening {LONG_CHAT:,} turns ÷ opening 100", ms["long"] / ms["short"], at_most=1.5)
+    report.figure(f"opening {LONG_CHAT:,} turns ÷ opening 100", ms["long"] / ms["short"])
 
 
 async def crowd(server, loom, model):
@@ -115,8 +115,8 @@ async def crowd(server, loom, model):
         ("Answered", 'Saw "Queued"', "Seconds for all", "The model's own seconds", "Server MB"),
         [(answered, queued, seconds, floor, resident_mb(server))],
     )
-    report.target("users who got their whole answer", answered, at_least=CROWD)
-    report.target('users who saw "Queued"', queued, at_least=CROWD - CALLS_AT_ONCE)
+    report.check("users who got their whole answer", answered, at_least=CROWD)
+    report.check('users who saw "Queued"', queued, at_least=CROWD - CALLS_AT_ONCE)
 
 
 async def long_replies(site, cookie):

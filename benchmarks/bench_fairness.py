@@ -18,7 +18,7 @@ FLOOD = 300
 PROBES = 5
 
 
-def main():
+def targets():
     rows = [("One, on SQLite", *asyncio.run(waits(1)))]
     if programs():
         with Postgres(durable=True) as server, server.database() as url:

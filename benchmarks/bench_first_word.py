@@ -74,5 +74,5 @@ async def measure():
     report.target("ms to the first word, in the slowest template but handoff", worst, at_most=25)
 
 
-def main():
+def targets():
     asyncio.run(measure())

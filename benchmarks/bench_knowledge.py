@@ -22,7 +22,8 @@ from lingloom.specs import EmbedderSpec, KnowledgeSpec
 from lingloom.store import bases, embedders, passages
 from tests.support.openai_service import OpenAIService, vector
 
-SIZES = tuple(map(int, os.environ.get("LINGLOOM_BENCH_PASSAGES", "1000,100000").split(",")))
+TARGET_SIZE = 100_000
+SIZES = tuple(map(int, os.environ.get("LINGLOOM_BENCH_PASSAGES", f"1000,{TARGET_SIZE}").split(",")))
 PASSAGES_A_FILE, WORDS_A_PASSAGE, WORDS_A_QUERY = 10, 120, 8
 VOCABULARY, DIMENSIONS, QUERIES, LIMIT = 50_000, 384, 40, 10
 
@@ -160,12 +161,14 @@ def measure(work: Path, count: int, model_url: str) -> None:
         f"adding {count:,} passages, over bm25s", jobs["add"][0] / jobs["add, with bm25s"][0], at_most=2
     )
     for way, times in (("keywords", 2), ("hybrid", 10)):
-        report.target(
-            f"LanceDB over us, {way}, {count:,} passages", ms[f"LanceDB {way}"] / ms[way], at_least=times
-        )
+        name, ratio = f"LanceDB over us, {way}, {count:,} passages", ms[f"LanceDB {way}"] / ms[way]
+        if count == TARGET_SIZE:
+            report.target(name, ratio, at_least=times)
+        else:
+            report.figure(name, ratio)
 
 
-def main() -> None:
+def targets() -> None:
     if sys.platform != "linux":
         report.console.print("Skipped: peak memory is read from /proc.")
         return

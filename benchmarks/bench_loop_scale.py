@@ -183,8 +183,8 @@ def main() -> None:
         growth = {step: large[step][0] / max(small[step][0], SHORTEST_MS) for step in large}
         rows = [(step, tiny[step][0], *small[step], *large[step], growth[step]) for step in large]
         report.table(title, ["", "ms at 10", "ms at 1,000", "MB", "ms at 10,000", "MB", "growth"], rows)
-        report.target(
+        report.check(
             f"worst growth at ten times the size, from {SHORTEST_MS} ms up", max(growth.values()), at_most=20
         )
     called = {name for _, call in STEPS for name in re.findall(r"\w+", call)}
-    report.target("public calls that are not timed", len({*lll.__all__} - called - UNTIMED), at_most=0)
+    report.check("public calls that are not timed", len({*lll.__all__} - called - UNTIMED), at_most=0)

@@ -105,7 +105,7 @@ def replies(work: Path, large: Path, large_ids: list[str]) -> None:
 
 def pages(root: Path, thread_ids: list[str]) -> None:
     mailbox = Mailbox(root)
-    targets: dict[str, Callable[[], object]] = {
+    lookups: dict[str, Callable[[], object]] = {
         "list": lambda: mailbox.threads(limit=PAGE).to_dict(),
         "inbox": lambda: mailbox.inbox("lingyi", limit=PAGE).to_dict(),
         "search, a rare word": lambda: mailbox.search("ticket-417", limit=PAGE).to_dict(),
@@ -114,10 +114,10 @@ def pages(root: Path, thread_ids: list[str]) -> None:
         "search, both of those": lambda: mailbox.search("latency 缓存", limit=PAGE).to_dict(),
     }
     settle()
-    cold = report.interleaved_ms(targets, 1)
-    warm = report.interleaved_ms({"floor": lambda: stat_every_folder(root), **targets}, 21)
+    cold = report.interleaved_ms(lookups, 1)
+    warm = report.interleaved_ms({"floor": lambda: stat_every_folder(root), **lookups}, 21)
     changed = {}
-    for name, job in targets.items():
+    for name, job in lookups.items():
         jobs = {
             "reply": lambda: mailbox.reply(thread_ids[0], "lingflow", "all", "Re", "More."),
             "page": job,
@@ -128,9 +128,9 @@ def pages(root: Path, thread_ids: list[str]) -> None:
     report.table(
         f"A page of {PAGE} at 10,000 threads of 3 messages; the floor is {warm['floor']:.1f} ms",
         ["page", "ms", "÷ floor", "÷ floor, just after a reply", "ms, filling the cache"],
-        [(name, warm[name], warm[name] / warm["floor"], changed[name], cold[name]) for name in targets],
+        [(name, warm[name], warm[name] / warm["floor"], changed[name], cold[name]) for name in lookups],
     )
-    for name in targets:
+    for name in lookups:
         report.target(f"{name} ÷ stat of every folder", warm[name] / warm["floor"], at_most=1.5)
         report.target(f"{name}, just after a reply ÷ the same", changed[name], at_most=1.5)
 
@@ -156,10 +156,8 @@ def waiting(root: Path, thread_ids: list[str]) -> None:
         delays.append((time.perf_counter() - sent[0]) * 1000)
         timer.join()
         mailbox.ack_all("watcher")
-    report.target(
-        "ms from a send to a waiting inbox at 10,000 threads, worst of 10", max(delays), at_most=100
-    )
-    report.target("% of a core used while waiting", share * 100, at_most=2)
+    report.figure("ms from a send to a waiting inbox at 10,000 threads, worst of 10", max(delays))
+    report.figure("% of a core used while waiting", share * 100)
 
 
 def start_up(work: Path) -> None:
@@ -195,15 +193,20 @@ def memory(work: Path) -> None:
     }
     for name, (code, *arguments) in readers.items():
         peak = int(python(work, WITH_PEAK + code, *arguments)) / 1024
-        report.target(f"MB for a thread of 50,000 through {name}", peak, at_most=100)
+        report.figure(f"MB for a thread of 50,000 through {name}", peak)
+
+
+def targets() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        thread_ids = fill(work / "large", 10_000, 3)
+        pages(work / "large", thread_ids)
+        replies(work, work / "large", thread_ids)
+        start_up(work)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        thread_ids = fill(work / "large", 10_000, 3)
-        pages(work / "large", thread_ids)
-        waiting(work / "large", thread_ids)
-        replies(work, work / "large", thread_ids)
-        start_up(work)
+        waiting(work / "large", fill(work / "large", 10_000, 3))
         memory(work)

@@ -138,4 +138,4 @@ def main() -> None:
     report_sizes("Tools (median), by the number of messages and of tasks. MB are the server's", SIZES, *found)
     firsts = [(name, ms[0]) for name, ms in runs[-1].ms.items() if ms[0] > 3 * statistics.median(ms) + 50]
     report.table(f"First calls that fill a cache, at {SIZES[-1]:,}", ["tool", "ms"], firsts)
-    report.target("largest result, in bytes", max(run.bytes for run in runs), at_most=MAX_RESULT_BYTES)
+    report.check("largest result, in bytes", max(run.bytes for run in runs), at_most=MAX_RESULT_BYTES)

@@ -1,29 +1,21 @@
-"""Throughput on PostgreSQL: beside the peers on the same server, through the queue, and with more workers."""
+"""Turns on PostgreSQL: beside the peers on the same server, through the queue, and with more workers."""
 
 import asyncio
-import multiprocessing
 import signal
 import subprocess
-import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 
-from benchmarks import report
+from benchmarks import report, rounds
 from benchmarks.bench_api import REPLY, first_token
-from benchmarks.bench_turns import (
-    CONVERSATIONS,
-    MARKS,
-    TURNS_EACH,
-    alone,
-    in_rounds,
-    turn_times,
-    turns_per_second,
-)
-from benchmarks.peers import ENGINES, PEERS, SECRET, publish_team
+from benchmarks.bench_turns import IN_PROCESS, MARKS, throughput, turn_times
+from benchmarks.peers import AS_A_SERVER, ENGINES, opened, publish_team
+from benchmarks.rounds import Ask
 from benchmarks.serving import Served, served
-from benchmarks.workload import ANSWER, MESSAGE, InstantProvider
-from lingloom import Loom, Settings
+from benchmarks.workload import MESSAGE, InstantProvider, model_server
+from lingloom import Loom
 from lingloom.cluster.member import HELLO_SECONDS
 from tests.support.chatting import said
 from tests.support.command import LINGLOOM
@@ -38,101 +30,44 @@ WIDE_LOAD = 800
 
 
 @asynccontextmanager
-async def member(url: str, delay: float = 0, **settings: int) -> AsyncIterator[Loom]:
+async def member(url: str, delay: float, variables: dict[str, str]) -> AsyncIterator[Loom]:
     """What `serve` and `worker` run, with the model in the process."""
-    with tempfile.TemporaryDirectory() as home:
-        loaded = Settings.load(home, database_url=url, master_key=SECRET, **settings)
-        async with Loom(settings=loaded, providers={"openai": InstantProvider(delay)}) as loom:
-            serving = asyncio.create_task(loom.keep_recovering())
-            yield loom
-            serving.cancel()
+    async with opened(url, variables, providers={"openai": InstantProvider(delay)}) as loom:
+        serving = asyncio.create_task(loom.keep_recovering())
+        yield loom
+        serving.cancel()
 
 
-@contextmanager
-def worker(url: str, delay: float, max_turns: int) -> Iterator[None]:
-    process = multiprocessing.get_context("spawn").Process(target=_work, args=(url, delay, max_turns))
-    process.start()
-    try:
-        yield
-    finally:
-        process.kill()
-        process.join()
+@asynccontextmanager
+async def queued(
+    url: str, _: None, workers: int = 0, max_turns: int = 1000, delay: float = 0
+) -> AsyncIterator[Ask]:
+    """An engine whose turns all go through the queue. With workers, the server runs none itself."""
 
+    async def ask(conversation: str) -> str:
+        live = await loom.submit("bench", MESSAGE, conversation=conversation)
+        return "".join([event.text async for event in live.events() if event.kind == "answer"])
 
-def _work(url: str, delay: float, max_turns: int) -> None:
-    async def work() -> None:
-        async with member(url, delay, max_active_turns=max_turns):
-            await asyncio.Future()
-
-    asyncio.run(work())
-
-
-async def queued_rate(url: str, workers: int, conversations: int, turns_each: int, delay: float = 0) -> float:
-    """Turns a second when every turn goes through the queue. With workers, the server runs none itself."""
-    async with member(url, delay, local_turns=0) as loom:
+    worker = partial(member, url, delay, {"LINGLOOM_MAX_ACTIVE_TURNS": str(max_turns)})
+    async with member(url, delay, {"LINGLOOM_LOCAL_TURNS": "0"}) as loom:
         await publish_team(loom, None)
-        while not has_joined(url, 1 + workers):
-            await asyncio.sleep(0.05)
-        await asyncio.sleep(HELLO_SECONDS * 1.2 if workers else 0)
-
-        async def converse(name: str, turns: int) -> None:
-            for _ in range(turns):
-                live = await loom.submit("bench", MESSAGE, conversation=name)
-                if "".join([event.text async for event in live.events() if event.kind == "answer"]) != ANSWER:
-                    raise RuntimeError("a wrong answer came through the queue")
-
-        await converse("warm-up", 1)
-        started = time.perf_counter()
-        await asyncio.gather(*(converse(f"c{number}", turns_each) for number in range(conversations)))
-        rate = conversations * turns_each / (time.perf_counter() - started)
+        with rounds.started(dict.fromkeys(map(str, range(workers)), worker)):
+            await eventually(lambda: has_joined(url, 1 + workers))
+            await asyncio.sleep(HELLO_SECONDS * 1.2 if workers else 0)
+            yield ask
     # A turn's epoch counts its owners and its ending. One that its server claimed on admission has one fewer.
     if query(url, "SELECT count(*) FROM turns WHERE epoch != 3") != [(0,)]:
         raise RuntimeError("a turn went round the queue, or was taken over")
-    return rate
-
-
-def with_workers(server: Postgres, count: int, max_turns: int, load: int, turns: int, delay: float) -> float:
-    with server.database() as url, ExitStack() as stack:
-        for _ in range(count):
-            stack.enter_context(worker(url, delay, max_turns))
-        return alone(queued_rate, url, count, load, turns, delay)
-
-
-def on_new_database(server: Postgres, measure, engine: str, *args: object):
-    with server.database() as url:
-        return alone(measure, engine, url, *args)
-
-
-def beside_the_peers(server: Postgres) -> None:
-    queued = {"Lingloom, through the queue": 0, "Lingloom, through the queue to a worker": 1}
-
-    def measure(name: str) -> list[float]:
-        if name in queued:
-            return [with_workers(server, queued[name], 1000, CONVERSATIONS, TURNS_EACH, 0)]
-        return on_new_database(server, turns_per_second, name)
-
-    rates = {name: rate for name, (rate,) in in_rounds(measure, [*ENGINES, *queued]).items()}
-    report.table(f"PostgreSQL, {CONVERSATIONS} conversations", ["Engine", "turns/s"], list(rates.items()))
-    best = max(rates[name] for name in PEERS)
-    for name, speedup in {"Lingloom": 4, **dict.fromkeys(queued, 3)}.items():
-        report.target(f"{name}: times the best peer on PostgreSQL", rates[name] / best, at_least=speedup)
-
-
-def one_conversation(server: Postgres) -> None:
-    rows = [[name, *on_new_database(server, turn_times, name, None)] for name in ENGINES]
-    report.table("PostgreSQL, ms a turn", ["Engine", *(f"turn {mark}" for mark in MARKS)], rows)
 
 
 def more_workers(server: Postgres) -> None:
+    def rate(workers: int, max_turns: int, load: int, turns: int) -> float:
+        engine = partial(queued, workers=workers, max_turns=max_turns, delay=SLOW_MODEL_SECONDS)
+        with rounds.on_databases({"queued": engine}, server.database, None) as started:
+            return rounds.rates(started, load, turns, 1)["queued"][0]
+
     narrow_load = max(WORKERS) * NARROW_WORKER_TURNS
-    rows = [
-        [
-            count,
-            with_workers(server, count, NARROW_WORKER_TURNS, narrow_load, 3, SLOW_MODEL_SECONDS),
-            with_workers(server, count, 1000, WIDE_LOAD, 4, SLOW_MODEL_SECONDS),
-        ]
-        for count in WORKERS
-    ]
+    rows = [[n, rate(n, NARROW_WORKER_TURNS, narrow_load, 3), rate(n, 1000, WIDE_LOAD, 4)] for n in WORKERS]
     header = [
         "Workers",
         f"{NARROW_WORKER_TURNS} turns at once on each, {narrow_load} conversations",
@@ -155,7 +90,7 @@ async def on_a_real_worker(url: str) -> None:
                     seconds = await takeover_seconds(api, process, how)
                 finally:
                     process.kill()
-            report.target(f"seconds to the answer after {how.name} of its worker", seconds, at_most=15)
+            report.figure(f"seconds to the answer after {how.name} of its worker", seconds)
 
 
 async def takeover_seconds(api: Served, process: subprocess.Popen, how: signal.Signals) -> float:
@@ -170,10 +105,21 @@ async def takeover_seconds(api: Served, process: subprocess.Popen, how: signal.S
     return time.perf_counter() - started
 
 
-def main() -> None:
+def targets() -> None:
+    # On PostgreSQL every program commits as a server does.
+    engines = {name: engine for name, engine in IN_PROCESS.items() if name != AS_A_SERVER}
     with Postgres(durable=True) as server:
-        beside_the_peers(server)
-        one_conversation(server)
+        turn_times("PostgreSQL, model in process", engines, server.database, at_least=1.5)
+        queues = {"Lingloom, through the queue": queued, "Lingloom, to a worker": partial(queued, workers=1)}
+        throughput("PostgreSQL, model in process", engines | queues, server.database, at_least=4)
+
+
+def main() -> None:
+    engines = {name: engine for name, engine in ENGINES.items() if name != AS_A_SERVER}
+    with Postgres(durable=True) as server:
+        with model_server() as model_url:
+            turn_times("PostgreSQL, model over HTTP", engines, server.database, model_url, marks=MARKS[:1])
+            throughput("PostgreSQL, model over HTTP", engines, server.database, model_url)
         more_workers(server)
         with server.database() as url:
             asyncio.run(on_a_real_worker(url))

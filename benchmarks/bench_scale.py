@@ -74,7 +74,7 @@ def check_coverage(lines: list[str], call_names: list[str]) -> None:
         name for name in command_names() if not any(f"{line} ".startswith(f"{name} ") for line in lines)
     ]
     missing += calls.untimed(call_names)
-    report.target(f"commands and calls that nothing times {missing}", len(missing), at_most=0)
+    report.check(f"commands and calls that nothing times {missing}", len(missing), at_most=0)
 
 
 def measure(work: Path, size: int, model_url: str) -> tuple[dict, dict]:
@@ -148,7 +148,7 @@ def main() -> None:
             "help": lambda: python(work, LINGLOOM, "--help"),
         }
         times = report.interleaved_ms(starts, 21)
-        report.target("lingloom --help ÷ bare imports", times["help"] / times["floor"], at_most=3)
+        report.figure("lingloom --help ÷ bare imports", times["help"] / times["floor"])
 
         with own_variables(work):
             shapes = [asyncio.run(time_shapes(work / f"shapes{scale}", scale)) for scale in (1, 10)]

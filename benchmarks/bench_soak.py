@@ -123,11 +123,11 @@ def show(rows, outcomes, crashes):
     kinds = dict.fromkeys(kind for kind, _ in outcomes)
     counts = [(kind, outcomes[kind, True], outcomes[kind, False]) for kind in kinds]
     report.table("Requests", ("Kind", "As expected", "Not so"), counts)
-    report.target("requests that did not end as expected", sum(row[2] for row in counts), at_most=0)
-    report.target("errors in the server's log", crashes, at_most=0)
+    report.check("requests that did not end as expected", sum(row[2] for row in counts), at_most=0)
+    report.check("errors in the server's log", crashes, at_most=0)
     quarter = SAMPLES // 4  # the first one is for caches and pools to fill
     early, late = rows[quarter + 1 : 2 * quarter + 1], rows[-quarter - 1 : -1]
     for column, slack in ((2, 1.05), (3, 1.25), (4, 1.25)):
         growth = statistics.mean(r[column] for r in late) / statistics.mean(r[column] for r in early)
-        report.target(f"{header[column]}, last quarter ÷ second quarter", growth, at_most=slack)
-    report.target("tasks left over at rest", rows[-1][5] - rows[0][5], at_most=2)
+        report.check(f"{header[column]}, last quarter ÷ second quarter", growth, at_most=slack)
+    report.check("tasks left over at rest", rows[-1][5] - rows[0][5], at_most=2)

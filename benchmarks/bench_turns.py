@@ -1,111 +1,85 @@
 """Turn time, throughput and disk use on SQLite, beside the peers."""
 
-import asyncio
-import multiprocessing
-import statistics
 import tempfile
-import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks import report
-from benchmarks.peers import ENGINES, PEERS
-from benchmarks.workload import ANSWER, TEXT_BYTES, model_server
+from benchmarks import report, rounds
+from benchmarks.peers import ENGINES, ON_V1, OURS, PEERS
+from benchmarks.rounds import Engine, NewDatabase
+from benchmarks.workload import TEXT_BYTES, model_server
 
 MARKS = (10, 50, 200)
-AROUND = 7
-TURNS = MARKS[-1] + AROUND
 CONVERSATIONS = 50
 TURNS_EACH = 10
-ROUNDS = 3
+BEST = "the best peer"
+IN_PROCESS = {name: engine for name, engine in ENGINES.items() if name != ON_V1}
 
 
-async def turn_times(engine: str, url: str, model_url: str | None) -> list[float]:
-    """Median milliseconds of the 15 turns around each mark, in one conversation."""
-    times = []
-    async with ENGINES[engine](url, model_url) as ask:
-        for _ in range(TURNS):
-            started = time.perf_counter()
-            answer = await ask("long")
-            times.append((time.perf_counter() - started) * 1000)
-            if answer != ANSWER:
-                raise RuntimeError(f"{engine} gave a wrong answer")
-    return [statistics.median(times[mark - 1 - AROUND : mark + AROUND]) for mark in MARKS]
-
-
-async def turns_per_second(engine: str, url: str) -> list[float]:
-    async with ENGINES[engine](url, None) as ask:
-
-        async def converse(name: str) -> None:
-            for _ in range(TURNS_EACH):
-                if await ask(name) != ANSWER:
-                    raise RuntimeError(f"{engine} gave a wrong answer")
-
-        await ask("warm-up")
-        started = time.perf_counter()
-        await asyncio.gather(*(converse(f"c{number}") for number in range(CONVERSATIONS)))
-        return [CONVERSATIONS * TURNS_EACH / (time.perf_counter() - started)]
-
-
-def alone(measure: Callable, *args: object):
-    """Run an async measurement in a new process, clear of the other engines' threads and garbage."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_run, measure, *args).result()
-
-
-def _run(measure: Callable, *args: object):
-    return asyncio.run(measure(*args))
-
-
-async def _open_only(engine: str, url: str) -> list[float]:
-    async with ENGINES[engine](url, None):
-        return []
-
-
-def on_sqlite(measure: Callable, engine: str, *args: object) -> list[float]:
-    """The measurement's figures, and then the bytes on disk after it."""
+@contextmanager
+def sqlite_file() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
-        result = alone(measure, engine, f"sqlite:///{folder}/bench.db", *args)
-        return [*result, sum(path.stat().st_size for path in Path(folder).rglob("*"))]
+        yield f"sqlite:///{folder}/bench.db"
 
 
-def in_rounds(
-    measure: Callable[[str], list[float]], names: Iterable[str] = ENGINES
-) -> dict[str, list[float]]:
-    """The median of each figure. The engines take turns, so that a slow minute hits them alike."""
-    rounds = [{name: measure(name) for name in names} for _ in range(ROUNDS)]
-    return {name: [*map(statistics.median, zip(*(r[name] for r in rounds), strict=True))] for name in names}
+def turn_times(
+    setting: str,
+    engines: Mapping[str, Engine],
+    database: NewDatabase,
+    model_url: str | None = None,
+    *,
+    marks: Sequence[int] = MARKS,
+    at_least: float | None = None,
+) -> None:
+    with rounds.on_databases(engines, database, model_url) as started:
+        columns = rounds.times_at(started, marks)
+    ratios = rounds.compare(f"ms a turn. {setting}", columns, {BEST: PEERS})
+    for column in columns if at_least else ():
+        report.target(f"{setting}, {column}: times {BEST}", ratios[OURS, BEST, column], at_least=at_least)
 
 
-def report_turn_times(title: str, times: dict[str, list[float]], speedup: float) -> None:
-    rows = [[name, *figures[: len(MARKS)]] for name, figures in times.items()]
-    report.table(title, ["Engine", *(f"turn {mark}" for mark in MARKS)], rows)
-    for index, mark in enumerate(MARKS):
-        best = min(times[name][index] for name in PEERS)
-        report.target(
-            f"times faster than the best peer at turn {mark}",
-            best / times["Lingloom"][index],
-            at_least=speedup,
-        )
+def throughput(
+    setting: str,
+    engines: Mapping[str, Engine],
+    database: NewDatabase,
+    model_url: str | None = None,
+    *,
+    turns: int = TURNS_EACH,
+    at_least: float | None = None,
+) -> None:
+    with rounds.on_databases(engines, database, model_url) as started:
+        columns = {"turns/s": rounds.rates(started, CONVERSATIONS, turns)}
+    title = f"{CONVERSATIONS} conversations of {turns} turns. {setting}"
+    ratios = rounds.compare(title, columns, {BEST: PEERS}, are_rates=True)
+    if at_least:
+        report.target(f"{setting}, turns/s: times {BEST}", ratios[OURS, BEST, "turns/s"], at_least=at_least)
+
+
+def bytes_after(turns: int) -> dict[str, int]:
+    with tempfile.TemporaryDirectory() as folder:
+        engines = {n: partial(ENGINES[n], f"sqlite:///{folder}/{n}.db", None) for n in (OURS, *PEERS)}
+        with rounds.started(engines) as started:
+            rounds.untimed(started, ["long"] * turns)
+        return {n: sum(path.stat().st_size for path in Path(folder).glob(f"{n}.db*")) for n in engines}
+
+
+def disk() -> None:
+    before, after = bytes_after(1), bytes_after(1 + MARKS[-1])
+    growth = {name: (after[name] - before[name]) / (MARKS[-1] * TEXT_BYTES) for name in after}
+    report.table(f"Disk in {MARKS[-1]} turns", ["Engine", "growth ÷ text"], list(growth.items()))
+    report.target("disk ÷ text", growth[OURS], at_most=1.5)
+
+
+def targets() -> None:
+    with model_server() as model_url:
+        turn_times("SQLite, model over HTTP", ENGINES, sqlite_file, model_url, at_least=2)
+    turn_times("SQLite, model in process", IN_PROCESS, sqlite_file, at_least=3)
+    throughput("SQLite, model in process", IN_PROCESS, sqlite_file, at_least=10)
+    disk()
 
 
 def main() -> None:
-    direct = in_rounds(lambda name: on_sqlite(turn_times, name, None))
-    report_turn_times("ms a turn, model in process", direct, 3)
     with model_server() as model_url:
-        over_http = in_rounds(lambda name: on_sqlite(turn_times, name, model_url))
-    report_turn_times("ms a turn, model over HTTP", over_http, 2)
-
-    rates = {name: rate for name, (rate, _) in in_rounds(partial(on_sqlite, turns_per_second)).items()}
-    disk = {
-        name: (size - on_sqlite(_open_only, name)[0]) / (TURNS * TEXT_BYTES)
-        for name, (*_, size) in direct.items()
-    }
-    header = ["Engine", f"turns/s, {CONVERSATIONS} conversations", f"disk growth ÷ text, {TURNS} turns"]
-    report.table("Throughput and disk", header, [[name, rates[name], disk[name]] for name in ENGINES])
-    report.target(
-        "times the best peer's throughput", rates["Lingloom"] / max(rates[n] for n in PEERS), at_least=10
-    )
-    report.target("disk ÷ text", disk["Lingloom"], at_most=1.5)
+        throughput("SQLite, model over HTTP", ENGINES, sqlite_file, model_url)

@@ -1,8 +1,8 @@
 """The benchmark's turn on each engine, with every step committed and synced before the next begins.
 
 An engine is an async context manager of a database URL and a model's URL (None: in process). It yields
-`ask(conversation)`, which returns the answer. The peers get a head start: SQLite in WAL mode, and only
-messages and final answers in their lasting state. DBOS even keeps its history in memory.
+`ask(conversation)`, which returns the answer. On SQLite all have Lingloom's settings. The peers keep only
+messages and final answers in their lasting state, and DBOS even keeps its history in memory.
 """
 
 import asyncio
@@ -11,28 +11,50 @@ import operator
 import sqlite3
 import tempfile
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
+from pathlib import Path
 from typing import Annotated, TypedDict
 
+import aiohttp
 import psycopg
+from sqlalchemy import make_url
 
+from benchmarks.commands import own_variables
+from benchmarks.rounds import Ask
 from benchmarks.workload import MESSAGE, InstantProvider, Model, peer_model
-from lingloom import Loom, Settings
+from lingloom import Loom
 from lingloom.specs import AgentSpec, ConnectionSpec, Node, TeamSpec
+from lingloom.store.sqlite import open_engine
+from tests.support.postgres import SECRETS
+from tests.support.server import Server
 
-Ask = Callable[[str], Awaitable[str]]
-
-SECRET = "a-key-for-the-benchmark-and-nothing-else"
+WAYS = OURS, AS_A_SERVER, ON_V1 = "Lingloom", "Lingloom, committing as a server", "Lingloom, through /v1"
 POOL_SIZE = 10
+SHARED_SETTINGS = ("synchronous", "wal_autocheckpoint", "journal_size_limit")
 
 
 def sqlite_path(url: str) -> str | None:
+    """Create the file as Lingloom does, and give Lingloom's settings to all that this process opens later."""
     if not url.startswith("sqlite:///"):
         return None
+    with (
+        tempfile.NamedTemporaryFile() as file,
+        open_engine(make_url(f"sqlite:///{file.name}"), 1).connect() as ours,
+    ):
+        settings = {name: ours.exec_driver_sql(f"PRAGMA {name}").scalar() for name in SHARED_SETTINGS}
+
+    def connect(*args, plain=sqlite3.connect, **options) -> sqlite3.Connection:
+        database = plain(*args, **options)
+        for name, value in settings.items():
+            database.execute(f"PRAGMA {name} = {value}")
+        return database
+
     with closing(sqlite3.connect(path := url.removeprefix("sqlite:///"))) as database:
-        database.execute("PRAGMA journal_mode = WAL")
+        database.executescript("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL")
+    # These settings are a connection's own, and DBOS opens its connections out of our reach.
+    sqlite3.connect = sqlite3.dbapi2.connect = connect
     return path
 
 
@@ -48,17 +70,42 @@ async def publish_team(loom: Loom, model_url: str | None) -> None:
 
 
 @asynccontextmanager
-async def lingloom(url: str, model_url: str | None) -> AsyncIterator[Ask]:
-    with tempfile.TemporaryDirectory() as home:
-        settings = Settings.load(home, database_url=url, master_key=SECRET, auth_secret=SECRET[::-1])
-        async with Loom(
-            settings=settings, providers=None if model_url else {"openai": InstantProvider()}
-        ) as loom:
-            await publish_team(loom, model_url)
+async def opened(url: str, variables: dict[str, str] | None = None, **options) -> AsyncIterator[Loom]:
+    given = {"LINGLOOM_DATABASE_URL": url, **SECRETS, **(variables or {})}
+    with tempfile.TemporaryDirectory() as folder, own_variables(Path(folder), **given):
+        async with Loom(**options) as loom:
+            yield loom
 
-            async def ask(conversation: str) -> str:
-                return (await loom.ask("bench", MESSAGE, conversation=conversation)).text
 
+@asynccontextmanager
+async def asking(loom: Loom, way: str) -> AsyncIterator[Ask]:
+    """Ask the team `bench` in one of the `WAYS`."""
+
+    async def in_process(conversation: str) -> str:
+        return (await loom.ask("bench", MESSAGE, conversation=conversation)).text
+
+    async def on_v1(conversation: str) -> str:
+        body = {"model": "bench", "messages": [{"role": "user", "content": MESSAGE}]}
+        headers = {"Authorization": f"Bearer {key.secret}", "X-Lingloom-Conversation": conversation}
+        async with http.post(f"{server.url}/v1/chat/completions", json=body, headers=headers) as response:
+            return (await response.json())["choices"][0]["message"]["content"]
+
+    if way == ON_V1:
+        key = await loom.accounts.create_key("admin")
+        async with aiohttp.ClientSession(raise_for_status=True) as http:
+            with Server() as server:
+                yield on_v1
+    else:
+        if way == AS_A_SERVER:
+            loom.database.commit_off_the_loop()
+        yield in_process
+
+
+@asynccontextmanager
+async def lingloom(url: str, model_url: str | None, way: str = OURS) -> AsyncIterator[Ask]:
+    async with opened(url, providers=None if model_url else {"openai": InstantProvider()}) as loom:
+        await publish_team(loom, model_url)
+        async with asking(loom, way) as ask:
             yield ask
 
 
@@ -185,7 +232,6 @@ async def bare_log(url: str, model_url: str | None) -> AsyncIterator[Ask]:
     """The floor for one turn: a blocking, synced insert for the message and each reply."""
     if path := sqlite_path(url):
         database, mark = sqlite3.connect(path, isolation_level=None), "?"
-        database.execute("PRAGMA wal_autocheckpoint = 100")
     else:
         database, mark = psycopg.connect(url, autocommit=True), "%s"
     database.execute("CREATE TABLE log (text TEXT)")
@@ -213,4 +259,4 @@ PEERS = {
     "DBOS": dbos,
     "LingxiGraph": lingxigraph,
 }
-ENGINES = {"Lingloom": lingloom, **PEERS, "A bare log": bare_log}
+ENGINES = {**{way: partial(lingloom, way=way) for way in WAYS}, **PEERS, "A bare log": bare_log}

@@ -1,4 +1,4 @@
-"""What every benchmark shares: timing, and one way to print a ratio beside its target."""
+"""What every benchmark shares: timing, and one way to print figures and verdicts."""
 
 import statistics
 import time
@@ -31,11 +31,38 @@ def table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -
 
 
 def target(name: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
-    met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
-    bound = f"at least {at_least:g}" if at_least is not None else f"at most {at_most:g}"
-    console.print(f"{'met   ' if met else 'MISSED'} {name}: {value:,.2f} ({bound})", markup=False)
-    if not met:
-        missed.append(name)
+    """One of the speed targets in docs/performance.md."""
+    _judge(("met", "MISSED"), name, value, at_least, at_most)
+
+
+def check(name: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
+    """What must hold at any speed: whole answers, no leak, no work that grows faster than the job."""
+    _judge(("ok", "FAILED"), name, value, at_least, at_most)
+
+
+def figure(name: str, value: float) -> None:
+    console.print(f"{'':6} {name}: {value:,.2f}", markup=False)
+
+
+def _judge(words: tuple[str, str], name: str, value: float, least: float | None, most: float | None) -> None:
+    is_bad = (least is not None and value < least) or (most is not None and value > most)
+    bound = f"at least {least:g}" if least is not None else f"at most {most:g}"
+    line = f"{words[is_bad]:6} {name}: {value:,.{3 if abs(value) < 1 else 2}f} ({bound})"
+    console.print(line, markup=False)
+    if is_bad:
+        missed.append(line)
+
+
+def summarise() -> int:
+    """Repeat what fell short, and return the exit code."""
+    console.print("", *missed or ["Nothing that was measured fell short."], sep="\n", markup=False)
+    return 1 if missed else 0
+
+
+def spread(rounds: Sequence[float]) -> str:
+    """The median, with the lowest and the highest."""
+    digits = 0 if (middle := statistics.median(rounds)) >= 100 else 1 if middle >= 10 else 2
+    return f"{middle:,.{digits}f} ({min(rounds):,.{digits}f}-{max(rounds):,.{digits}f})"
 
 
 def growth(title: str, header: list[str], small: dict, large: dict) -> None:
@@ -46,4 +73,4 @@ def growth(title: str, header: list[str], small: dict, large: dict) -> None:
     rows = [(name, *before, *after, after[0] / before[0]) for name, before, after in cells]
     table(title, [*header, "growth"], rows)
     # Linear work grows 10 times and quadratic work 100 times. The margin is for noise.
-    target("worst growth at ten times the size", max(row[-1] for row in rows), at_most=20)
+    check("worst growth at ten times the size", max(row[-1] for row in rows), at_most=20)

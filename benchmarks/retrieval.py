@@ -118,6 +118,21 @@ def score_all(folders: Sequence[Path], embedder: str | None, most_queries: int |
         report.target(f"{folder.name}: keywords less bm25s", scores[1] - scores[0], at_least=-0.01)
         if embedder:
             report.target(f"{folder.name}: hybrid less keywords", scores[2] - scores[1], at_least=0)
+        if embedder and _is_chinese(collection.queries) != _is_chinese(collection.texts):
+            report.target(f"{folder.name}: hybrid across languages", scores[2], at_least=0.8)
+
+
+def _is_chinese(texts: dict[str, str]) -> bool:
+    return statistics.fmean(bool(_CHINESE.search(text)) for text in texts.values()) > 0.5
+
+
+def sets_in(folders: Iterable[Path], parser: argparse.ArgumentParser) -> list[Path]:
+    sets = []
+    for given in folders:
+        if not (corpora := sorted(given.resolve().glob("**/corpus.jsonl"))):
+            parser.error(f"there is no corpus.jsonl in {given}")
+        sets += (corpus.parent for corpus in corpora)
+    return sets
 
 
 if __name__ == "__main__":
@@ -127,10 +142,6 @@ if __name__ == "__main__":
     )
     parser.add_argument("--embedder", metavar="MODEL", help="score with this local model too")
     parser.add_argument("--queries", type=int, metavar="N", help="at most so many queries, evenly spread")
-    options, sets = parser.parse_args(), []
-    for given in options.folders:
-        if not (corpora := sorted(given.resolve().glob("**/corpus.jsonl"))):
-            parser.error(f"there is no corpus.jsonl in {given}")
-        sets += (corpus.parent for corpus in corpora)
-    score_all(sets, options.embedder, options.queries)
-    sys.exit(1 if report.missed else 0)
+    options = parser.parse_args()
+    score_all(sets_in(options.folders, parser), options.embedder, options.queries)
+    sys.exit(report.summarise())

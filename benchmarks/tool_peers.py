@@ -1,25 +1,22 @@
 """The tool turn on each engine: five calls to one function, each asked for by a reply, and then the answer.
 
-An engine is an async context manager of a folder, the model's URL and the function. It yields
-`ask(conversation)`. Each peer is set up as its own docs show, with its usual client and no tracing. The
-durable ones sync every reply and every result before they go on, to SQLite in WAL mode.
+The engines are made as those of `peers` are. Each peer is set up as its own docs show, with its usual client
+and no tracing. The durable ones sync every reply and every result before they go on, with Lingloom's
+settings for SQLite.
 """
 
 import asyncio
 import json
 import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from functools import partial
-from pathlib import Path
 
 import aiohttp
 
-from benchmarks.peers import SECRET, Ask, sqlite_path
-from benchmarks.workload import MESSAGE, TOOL_AGENT
-from lingloom import Loom, Settings, tool
-
-Function = Callable[[str], Awaitable[str]]
+from benchmarks.peers import OURS, WAYS, asking, opened, sqlite_path
+from benchmarks.rounds import Ask
+from benchmarks.workload import MESSAGE, TOOL_AGENT, look_up
 
 INSTRUCTIONS = "You are the clerk of a shop."
 NO_KEY = "none"
@@ -28,44 +25,49 @@ TEAM_FILE = f"""
 kind = "openai"
 base_url = "URL"
 
+[tools.shop]
+kind = "python"
+module = "shop"
+allow = ["look_up"]
+
 [agents.clerk]
 connection = "main"
 model = "{TOOL_AGENT}"
 instructions = "{INSTRUCTIONS}"
-tools = ["look_up"]
+tools = ["shop"]
 
-[teams.shop]
+[teams.bench]
 template = "topic_auction"
 nodes = [{{ id = "clerk", role = "agent", agent = "clerk" }}]
 """
+MODULE = '''
+from benchmarks.workload import RESULTS
+from lingloom import tool
+
+@tool(read_only={reads})
+async def look_up(order: str) -> str:
+    """Find an order."""
+    return RESULTS[order]
+'''
 
 
 @asynccontextmanager
-async def lingloom(
-    folder: Path, url: str, look_up: Function, *, as_server: bool = False, acts: bool = False
-) -> AsyncIterator[Ask]:
-    settings = Settings.load(
-        folder, database_url=f"sqlite:///{folder}/bench.db", master_key=SECRET, auth_secret=SECRET[::-1]
-    )
-    async with Loom(settings=settings, tools=[tool(read_only=not acts, allow=acts)(look_up)]) as loom:
-        if as_server:
-            loom.database.commit_off_the_loop()
+async def lingloom(database: str, url: str, way: str = OURS, *, reads: bool = True) -> AsyncIterator[Ask]:
+    async with opened(database) as loom:
+        (folder := loom.settings.home.parent).joinpath("shop.py").write_text(MODULE.format(reads=reads))
         (team_file := folder / "team.toml").write_text(TEAM_FILE.replace("URL", url))
         await loom.catalog.apply(team_file)
-
-        async def ask(conversation: str) -> str:
-            return (await loom.ask("shop", MESSAGE, conversation=conversation)).text
-
-        yield ask
+        async with asking(loom, way) as ask:
+            yield ask
 
 
 @asynccontextmanager
-async def langgraph(folder: Path, url: str, look_up: Function) -> AsyncIterator[Ask]:
+async def langgraph(database: str, url: str) -> AsyncIterator[Ask]:
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-    async with AsyncSqliteSaver.from_conn_string(sqlite_path(f"sqlite:///{folder}/bench.db")) as saver:
+    async with AsyncSqliteSaver.from_conn_string(sqlite_path(database)) as saver:
         model = ChatOpenAI(model=TOOL_AGENT, base_url=url, api_key=NO_KEY)
         agent = create_agent(model, [look_up], system_prompt=INSTRUCTIONS, checkpointer=saver)
 
@@ -77,17 +79,17 @@ async def langgraph(folder: Path, url: str, look_up: Function) -> AsyncIterator[
         yield ask
 
 
-def _pydantic_agent(url: str, look_up: Function, **options):
+def _pydantic_agent(url: str, function: Callable, **options):
     from pydantic_ai import Agent
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
     model = OpenAIChatModel(TOOL_AGENT, provider=OpenAIProvider(base_url=url, api_key=NO_KEY))
-    return Agent(model, name="clerk", instructions=INSTRUCTIONS, tools=[look_up], **options)
+    return Agent(model, name="clerk", instructions=INSTRUCTIONS, tools=[function], **options)
 
 
 @asynccontextmanager
-async def pydantic_ai(folder: Path, url: str, look_up: Function) -> AsyncIterator[Ask]:
+async def pydantic_ai(database: str, url: str) -> AsyncIterator[Ask]:
     agent = _pydantic_agent(url, look_up)
 
     async def ask(conversation: str) -> str:
@@ -97,11 +99,11 @@ async def pydantic_ai(folder: Path, url: str, look_up: Function) -> AsyncIterato
 
 
 @asynccontextmanager
-async def pydantic_ai_on_dbos(folder: Path, url: str, look_up: Function) -> AsyncIterator[Ask]:
+async def pydantic_ai_on_dbos(database: str, url: str) -> AsyncIterator[Ask]:
     from dbos import DBOS
     from pydantic_ai.durable_exec.dbos import DBOSDurability
 
-    sqlite_path(database := f"sqlite:///{folder}/bench.db")
+    sqlite_path(database)
     quiet = {"log_level": "ERROR", "run_admin_server": False}
     DBOS(config={"name": "bench", "system_database_url": database, **quiet})
     agent = _pydantic_agent(url, DBOS.step()(look_up), capabilities=[DBOSDurability()])
@@ -118,7 +120,7 @@ async def pydantic_ai_on_dbos(folder: Path, url: str, look_up: Function) -> Asyn
 
 
 @asynccontextmanager
-async def agents_sdk(folder: Path, url: str, look_up: Function) -> AsyncIterator[Ask]:
+async def agents_sdk(database: str, url: str) -> AsyncIterator[Ask]:
     from agents import Agent, OpenAIChatCompletionsModel, Runner, function_tool, set_tracing_disabled
     from openai import AsyncOpenAI
 
@@ -134,14 +136,14 @@ async def agents_sdk(folder: Path, url: str, look_up: Function) -> AsyncIterator
 
 
 @asynccontextmanager
-async def bare_loop(folder: Path, url: str, look_up: Function) -> AsyncIterator[Ask]:
+async def bare_loop(database: str, url: str) -> AsyncIterator[Ask]:
     """The floor: a blocking, synced insert for the message, each reply and each result."""
-    database = sqlite3.connect(sqlite_path(f"sqlite:///{folder}/bench.db"), isolation_level=None)
-    database.execute("PRAGMA wal_autocheckpoint = 100")
-    database.execute("CREATE TABLE log (text TEXT)")
+    path = sqlite_path(database)
+    log = sqlite3.connect(path, isolation_level=None)
+    log.execute("CREATE TABLE log (text TEXT)")
 
     def logged(message: dict) -> dict:
-        database.execute("INSERT INTO log VALUES (?)", [json.dumps(message)])
+        log.execute("INSERT INTO log VALUES (?)", [json.dumps(message)])
         return message
 
     async def ask(conversation: str) -> str:
@@ -156,17 +158,16 @@ async def bare_loop(folder: Path, url: str, look_up: Function) -> AsyncIterator[
                 result = await look_up(**json.loads(call["function"]["arguments"]))
                 messages.append(logged({"role": "tool", "tool_call_id": call["id"], "content": result}))
 
-    with closing(database):
+    with closing(log):
         async with aiohttp.ClientSession() as session:
             yield ask
 
 
-OURS = {"Lingloom": lingloom, "Lingloom, as a server": partial(lingloom, as_server=True)}
 DURABLE = {"LangGraph": langgraph, "Pydantic AI on DBOS": pydantic_ai_on_dbos}
 STORING_NOTHING = {"OpenAI Agents SDK": agents_sdk, "Pydantic AI": pydantic_ai}
 ENGINES = {
-    **OURS,
-    "Lingloom, with a tool that acts": partial(lingloom, acts=True),
+    **{way: partial(lingloom, way=way) for way in WAYS},
+    "Lingloom, with a tool that acts": partial(lingloom, reads=False),
     **DURABLE,
     **STORING_NOTHING,
     "A bare loop": bare_loop,

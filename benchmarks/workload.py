@@ -39,7 +39,7 @@ CONTEXT_TOKENS = 32_000
 
 TOOL_AGENT = "clerk"
 ORDERS = ["A1", "A2", "A3", "A4", "A5"]
-RESULT = DRAFT[:200]
+RESULTS = {order: f"{order} {DRAFT[:200].strip()}" for order in ORDERS}
 
 Model = Callable[[str, Sequence[Sequence[str]], Sequence[str]], Awaitable[str]]
 """Takes the agent's name, the earlier (message, answer) pairs and this turn's message and replies so far."""
@@ -47,6 +47,11 @@ Model = Callable[[str, Sequence[Sequence[str]], Sequence[str]], Awaitable[str]]
 
 def reply_of(agent: str, replies_so_far: int) -> str:
     return ROUTES[replies_so_far] if agent == "lead" else DRAFT if agent == "writer" else CHECK
+
+
+async def look_up(order: str) -> str:
+    """Find an order."""
+    return RESULTS[order]
 
 
 class InstantProvider(Provider):
@@ -121,7 +126,9 @@ def _serve(pipe) -> None:
                 agent = re.search(rb'"model": ?"(\w+)"', body)[1].decode()
                 if agent == TOOL_AGENT:
                     is_stream = re.search(rb'"stream": ?true', body) is not None
-                    writer.write(_clerks_response(body.count(b'"tool_call_id"'), is_stream))
+                    # An engine gets the answer only by sending the result of each call.
+                    results = sum(result.encode() in body for result in RESULTS.values())
+                    writer.write(_clerks_response(results, is_stream))
                 else:
                     writer.write(_response(reply_of(agent, body[-8000:].count(b"## Reply from"))))
         except (asyncio.IncompleteReadError, ConnectionError):
