@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -7,7 +8,10 @@ from tests.support.postgres import SECRETS
 
 @pytest.fixture
 def unpack(tmp_path, monkeypatch):
-    """Unpacks an archive into the current folder, whose home and mailbox all commands then use."""
+    """Unpacks an archive into the current folder, whose home and mailbox all commands then use.
+
+    In its files, `{folder}` stands for the folder in which they were made.
+    """
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LINGLOOM_DATABASE_URL", raising=False)
     variables = {
@@ -21,6 +25,8 @@ def unpack(tmp_path, monkeypatch):
 
     def unpacked(archive):
         shutil.unpack_archive(archive, tmp_path)
+        for path in filter(Path.is_file, tmp_path.rglob("*")):
+            path.write_bytes(path.read_bytes().replace(b"{folder}", bytes(tmp_path)))
         return tmp_path
 
     return unpacked

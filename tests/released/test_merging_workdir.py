@@ -10,9 +10,7 @@ from tests.support.git import git
 
 
 def test_its_worktrees_and_integration_branch_go_on(unpack):
-    folder = unpack(Path(__file__).with_name("merging-workdir.zip")).resolve()
-    for path in filter(Path.is_file, folder.rglob("*")):
-        path.write_bytes(path.read_bytes().replace(b"{folder}", bytes(folder)))
+    folder = unpack(Path(__file__).with_name("merging-workdir.zip"))
     workdir = lll.Workdir(folder / "workdir")
 
     lll.release_task(workdir, "claimed")

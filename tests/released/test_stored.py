@@ -25,7 +25,7 @@ def stored(request, unpack):
 
 
 def test_commands_reply_as_they_did(stored):
-    replies = json.loads((stored / "replies.json").read_text().replace("{folder}", str(stored)))
+    replies = json.loads((stored / "replies.json").read_text())
     for command, old in replies.items():
         assert as_in(old, run_json(*shlex.split(command))) == old, command
 
