@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from lingbase.phrases import English, Phrase
+
 
 class Refusal(Exception):
     """A request that cannot be met. The message names the bad value and the next step.
 
-    `code` is stable, for programs. `details` become extra keys of a JSON reply.
+    `code` is stable, for programs. `values` fill the fields of `message`.
+    `details` become extra keys of a JSON reply.
     """
 
-    def __init__(self, code: str, message: str, **details: object) -> None:
-        super().__init__(code, message)
+    def __init__(self, code: str, message: English, *values: object, **details: object) -> None:
         self.code = code
-        self.message = message
+        self.message = Phrase(message, *values)
+        super().__init__(code, self.message)
         self.details = details
 
     def __str__(self) -> str:
@@ -30,4 +33,6 @@ def describe_os_error(error: OSError) -> Refusal:
     """Word a full disk, a missing file or a read-only folder for the person who can mend it."""
     cause = error.strerror or str(error)
     where = f"{error.filename}: " if error.filename else ""
-    return Refusal("io_error", f"{where}{cause}. Check the path, its permissions and the free space.")
+    return Refusal(
+        "io_error", "{}{}. Check the path, its permissions and the free space.", where, Phrase(cause)
+    )

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from lingbase.errors import Refusal
 from lingbase.limits import MAX_RECORD_BYTES, too_large
+from lingbase.phrases import Phrase
 
 TYPE_CHECKING = False  # importing typing would slow the start of every command
 if TYPE_CHECKING:
@@ -121,7 +122,7 @@ def decode_text(data: bytes, source: str) -> str:
     try:
         return data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        message = f"{source} is not UTF-8 text (byte {error.start}). Save it as UTF-8."
+        message = Phrase("{} is not UTF-8 text (byte {}). Save it as UTF-8.", source, error.start)
         raise Refusal("not_utf8", message) from None
 
 
@@ -133,4 +134,4 @@ def parse_json(text: str, source: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Refusal("invalid_json", f"{source} is not valid JSON: {error}. Mend the file.") from None
+        raise Refusal("invalid_json", "{} is not valid JSON: {}. Mend the file.", source, error) from None

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from lingbase.errors import Refusal
 from lingbase.files import O_BINARY, StrPath, sync_file, sync_folder, write_all
 from lingbase.limits import MAX_RECORD_BYTES, too_large
+from lingbase.phrases import Phrase
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def parse_rows(file: BinaryIO, name: StrPath) -> Iterator[tuple[int, dict[str, A
     while line := file.readline(MAX_RECORD_BYTES + 1):
         number += 1
         if len(line) > MAX_RECORD_BYTES:
-            yield number, too_large(f"{os.fspath(name)} line {number}")
+            yield number, too_large(Phrase("{} line {}", os.fspath(name), number))
             while line and not line.endswith(b"\n"):
                 line = file.readline(MAX_RECORD_BYTES)
         elif line := line.removeprefix(b"\xef\xbb\xbf").strip():
@@ -77,14 +78,16 @@ def _decode(line: bytes, name: StrPath, number: int) -> dict[str, Any] | Refusal
     except json.JSONDecodeError as error:
         cause = error.msg
     except UnicodeDecodeError:
-        cause = "it is not UTF-8 text"
+        cause = Phrase("it is not UTF-8 text")
     except (ValueError, RecursionError) as error:
         cause = str(error)
     else:
         if isinstance(row, dict):
             return row
-        cause = f"found {type(row).__name__}"
-    message = f"{os.fspath(name)} line {number} is not a JSON object ({cause}). Mend or remove that line."
+        cause = Phrase("found {}", type(row).__name__)
+    message = Phrase(
+        "{} line {} is not a JSON object ({}). Mend or remove that line.", os.fspath(name), number, cause
+    )
     return (CutOffLine if _is_cut_off(line) else Refusal)("invalid_json", message)
 
 

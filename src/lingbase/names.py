@@ -6,14 +6,17 @@ import re
 from collections.abc import Iterable
 
 from lingbase.errors import Refusal
+from lingbase.phrases import English, Phrase
 
 NAME_PATTERN = r"[a-z][a-z0-9_-]{0,79}"
-NAME_RULE = "1 to 80 of a-z, 0-9, _ and -, starting with a letter"
+NAME_RULE = Phrase("1 to 80 of a-z, 0-9, _ and -, starting with a letter")
 
 
-def check_name(name: str, kind: str) -> str:
+def check_name(name: str, kind: English) -> str:
     if not re.fullmatch(NAME_PATTERN, name):
-        raise Refusal("invalid_name", f"{name[:100]!r} is not a valid {kind} name. Use {NAME_RULE}.")
+        raise Refusal(
+            "invalid_name", "{!r} is not a valid {} name. Use {}.", name[:100], Phrase(kind), NAME_RULE
+        )
     return name
 
 
@@ -22,4 +25,4 @@ def suggest(name: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     nearest = get_close_matches(name[:100].lower(), list(known), n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return Phrase(" Did you mean {!r}?", nearest[0]) if nearest else ""

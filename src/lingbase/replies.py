@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Mapping
 
 from lingbase.errors import Refusal, describe_os_error
+from lingbase.phrases import English
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,15 +24,15 @@ _STEERING = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 class UsageError(Refusal):
     """The command line itself is wrong: exit 2."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__("usage", message)
+    def __init__(self, message: English, *values: object) -> None:
+        super().__init__("usage", message, *values)
 
 
 class Parser(argparse.ArgumentParser):
     """An argument parser whose complaints follow the reply convention."""
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See '{self.prog} --help'.")
+        raise UsageError("{}. See '{} --help'.", message, self.prog)
 
 
 def printable(text: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from lingbase.errors import Refusal
 from lingbase.names import suggest
+from lingbase.phrases import English, Phrase, joined
 from lingloom.records import Issue, Problem, Turn
 
 # How libpq names a server, and how it and PostgreSQL, in any of its languages, quote a name.
@@ -16,11 +17,10 @@ CAP_CODES = {"day": "daily_cap", "month": "monthly_cap"}
 
 
 class NotFound(Refusal):
-    def __init__(self, kind: str, name: object, known: Iterable[str] = (), advice: str = "") -> None:
-        hint = suggest(str(name), known) or (f" {advice}" if advice else "")
-        super().__init__(
-            f"{kind.replace(' ', '_')}_not_found", f"There is no {kind} {str(name)[:200]!r}.{hint}"
-        )
+    def __init__(self, kind: English, name: object, known: Iterable[str] = (), advice: English = "") -> None:
+        hint = suggest(str(name), known) or (Phrase(" {}", Phrase(advice)) if advice else "")
+        code = f"{kind.replace(' ', '_')}_not_found"
+        super().__init__(code, "There is no {} {!r}.{}", Phrase(kind), str(name)[:200], hint)
 
 
 class Conflict(Refusal):
@@ -38,8 +38,10 @@ class Forbidden(Refusal):
 class OverLimit(Refusal):
     """Too much was asked. The same request can succeed after `retry_after` seconds."""
 
-    def __init__(self, code: str, message: str, *, retry_after: int, **details: object) -> None:
-        super().__init__(code, message, **details)
+    def __init__(
+        self, code: str, message: English, *values: object, retry_after: int, **details: object
+    ) -> None:
+        super().__init__(code, message, *values, **details)
         self.retry_after = retry_after
 
 
@@ -53,7 +55,7 @@ class DatabaseFault(Unavailable):
     def __init__(self, where: str, cause: str, *, is_lock: bool = False) -> None:
         self.is_lock = is_lock
         unnamed = _QUOTED.sub("…", _ADDRESS.sub("", cause))
-        super().__init__("database_error", f"The database failed: {unnamed}. Try again, or tell an admin.")
+        super().__init__("database_error", "The database failed: {}. Try again, or tell an admin.", unnamed)
         self.finding = f"The database {where} failed: {cause}."
 
     def __str__(self) -> str:
@@ -63,9 +65,10 @@ class DatabaseFault(Unavailable):
 class Invalid(Refusal):
     """A definition breaks rules. All of them are listed."""
 
-    def __init__(self, subject: str, issues: Sequence[Issue]) -> None:
-        lines = "".join(f"\n  {issue.path or 'top level'}: {issue.message}" for issue in issues)
-        super().__init__("invalid", f"{subject} is not valid:{lines}", issues=[i._asdict() for i in issues])
+    def __init__(self, subject: English, issues: Sequence[Issue]) -> None:
+        lines = joined("", (Phrase("\n  {}: {}", i.path or Phrase("top level"), i.message) for i in issues))
+        listed = [issue._asdict() for issue in issues]
+        super().__init__("invalid", "{} is not valid:{}", Phrase(subject), lines, issues=listed)
         self.issues = issues
 
 
@@ -73,9 +76,14 @@ class ProviderError(Refusal):
     """A model call failed. `transient` says that the same call may work later."""
 
     def __init__(
-        self, code: str, message: str, *, transient: bool = False, retry_after: float | None = None
+        self,
+        code: str,
+        message: English,
+        *values: object,
+        transient: bool = False,
+        retry_after: float | None = None,
     ) -> None:
-        super().__init__(code, message)
+        super().__init__(code, message, *values)
         self.transient = transient
         self.retry_after = retry_after
 
@@ -102,5 +110,5 @@ def check_keywords(given: Mapping[str, object], known: type) -> None:
 def own_fault(error: Exception) -> Refusal:
     """All that a caller is told of a bug: its own text might hold anything."""
     return Refusal(
-        "internal_error", f"Lingloom met a fault of its own ({type(error).__name__}). See its log."
+        "internal_error", "Lingloom met a fault of its own ({}). See its log.", type(error).__name__
     )

@@ -7,6 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
+from lingbase.phrases import Phrase
 from lingloom.messages import File
 from lingloom.steps import (
     ClientCallStep,
@@ -66,7 +67,7 @@ class Issue(NamedTuple):
 
     path: str
     code: str
-    message: str
+    message: Phrase
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -116,8 +117,8 @@ class Approval:
     @property
     def approver_in_words(self) -> str:
         if self.group:
-            return f"a member of group {self.group!r}"
-        return f"user {self.user!r}" if self.approver == "user" else "an admin"
+            return Phrase("a member of group {!r}", self.group)
+        return Phrase("user {!r}", self.user) if self.approver == "user" else Phrase("an admin")
 
     def to_json(self) -> dict[str, Any]:
         # A client that reads numbers as floats would show a long id wrongly, so it gets the text as well.

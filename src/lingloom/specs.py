@@ -19,6 +19,7 @@ from pydantic import (
 
 from lingbase.limits import MAX_TEXT_CHARS
 from lingbase.names import NAME_PATTERN, NAME_RULE
+from lingbase.phrases import English, Phrase, joined
 
 MAX_NODES = 32
 MAX_EDGES = 128
@@ -34,12 +35,12 @@ LOGIN_IN_URL = re.compile(r"://[^/:\s]*(?::(?P<password>[^/\s]*))?@")
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
-def _matching(pattern: str, rule: str) -> AfterValidator:
+def _matching(pattern: str, rule: English) -> AfterValidator:
     matches = re.compile(pattern).fullmatch
 
     def check(value: str) -> str:
         if not matches(value):
-            raise ValueError(f"{value[:100]!r} must be {rule}")
+            raise ValueError(Phrase("{!r} must be {}", value[:100], Phrase(rule)))
         return value
 
     return AfterValidator(check)
@@ -47,7 +48,7 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
 
 def _no_boolean(value: object) -> object:
     if isinstance(value, bool):
-        raise ValueError("must be a whole number")
+        raise ValueError(Phrase("must be a whole number"))
     return value
 
 
@@ -61,22 +62,24 @@ def _is_address(url: str) -> bool:
 
 def _check_address(url: str) -> str:
     if (url := url.strip()) and not _is_address(url):
-        raise ValueError("must be an http:// or https:// address")
+        raise ValueError(Phrase("must be an http:// or https:// address"))
     parts = urlsplit(url)
     if "@" in parts.netloc or any(SECRET_NAME.search(key) for key, _ in parse_qsl(parts.query)):
-        raise ValueError("must hold no login or key; give a secret as the token")
+        raise ValueError(Phrase("must hold no login or key; give a secret as the token"))
     return url
 
 
 def _check_base_url(url: str) -> str:
     if "?" in url or "#" in url:
-        raise ValueError("must hold no login, query or fragment; give a secret as the token")
+        raise ValueError(Phrase("must hold no login, query or fragment; give a secret as the token"))
     return _check_address(url).rstrip("/")
 
 
 def _keep_secrets_out(headers: dict[str, str]) -> dict[str, str]:
     for name in filter(_SECRET_HEADER.search, headers):
-        raise ValueError(f"{name} would be stored in the clear; give it as the token, with token_header")
+        raise ValueError(
+            Phrase("{} would be stored in the clear; give it as the token, with token_header", name)
+        )
     return headers
 
 
@@ -138,9 +141,9 @@ class ConnectionSpec(Spec):
     @model_validator(mode="after")
     def _require_url(self) -> Self:
         if self.kind == "openai" and not self.base_url:
-            raise ValueError("an openai connection needs base_url, such as https://api.openai.com/v1")
+            raise ValueError(Phrase("an openai connection needs base_url, such as https://api.openai.com/v1"))
         if self.kind == "environment" and self.base_url:
-            raise ValueError("an environment connection takes no base_url: it reads OPENAI_BASE_URL")
+            raise ValueError(Phrase("an environment connection takes no base_url: it reads OPENAI_BASE_URL"))
         return self
 
     @property
@@ -207,11 +210,11 @@ class ToolRules(Spec):
         )
 
 
-_SOURCE_KEYS = {
-    "an mcp toolset with a command": {"command", "env", "folder", "token_variable"},
-    "an mcp toolset with a url": {"url", "token_header", "headers"},
-    "an openapi toolset": {"spec", "base_url", "folder", "token_header", "headers"},
-    "a python toolset": {"module", "folder"},
+_SOURCE_KEYS: dict[str, set[str]] = {
+    Phrase("an mcp toolset with a command"): {"command", "env", "folder", "token_variable"},
+    Phrase("an mcp toolset with a url"): {"url", "token_header", "headers"},
+    Phrase("an openapi toolset"): {"spec", "base_url", "folder", "token_header", "headers"},
+    Phrase("a python toolset"): {"module", "folder"},
 }
 
 
@@ -246,14 +249,16 @@ class ToolsetSpec(ToolRules):
     @model_validator(mode="after")
     def _require_one_source(self) -> Self:
         if self.kind == "mcp" and bool(self.command) == bool(self.url):
-            raise ValueError("an mcp toolset needs either command or url")
+            raise ValueError(Phrase("an mcp toolset needs either command or url"))
         if self.kind == "openapi" and not self.spec:
-            raise ValueError("an openapi toolset needs spec, the file or address of its description")
-        mcp = f"an mcp toolset with a {'command' if self.command else 'url'}"
-        source = {"mcp": mcp, "openapi": "an openapi toolset", "python": "a python toolset"}[self.kind]
+            raise ValueError(Phrase("an openapi toolset needs spec, the file or address of its description"))
+        mcp = "an mcp toolset with a command" if self.command else "an mcp toolset with a url"
+        source = Phrase(
+            {"mcp": mcp, "openapi": "an openapi toolset", "python": "a python toolset"}[self.kind]
+        )
         others = set().union(*_SOURCE_KEYS.values()) - _SOURCE_KEYS[source]
         if given := sorted(key for key in others if getattr(self, key)):
-            raise ValueError(f"{source} takes no {' or '.join(given)}")
+            raise ValueError(Phrase("{} takes no {}", source, joined(" or ", given)))
         return self
 
     @property
@@ -349,10 +354,10 @@ class AgentSpec(Spec):
     @model_validator(mode="after")
     def _require_one_target(self) -> Self:
         if sum(target is not None for target in (self.model, self.bot_id, self.workflow_id)) != 1:
-            raise ValueError("needs exactly one of model, bot_id and workflow_id")
+            raise ValueError(Phrase("needs exactly one of model, bot_id and workflow_id"))
         if self.fallback and self.model is None:
             raise ValueError(
-                "a Coze bot or workflow takes no fallback, since it may have acted when it fails"
+                Phrase("a Coze bot or workflow takes no fallback, since it may have acted when it fails")
             )
         return self
 

@@ -3,6 +3,8 @@
 import json
 import re
 
+from lingbase.phrases import unless_changed
+
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _BLANK = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
@@ -14,7 +16,7 @@ def storable(text: str) -> str:
     """Replace what a database cannot hold: NUL and lone surrogates."""
     if text.isascii() and "\x00" not in text:
         return text
-    return _UNSTORABLE.sub("\ufffd", text)
+    return unless_changed(text, _UNSTORABLE.sub("\ufffd", text))
 
 
 def exact_json(value: object, indent: int | None = None) -> str:

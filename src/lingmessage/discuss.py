@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 from importlib.util import find_spec
 from random import Random
 
+from lingbase.phrases import Phrase
 from lingmessage.errors import MailError
 from lingmessage.mailbox import Mailbox
 from lingmessage.personas import MEMBERS, MemberPersona
@@ -84,8 +85,8 @@ def quick_discuss(
 def command_line(command: str, mailbox: Mailbox, subject: str, options: Mapping[str, object]) -> list[str]:
     """The `lingloom` of this installation. Where its libraries are missing, it says how to get them."""
     if find_spec("lingloom") is None:
-        advice = "Install all of Lingloom: run `pip install .` in its checkout."
-        raise MailError("libraries_missing", f"A roundtable needs the lingloom command. {advice}")
+        advice = Phrase("Install all of Lingloom: run `pip install .` in its checkout.")
+        raise MailError("libraries_missing", "A roundtable needs the lingloom command. {}", advice)
     words = [sys.executable, "-P", "-m", "lingloom", command, f"--mailbox={mailbox.root}"]
     for name, value in options.items():
         flag = f"--{name.replace('_', '-')}"
@@ -105,8 +106,8 @@ def _hold(words: list[str], body: str) -> DiscussionResult:
     try:
         reply = json.loads(done.stdout)
     except ValueError:
-        cause = f"The lingloom command ended with status {done.returncode} and no result."
-        raise MailError("interrupted", f"{cause} Make the same call again to go on.") from None
+        cause = Phrase("The lingloom command ended with status {} and no result.", done.returncode)
+        raise MailError("interrupted", "{} Make the same call again to go on.", cause) from None
     if not reply.pop("ok"):
         raise MailError(**reply.pop("error"), **reply)
     return DiscussionResult(**{field.name: reply[field.name] for field in fields(DiscussionResult)})

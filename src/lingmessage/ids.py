@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 
+from lingbase.phrases import English, Phrase
 from lingmessage.errors import MailError
 
 MAX_ID_BYTES = 200
@@ -32,7 +33,9 @@ def is_id(text: str) -> bool:
     )
 
 
-def check_id(text: str, kind: str) -> str:
+def check_id(text: str, kind: English) -> str:
     if not is_id(text):
-        raise MailError("invalid_id", f"{text[:100]!r} is not a {kind} id. Copy one from 'list' or 'read'.")
+        raise MailError(
+            "invalid_id", "{!r} is not a {} id. Copy one from 'list' or 'read'.", text[:100], Phrase(kind)
+        )
     return text

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from lingbase.files import StrPath
+from lingbase.phrases import Phrase
 from lingmessage import times
 from lingmessage.cache import export
 from lingmessage.errors import MailError
@@ -182,8 +183,8 @@ class Mailbox:
         header = create_thread_header(message.subject, message.channel, [recipient, sender], message)
         stored = self._writer.post(header, message)
         if stored is not message and stored != Message.from_dict(message.to_dict()):
-            advice = "Mail is never replaced: make a new message."
-            raise MailError("duplicate_id", f"Another message has the id {message.message_id}. {advice}")
+            advice = Phrase("Mail is never replaced: make a new message.")
+            raise MailError("duplicate_id", "Another message has the id {}. {}", message.message_id, advice)
         return stored
 
     def ingest(self, header: ThreadHeader, messages: Sequence[Message]) -> list[Message]:
@@ -195,7 +196,7 @@ class Mailbox:
         for message in messages:
             drafts.check_content(message)
             if message.thread_id != header.thread_id:
-                raise MailError("invalid_message", f"Message {message.message_id} is of another thread.")
+                raise MailError("invalid_message", "Message {} is of another thread.", message.message_id)
         checked = [drafts.sign_or_verify(self._store, message) for message in messages]
         return self._writer.ingest(header, checked) if checked else []
 

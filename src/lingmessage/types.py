@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from lingbase.phrases import English, Phrase
 from lingmessage import times
 from lingmessage.errors import MailError
 from lingmessage.ids import new_id
@@ -150,7 +151,7 @@ def check_fields(data: Mapping[str, Any]) -> None:
     """Refuse stored JSON that lacks a message's fields."""
     for name in _REQUIRED:
         if not isinstance(data.get(name), str):
-            raise MailError("invalid_message", f"A message needs text in {name!r}.")
+            raise MailError("invalid_message", "A message needs text in {!r}.", name)
 
 
 class Record:
@@ -295,18 +296,22 @@ class ThreadHeader(Record):
         )
 
 
-def check_text(text: object, what: str, limit: int = MAX_TITLE_CHARS) -> None:
+def check_text(text: object, what: English, limit: int = MAX_TITLE_CHARS) -> None:
     if not isinstance(text, str):
-        raise MailError("invalid_value", f"The {what} must be text, not {type(text).__name__}.")
+        raise MailError("invalid_value", "The {} must be text, not {}.", Phrase(what), type(text).__name__)
     if len(text) > limit:
-        raise MailError("too_long", f"The {what} is over the limit of {limit:,} characters. Shorten it.")
+        raise MailError(
+            "too_long", "The {} is over the limit of {:,} characters. Shorten it.", Phrase(what), limit
+        )
 
 
-def check_choice(value: str, choices: Iterable[str], what: str) -> str:
+def check_choice(value: str, choices: Iterable[str], what: English) -> str:
     """Return the choice that `value` names, in any letter case."""
     known = [str(choice) for choice in choices]
     if (chosen := str(value).strip().lower()) not in known:
-        raise MailError("invalid_value", f"{chosen[:100]!r} is not a {what}. Use one of {', '.join(known)}.")
+        raise MailError(
+            "invalid_value", "{!r} is not a {}. Use one of {}.", chosen[:100], Phrase(what), ", ".join(known)
+        )
     return chosen
 
 

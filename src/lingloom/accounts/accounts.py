@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
+from lingbase.phrases import Phrase
 from lingloom.accounts import (
     admin_password,
     caps,
@@ -99,7 +100,7 @@ class Accounts:
     def rosters(self) -> Rosters:
         return Rosters(self._database, self._edit)
 
-    async def import_roster(self, text: str, source: str = "The roster") -> Imported:
+    async def import_roster(self, text: str, source: str = Phrase("The roster")) -> Imported:
         """Add or update everyone in a CSV text, or change nothing. `source` names it in a refusal."""
         return await self.rosters.import_text(text, source)
 
@@ -184,7 +185,7 @@ class Accounts:
 
     async def change_password(self, name: str, current: str, new: str, address: str) -> Session:
         """A user's own change. It ends all their sessions and starts a new one."""
-        new_hash = await passwords.hash_chosen(new, "The new password")
+        new_hash = await passwords.hash_chosen(new, Phrase("The new password"))
         row = await sessions.check_password(self._database, name, current, address)
 
         def change(db: Connection) -> Session:

@@ -22,7 +22,7 @@ async def ensure(database: Database, settings: Settings) -> str | None:
         return generated if await database.write(_set_first, password_hash) else None
     wanted = settings.admin_password.get_secret_value()
     if is_placeholder(wanted):
-        raise Refusal("weak_secret", f"{VARIABLE} is a placeholder. Choose a password, or unset it.")
+        raise Refusal("weak_secret", "{} is a placeholder. Choose a password, or unset it.", VARIABLE)
     applied = await database.read(_last_applied)
     if not (applied and await passwords.matches(applied, wanted)):
         await database.write(_apply, await passwords.hash_chosen(wanted, VARIABLE), applied)

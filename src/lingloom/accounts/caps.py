@@ -8,6 +8,7 @@ from typing import Any, get_args
 from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.accounts import groups, keys, rules, users
 from lingloom.errors import NotFound
 from lingloom.store import audit, caps, spending, time_zone
@@ -45,9 +46,9 @@ def wanted(holder: Holder, name: str, tokens: int | None, money: float | None, p
     cap = Cap(holder, name, "money" if tokens is None else "tokens", per, tokens or money or 0)
     _check_choices(cap.holder, cap.unit, cap.per)
     if not 0 <= cap.amount <= rules.MAX_DAILY_TOKENS or (tokens or 0) % 1:
-        kind = "a sum" if tokens is None else "a whole number"
+        kind = "a sum" if tokens is None else Phrase("a whole number")
         raise Refusal(
-            "invalid_cap", f"A cap of {cap.amount} is not {kind} from 0 to {rules.MAX_DAILY_TOKENS:,}."
+            "invalid_cap", "A cap of {} is not {} from 0 to {:,}.", cap.amount, kind, rules.MAX_DAILY_TOKENS
         )
     return cap
 
@@ -86,7 +87,7 @@ def listed(db: Connection) -> list[CapStanding]:
 def _check_choices(*given: str) -> None:
     for value, choices in zip(given, map(get_args, (Holder, Unit, Per)), strict=True):
         if value not in choices:
-            raise Refusal("invalid_cap", f"{str(value)[:100]!r} is not one of: {', '.join(choices)}.")
+            raise Refusal("invalid_cap", "{!r} is not one of: {}.", str(value)[:100], ", ".join(choices))
 
 
 def _find(db: Connection, holder: Holder, typed: str) -> tuple[str, str | None]:
@@ -100,7 +101,7 @@ def _find(db: Connection, holder: Holder, typed: str) -> tuple[str, str | None]:
     if holder != "everyone":
         return groups.existing(db, typed), None
     if typed:
-        raise Refusal("invalid_cap", f"A cap on everyone takes no name, so leave out {typed[:100]!r}.")
+        raise Refusal("invalid_cap", "A cap on everyone takes no name, so leave out {!r}.", typed[:100])
     return "", None
 
 

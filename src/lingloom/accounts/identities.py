@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, select
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.accounts import rules, sessions, users
 from lingloom.accounts.sessions import Session
 from lingloom.accounts.users import UserFields
@@ -54,9 +55,9 @@ class ClaimRules:
             return tuple(filter(None, map(str.strip, text(name).split(","))))
 
         if listed("GROUPS") and not text("GROUP_CLAIM"):
-            raise Refusal("invalid_setting", f"{PREFIX}GROUPS needs {PREFIX}GROUP_CLAIM. Set both.")
+            raise Refusal("invalid_setting", "{}GROUPS needs {}GROUP_CLAIM. Set both.", PREFIX, PREFIX)
         if bool(listed("ADMINS") or listed("MANAGERS")) != bool(text("ROLE_CLAIM")):
-            message = f"Set {PREFIX}ROLE_CLAIM together with {PREFIX}ADMINS or {PREFIX}MANAGERS."
+            message = Phrase("Set {}ROLE_CLAIM together with {}ADMINS or {}MANAGERS.", PREFIX, PREFIX, PREFIX)
             raise Refusal("invalid_setting", message)
         domains = tuple(domain.removeprefix("@").lower() for domain in listed("EMAIL_DOMAINS"))
         _check_who_may_enter(text("EVERYONE"), listed("GROUPS"), domains)
@@ -74,7 +75,7 @@ class ClaimRules:
         """A field that no claim is named for is left to the admins."""
         fields, role, groups = UserFields(), self._role(claims), self._groups(claims)
         if self.email_domains and _verified_domain(claims) not in self.email_domains:
-            message = "Your account has no verified e-mail address that may use this. Ask an admin."
+            message = Phrase("Your account has no verified e-mail address that may use this. Ask an admin.")
             raise Forbidden("email_not_admitted", message)
         if self.groups and not groups and role == "user":
             raise Forbidden("not_admitted", "Your account is in no group that may use this. Ask an admin.")
@@ -114,16 +115,19 @@ def sign_in(db: Connection, identity: Identity) -> Session:
 def _check_who_may_enter(everyone: str, groups: tuple[str, ...], domains: tuple[str, ...]) -> None:
     """An account can spend, and a public provider signs in the whole world. So the operator must choose."""
     if everyone.lower() not in ("", "true", "false"):
-        raise Refusal("invalid_setting", f"{PREFIX}EVERYONE is {everyone[:100]!r}. Give true or false.")
+        raise Refusal("invalid_setting", "{}EVERYONE is {!r}. Give true or false.", PREFIX, everyone[:100])
     if (everyone.lower() == "true") == bool(groups or domains):
         raise Refusal(
             "invalid_setting",
-            f"Say who may sign in: set {PREFIX}GROUPS or {PREFIX}EMAIL_DOMAINS. If all whom the provider "
-            f"signs in may, set {PREFIX}EVERYONE=true instead of those.",
+            "Say who may sign in: set {}GROUPS or {}EMAIL_DOMAINS. If all whom the provider signs in may, "
+            "set {}EVERYONE=true instead of those.",
+            PREFIX,
+            PREFIX,
+            PREFIX,
         )
     if wrong := [domain for domain in domains if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", domain)]:
-        advice = "Give whole domains with commas between, as in example.org,students.example.org."
-        raise Refusal("invalid_setting", f"{PREFIX}EMAIL_DOMAINS has {wrong[0][:100]!r}. {advice}")
+        advice = Phrase("Give whole domains with commas between, as in example.org,students.example.org.")
+        raise Refusal("invalid_setting", "{}EMAIL_DOMAINS has {!r}. {}", PREFIX, wrong[0][:100], advice)
 
 
 def _verified_domain(claims: Claims) -> str | None:

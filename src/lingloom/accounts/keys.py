@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypedDict
 from sqlalchemy import Connection, bindparam, select
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.accounts import rules, users
 from lingloom.errors import NotFound, OverLimit, Unauthenticated
 from lingloom.records import Caller, Page
@@ -141,11 +142,13 @@ def revoke(db: Connection, actor: str, which: int | str) -> Key:
 def caller(db: Connection, secret: str) -> tuple[Caller, bool]:
     """Who holds the key, and whether it has a rate limit."""
     if not (row := _HOLDER.first(db, digest=digest(secret))):
-        message = "The API key is unknown or revoked. Ask an admin for a new one."
+        message = Phrase("The API key is unknown or revoked. Ask an admin for a new one.")
         raise Unauthenticated("invalid_api_key", message)
     if row.expires_ms is not None and row.expires_ms <= now_ms():
         when = f"{to_datetime(row.expires_ms):%Y-%m-%d %H:%M} UTC"
-        raise Unauthenticated("expired_api_key", f"The API key expired at {when}. Ask an admin to extend it.")
+        raise Unauthenticated(
+            "expired_api_key", "The API key expired at {}. Ask an admin to extend it.", when
+        )
     holder = replace(users.describe(row).as_caller(row.key_id), teams=_teams(row))
     return holder, row.requests_per_minute is not None
 
@@ -160,14 +163,16 @@ def count_request(db: Connection, key_id: int) -> None:
     began, made = (row.minute_ms, row.minute_requests) if is_running else (now, 0)
     if made >= row.requests_per_minute:
         seconds = math.ceil((began + _MINUTE_MS - now) / 1000)
-        message = f"This key may make {row.requests_per_minute:,} requests a minute. Wait {seconds} seconds."
+        message = Phrase(
+            "This key may make {:,} requests a minute. Wait {} seconds.", row.requests_per_minute, seconds
+        )
         raise OverLimit("rate_limit_exceeded", message, retry_after=seconds)
     db.execute(keys.update().filter_by(id=key_id).values(minute_ms=began, minute_requests=made + 1))
 
 
 def _columns(db: Connection, fields: KeyFields) -> dict[str, Any]:
     if unknown := set(fields) - KeyFields.__optional_keys__:
-        raise Refusal("invalid_field", f"A key has no field {min(unknown)!r}.")
+        raise Refusal("invalid_field", "A key has no field {!r}.", min(unknown))
     values: dict[str, Any] = {}
     if "label" in fields:
         values["label"] = rules.label(fields["label"], "label")
@@ -180,7 +185,7 @@ def _columns(db: Connection, fields: KeyFields) -> dict[str, Any]:
     if "requests_per_minute" in fields:
         rate = values["requests_per_minute"] = fields["requests_per_minute"]
         if rate is not None and not 1 <= rate <= MAX_REQUESTS_PER_MINUTE:
-            message = f"{rate} requests a minute is not from 1 to {MAX_REQUESTS_PER_MINUTE:,}."
+            message = Phrase("{} requests a minute is not from 1 to {:,}.", rate, MAX_REQUESTS_PER_MINUTE)
             raise Refusal("invalid_rate", message)
     return values
 
@@ -189,7 +194,9 @@ def _expiry(at: datetime | None) -> int | None:
     if at is None:
         return None
     if at.tzinfo is None or at.year > 9000 or at <= to_datetime(now_ms()):
-        message = f"A key cannot expire at {at.isoformat()}. Give a time in the future, with its zone."
+        message = Phrase(
+            "A key cannot expire at {}. Give a time in the future, with its zone.", at.isoformat()
+        )
         raise Refusal("invalid_expiry", message)
     return int(at.timestamp() * 1000)
 

@@ -10,6 +10,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.text import storable
 
 T = TypeVar("T")
@@ -24,10 +25,15 @@ _FOR_GENERATED = PasswordHasher(time_cost=1, memory_cost=64, parallelism=1)
 _hashing = ThreadPoolExecutor(2, "lingloom-hash")
 
 
-async def hash_chosen(password: str, source: str = "The password") -> str:
+async def hash_chosen(password: str, source: str = Phrase("The password")) -> str:
     if not MIN_CHARS <= len(password) <= MAX_CHARS:
         raise Refusal(
-            "weak_password", f"{source} has {len(password):,} characters. Use {MIN_CHARS} to {MAX_CHARS}."
+            "weak_password",
+            "{} has {:,} characters. Use {} to {}.",
+            source,
+            len(password),
+            MIN_CHARS,
+            MAX_CHARS,
         )
     return await _off_loop(_FOR_CHOSEN.hash, storable(password))
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.accounts import rules
 from lingloom.accounts.roster_columns import columns_of
 from lingloom.accounts.users import UserFields
@@ -60,11 +61,12 @@ def parse(tables: Sequence[Table], source: str) -> Roster:
     if not any(table.header for table in tables):
         raise Refusal(
             "no_header",
-            f"{source} has no header that names a column of user names. "
-            "Start it with the line: name,display name,group (or 用户名,姓名,班级)",
+            "{} has no header that names a column of user names. Start it with the line: name,display "
+            "name,group (or 用户名,姓名,班级)",
+            source,
         )
     if sum(len(table.rows) for table in tables) > MAX_PEOPLE:
-        raise Refusal("too_large", f"{source} has over {MAX_PEOPLE:,} people. Split it.")
+        raise Refusal("too_large", "{} has over {:,} people. Split it.", source, MAX_PEOPLE)
     roster, issues = Roster([], [], [table.sheet for table in tables if not table.header]), list[Issue]()
     seen: dict[str, Person] = {}
     for table in filter(lambda table: table.rows, tables):
@@ -86,7 +88,7 @@ def parse(tables: Sequence[Table], source: str) -> Roster:
     if issues:
         raise Invalid(source, issues[:_MAX_ISSUES])
     if not roster.people:
-        raise Refusal("empty_roster", f"{source} has nobody under its header. Add a row for each person.")
+        raise Refusal("empty_roster", "{} has nobody under its header. Add a row for each person.", source)
     return roster._replace(columns=list(dict.fromkeys(roster.columns)))
 
 
@@ -115,7 +117,7 @@ def _is_repeat(person: Person, seen: dict[str, Person]) -> bool:
     if first is person or (person.own_name and first.own_name):
         return False
     if first.fields != person.fields:
-        raise Refusal("duplicate_user", f"{person.name!r} is also on {first.place}. Rename one.")
+        raise Refusal("duplicate_user", "{!r} is also on {}. Rename one.", person.name, first.place)
     return True
 
 
@@ -131,10 +133,10 @@ def _person(place: str, cells: dict[str, str], has_numbers: bool) -> Person:
     if not name:
         raise Refusal("invalid_name", "This row has no user name. Fill it in, or remove the row.")
     if re.fullmatch(r"\d(?:[.,]\d+)?E\+\d+", name, re.IGNORECASE):
-        message = f"The spreadsheet has rounded a long number to {name}. Format the column as text."
+        message = Phrase("The spreadsheet has rounded a long number to {}. Format the column as text.", name)
         raise Refusal("invalid_name", message)
     if has_numbers and name.lower() in _FAILED_NUMBERS:  # among words, Nan is someone's name
-        raise Refusal("invalid_name", f"{name!r} is how programs write a missing number. Fill it in.")
+        raise Refusal("invalid_name", "{!r} is how programs write a missing number. Fill it in.", name)
     if "name" in cells or ("own_name" in cells and _LOOKS_LIKE_LOGIN.fullmatch(name)):
         return Person(place, rules.user_name(_PADDING.sub("", name)), fields)
     return Person(place, rules.user_name(login_of(name)), fields, rules.label(name, "name"))
@@ -161,5 +163,7 @@ def _cap(cell: str) -> int | None:
         return int(re.sub(r"\D", "", whole[1] or whole[2]))
     if short := _SHORT_CAP.fullmatch(text):
         return int(Decimal(short[1] or text) * _MULTIPLES.get(short[2], 1))
-    message = f"{cell[:100]!r} is not clear as a daily cap. Write a whole number, such as 50000, or none."
+    message = Phrase(
+        "{!r} is not clear as a daily cap. Write a whole number, such as 50000, or none.", cell[:100]
+    )
     raise Refusal("invalid_cap", message)

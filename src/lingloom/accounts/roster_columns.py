@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.documents.spreadsheets import Table, heading_key
 
 
@@ -55,7 +56,9 @@ def columns_of(table: Table) -> dict[str, int]:
         if key is None:
             return False
         if keys.count(key) > 1:
-            message = f"Two columns are headed {table.header[keys.index(key)]!r}. Rename or remove one."
+            message = Phrase(
+                "Two columns are headed {!r}. Rename or remove one.", table.header[keys.index(key)]
+            )
             raise Refusal("duplicate_column", message)
         columns[field] = keys.index(key)
         return True

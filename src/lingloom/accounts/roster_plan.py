@@ -64,7 +64,7 @@ def preview(db: Connection, roster: Roster, answers: Answers) -> Preview:
     asked = {change.name for change in unanswered if change.action == "ask"}
     new = {login_of(name) for name in answers.new}
     if unknown := new - asked:
-        raise Refusal("not_a_namesake", f"There is no question about {min(unknown)!r} in this roster.")
+        raise Refusal("not_a_namesake", "There is no question about {!r} in this roster.", min(unknown))
     if asked and (answers.namesakes or new):
         changes = _Planner(db, roster, Answers(answers.namesakes, new)).changes()
     return Preview(roster, changes, hashlib.sha256(repr(unanswered).encode()).hexdigest()[:16])
@@ -115,9 +115,10 @@ class _Planner:
         if len(people) > 1 or len(accounts) > 1:
             raise Refusal(
                 "unclear_namesake",
-                f"Several people are called {people[0].own_name}, so it is not clear who has moved. "
-                f"Change that user's group first (one of {', '.join(user.name for user in accounts)}), "
-                "and import again.",
+                "Several people are called {}, so it is not clear who has moved. Change that user's group "
+                "first (one of {}), and import again.",
+                people[0].own_name,
+                ", ".join(user.name for user in accounts),
             )
         return [_change(people[0], accounts[0])]
 
@@ -156,8 +157,12 @@ def _change(person: Person, user: User | None) -> Change:
     if is_seat_number and user.display_name and user.group and changed >= {"display_name", "group"}:
         raise Refusal(
             "number_taken",
-            f"{person.place}: the user {user.name} is {user.display_name} in {user.group}. "
-            "If each class counts from 1, remove that column, or add a column of user names.",
+            "{}: the user {} is {} in {}. If each class counts from 1, remove that column, or add a column "
+            "of user names.",
+            person.place,
+            user.name,
+            user.display_name,
+            user.group,
         )
     action: Action = "move" if "group" in changed else "update" if changed else "keep"
     return Change(person.place, action, user.name, person.fields, user)

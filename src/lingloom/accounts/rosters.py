@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
+from lingbase.phrases import Phrase, joined
 from lingloom.accounts import groups, passwords, roster_plan, users
 from lingloom.accounts.groups import GroupNames
 from lingloom.accounts.roster import Roster, parse
@@ -18,7 +19,7 @@ from lingloom.errors import Conflict, NotFound
 from lingloom.store.database import Database
 from lingloom.store.schema import accounts as schema
 
-HANDOUT_HEADER = ("name", "display name", "group", "password")
+HANDOUT_HEADER = ("name", Phrase("display name"), "group", "password")
 _NO_ANSWERS = Answers()
 _MAX_NAMED = 20
 
@@ -94,7 +95,7 @@ def _apply(
 ) -> Imported:
     plan = roster_plan.preview(db, roster, answers)
     if version not in (None, plan.version):
-        message = "The roster or its users have changed since the preview. Preview it again."
+        message = Phrase("The roster or its users have changed since the preview. Preview it again.")
         raise Conflict("stale_preview", message)
     if questions := [change for change in plan.changes if change.action == "ask"]:
         raise _unanswered(questions)
@@ -111,14 +112,21 @@ def _apply(
 
 
 def _unanswered(questions: list[Change]) -> Conflict:
-    lines = "".join(
-        f"\n  {place}: {name} is in {(was and was.group) or 'no group'}, and listed in {fields.get('group')}"
+    lines = (
+        Phrase(
+            "\n  {}: {} is in {}, and listed in {}",
+            place,
+            name,
+            (was and was.group) or Phrase("no group"),
+            fields.get("group"),
+        )
         for place, _, name, fields, was in questions[:_MAX_NAMED]
     )
     return Conflict(
         "namesakes",
-        f"Have these users moved, or are they other people of the same name?{lines}\n"
-        "Answer with --namesakes move or --namesakes add (in the API, namesakes=).",
+        "Have these users moved, or are they other people of the same name?{}\nAnswer with --namesakes move "
+        "or --namesakes add (in the API, namesakes=).",
+        joined("", lines),
     )
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from lingbase.errors import Refusal
+from lingbase.phrases import English, Phrase
 
 ROLES = ("admin", "manager", "user")
 MAX_NAME_CHARS = 128
@@ -29,37 +30,42 @@ def user_name(name: str) -> str:
     if len(stored) > MAX_NAME_CHARS or not re.fullmatch(r"\w[\w.@+·-]*", stored):
         raise Refusal(
             "invalid_name",
-            f"{name[:100]!r} is not a valid user name. Use 1 to {MAX_NAME_CHARS} letters (of any script), "
-            "digits and _ . @ + -, with no spaces, starting with a letter or digit.",
+            "{!r} is not a valid user name. Use 1 to {} letters (of any script), digits and _ . @ + -, with "
+            "no spaces, starting with a letter or digit.",
+            name[:100],
+            MAX_NAME_CHARS,
         )
     return stored
 
 
-def label(text: str, what: str) -> str:
+def label(text: str, what: English) -> str:
     """One line of free text, such as a display name or a group."""
     line = " ".join(text.split())
     visible = re.sub("[\u200c\u200d]", "", line)  # Persian and emoji are written with joiners
     if len(line) > MAX_LABEL_CHARS or not visible.isprintable():
         raise Refusal(
             "invalid_name",
-            f"{text[:100]!r} is not a valid {what}. Use at most {MAX_LABEL_CHARS} printable characters.",
+            "{!r} is not a valid {}. Use at most {} printable characters.",
+            text[:100],
+            Phrase(what),
+            MAX_LABEL_CHARS,
         )
     return line
 
 
-def names(given: Sequence[str], what: str) -> Sequence[str]:
+def names(given: Sequence[str], what: English) -> Sequence[str]:
     if isinstance(given, str) or len(given) > MAX_LISTED:
-        raise Refusal("invalid_field", f"Give the {what} as a list of at most {MAX_LISTED} names.")
+        raise Refusal("invalid_field", "Give the {} as a list of at most {} names.", Phrase(what), MAX_LISTED)
     return given
 
 
 def role(name: str) -> str:
     if name not in ROLES:
-        raise Refusal("invalid_role", f"{name[:100]!r} is not a role. Choose from: {', '.join(ROLES)}.")
+        raise Refusal("invalid_role", "{!r} is not a role. Choose from: {}.", name[:100], ", ".join(ROLES))
     return name
 
 
 def daily_tokens(cap: int | None) -> int | None:
     if cap is not None and not 0 <= cap <= MAX_DAILY_TOKENS:
-        raise Refusal("invalid_cap", f"A daily cap of {cap} tokens is not from 0 to {MAX_DAILY_TOKENS:,}.")
+        raise Refusal("invalid_cap", "A daily cap of {} tokens is not from 0 to {:,}.", cap, MAX_DAILY_TOKENS)
     return cap

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection, bindparam, func, select
 
+from lingbase.phrases import Phrase
 from lingloom.accounts import passwords, rules, users
 from lingloom.accounts.keys import digest
 from lingloom.accounts.users import User
@@ -115,7 +116,7 @@ def _attempt(db: Connection, place: str, origin: str, name: str) -> Any:
         failures, first_ms = db.execute(counted).one()
         if failures >= most:
             seconds = math.ceil((first_ms + THROTTLE_MS - now) / 1000)
-            message = f"{most} wrong passwords in a minute. Try again in {seconds} seconds."
+            message = Phrase("{} wrong passwords in a minute. Try again in {} seconds.", most, seconds)
             raise OverLimit("too_many_logins", message, retry_after=seconds)
     db.execute(login_attempts.insert(), {"origin": origin, "at_ms": now})
     return users.lookup(db, name)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 from sqlalchemy import Connection, bindparam, select
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.accounts import rules
 from lingloom.accounts.groups import Group, GroupNames, listed
 from lingloom.errors import Conflict, Forbidden, NotFound
@@ -52,7 +53,7 @@ class User:
     def as_caller(self, key_id: int | None = None) -> Caller:
         """Refuses a user who is disabled, alone or with their group."""
         if not (self.active and self.group_active):
-            raise Forbidden("user_disabled", f"User {self.name!r} is disabled. Ask an admin.")
+            raise Forbidden("user_disabled", "User {!r} is disabled. Ask an admin.", self.name)
         return Caller(user=self.name, is_admin=self.role == "admin", group=self.group, key_id=key_id)
 
     def to_json(self) -> dict[str, Any]:
@@ -123,7 +124,7 @@ def add(
 ) -> User:
     name = rules.user_name(name)
     if lookup(db, name):
-        raise Conflict("user_exists", f"The user {name!r} exists. Choose another name.")
+        raise Conflict("user_exists", "The user {!r} exists. Choose another name.", name)
     values = {"role": "user"} | _columns(fields, "user", group_names or GroupNames(db))
     db.execute(
         users.insert(), {"name": name, "password_hash": password_hash, "created_ms": now_ms(), **values}
@@ -149,7 +150,7 @@ def update(
         audit.record(db, actor, "user.update", row.name, **changed)
     if password_hash:
         if row.identity is not None:  # it would still work after the provider had shut them out
-            message = f"{row.name!r} signs in through your organisation, and has no password here."
+            message = Phrase("{!r} signs in through your organisation, and has no password here.", row.name)
             raise Conflict("external_user", message)
         db.execute(users.update().filter_by(id=row.id).values(password_hash=password_hash))
         audit.record(db, actor, "user.password", row.name)
@@ -165,12 +166,12 @@ def set_password(db: Connection, actor: str, name: str, password_hash: str, scop
 def delete(db: Connection, actor: str, name: str) -> None:
     row = existing(db, name)
     if row.name == actor:
-        raise Conflict("cannot_delete_current_user", f"You are {actor!r}. Ask another admin to delete you.")
+        raise Conflict("cannot_delete_current_user", "You are {!r}. Ask another admin to delete you.", actor)
     if row.name == ADMIN:
-        message = f"{ADMIN!r} owns the conversations of the command line. Disable that user instead."
+        message = Phrase("{!r} owns the conversations of the command line. Disable that user instead.", ADMIN)
         raise Conflict("user_in_use", message)
     if find(db, conversations, user_id=row.id):
-        message = f"User {row.name!r} has conversations. Disable the user, or delete those first."
+        message = Phrase("User {!r} has conversations. Disable the user, or delete those first.", row.name)
         raise Conflict("user_in_use", message)
     db.execute(users.delete().filter_by(id=row.id))
     _keep_an_admin(db, "delete")
@@ -194,7 +195,7 @@ def set_group_active(db: Connection, actor: str, name: str, active: bool) -> Gro
 
 def _columns(fields: UserFields, role: str, group_names: GroupNames) -> dict[str, Any]:
     if unknown := set(fields) - UserFields.__optional_keys__:
-        raise Refusal("invalid_field", f"A user has no field {min(unknown)!r}.")
+        raise Refusal("invalid_field", "A user has no field {!r}.", min(unknown))
     values: dict[str, Any] = {}
     if "display_name" in fields:
         values["display_name"] = rules.label(fields["display_name"], "display name")

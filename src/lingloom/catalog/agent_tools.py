@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from sqlalchemy import Connection
 
 from lingbase.names import suggest
+from lingbase.phrases import Phrase
 from lingloom.catalog import toolsets
 from lingloom.catalog.toolsets import ToolsetInfo
 from lingloom.records import Issue
@@ -21,7 +22,7 @@ def of_agents(db: Connection, members: Mapping[str, AgentSpec]) -> ByAgent:
 
 def check(db: Connection, agent: AgentSpec) -> Iterator[Issue]:
     if agent.tools and agent.model is None:
-        message = "A Coze bot or workflow cannot take tools. Give it plugins in Coze."
+        message = Phrase("A Coze bot or workflow cannot take tools. Give it plugins in Coze.")
         yield Issue("tools", "tools_unsupported", message)
     known = toolsets.of_agents(db, agent)
     for wanted in agent.tools:
@@ -34,15 +35,20 @@ def check(db: Connection, agent: AgentSpec) -> Iterator[Issue]:
     owners: dict[str, str] = {}
     for found in tools:
         if (owner := owners.setdefault(found.name, found.toolset)) != found.toolset:
-            message = (
-                f"Toolsets {owner!r} and {found.toolset!r} both have a tool {found.name!r}. "
-                f"Name single tools of one of them, as '{found.toolset}.TOOL'."
+            message = Phrase(
+                "Toolsets {!r} and {!r} both have a tool {!r}. Name single tools of one of them, as "
+                "'{}.TOOL'.",
+                owner,
+                found.toolset,
+                found.name,
+                found.toolset,
             )
             yield Issue("tools", "duplicate_tool", message)
     if len(tools) > MAX_TOOLS:
-        message = (
-            f"An agent can have {MAX_TOOLS} tools, and these are {len(tools)}. "
-            "Name the ones that it needs, as 'TOOLSET.TOOL'."
+        message = Phrase(
+            "An agent can have {} tools, and these are {}. Name the ones that it needs, as 'TOOLSET.TOOL'.",
+            MAX_TOOLS,
+            len(tools),
         )
         yield Issue("tools", "too_many_tools", message)
 
@@ -72,6 +78,6 @@ def _unknown_toolset(db: Connection, name: str) -> Issue:
     everything = toolsets.listed(db)
     # A tool's bare name is the likeliest slip.
     exact = [f"{owner}.{name}" for owner, toolset in everything.items() if name in toolset.tools]
-    hint = f" Did you mean {exact[0]!r}?" if exact else suggest(name, everything)
-    advice = hint or " Define it under [tools], or hand the function to Loom(tools=[...])."
-    return Issue("tools", "unknown_toolset", f"There is no toolset {name!r}.{advice}")
+    hint = Phrase(" Did you mean {!r}?", exact[0]) if exact else suggest(name, everything)
+    advice = hint or Phrase(" Define it under [tools], or hand the function to Loom(tools=[...]).")
+    return Issue("tools", "unknown_toolset", Phrase("There is no toolset {!r}.{}", name, advice))

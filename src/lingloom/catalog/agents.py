@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from sqlalchemy import ColumnElement, Connection, select
 
 from lingbase.names import suggest
+from lingbase.phrases import Phrase
 from lingloom.catalog import agent_tools, changes, knowledge, teams
 from lingloom.catalog.edit import Edit, existing, not_installed
 from lingloom.errors import Conflict, Invalid
@@ -34,8 +35,10 @@ def get(db: Connection, name: str) -> AgentSpec:
 def kind_mismatch(agent: AgentSpec, service: ConnectionSpec) -> str | None:
     if (service.kind == "coze") == (agent.model is None):
         return None
-    needed = "bot_id or workflow_id" if service.kind == "coze" else "model"
-    return f"Connection {agent.connection!r} is of kind {service.kind}, so the agent needs {needed}."
+    needed = Phrase("bot_id or workflow_id") if service.kind == "coze" else "model"
+    return Phrase(
+        "Connection {!r} is of kind {}, so the agent needs {}.", agent.connection, service.kind, needed
+    )
 
 
 def _check_fallback(db: Connection, agent: AgentSpec) -> Iterator[Issue]:
@@ -43,9 +46,13 @@ def _check_fallback(db: Connection, agent: AgentSpec) -> Iterator[Issue]:
         path = f"fallback.{index}.connection"
         if not (row := find(db, connections, name=spare.connection)):
             hint = suggest(spare.connection, db.scalars(select(connections.c.name)).all())
-            yield Issue(path, "connection_not_found", f"There is no connection {spare.connection!r}.{hint}")
+            yield Issue(
+                path, "connection_not_found", Phrase("There is no connection {!r}.{}", spare.connection, hint)
+            )
         elif ConnectionSpec.from_text(row.spec).kind == "coze":
-            message = f"Connection {spare.connection!r} is of kind coze, and a fallback must be a model."
+            message = Phrase(
+                "Connection {!r} is of kind coze, and a fallback must be a model.", spare.connection
+            )
             yield Issue(path, "agent_type_invalid", message)
 
 
@@ -71,12 +78,14 @@ def save(
     row = edit.previous(agents, name, is_new)
     service = ConnectionSpec.from_text(existing(edit.db, connections, spec.connection).spec)
     if mismatch := kind_mismatch(spec, service):
-        raise Invalid(f"Agent {name!r}", [Issue("connection", "agent_type_invalid", mismatch)])
+        raise Invalid(
+            Phrase("Agent {!r}", name), [Issue("connection", "agent_type_invalid", Phrase(mismatch))]
+        )
     old = AgentSpec.from_text(row.spec) if row else None
     issues = [*agent_tools.check(edit.db, spec), *knowledge.check(edit.db, spec)]
     issues += (*_check_fallback(edit.db, spec), *_check_installed(spec, old, local_models or {}))
     if issues:
-        raise Invalid(f"Agent {name!r}", issues)
+        raise Invalid(Phrase("Agent {!r}", name), issues)
     if old != spec:
         values = {"connection": spec.connection, "spec": spec.to_text(), "updated_ms": now_ms()}
         save_row(edit.db, agents, {"name": name}, edited_by=edited_by, **values)
@@ -97,6 +106,6 @@ def unpublished_edit(db: Connection, name: str, new: AgentSpec) -> str | None:
 def delete(edit: Edit, name: str) -> None:
     existing(edit.db, agents, name)
     if team := teams.with_agent(edit.db, name):
-        raise Conflict("agent_in_use", f"Agent {name!r} is in team {team.name!r}. Take it out first.")
+        raise Conflict("agent_in_use", "Agent {!r} is in team {!r}. Take it out first.", name, team.name)
     edit.db.execute(agents.delete().filter_by(name=name))
     edit.audit("agent.delete", name)

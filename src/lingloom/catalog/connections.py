@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Connection, select
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.catalog import knowledge, services
 from lingloom.catalog.edit import Edit, existing
 from lingloom.errors import Conflict
@@ -59,10 +60,10 @@ def save(
         spec = spec.model_copy(update={"token_expires_at": None})
     if token and spec.kind == "environment":
         raise Refusal(
-            "invalid_token", f"Connection {name!r} reads its token from OPENAI_API_KEY. Give it none."
+            "invalid_token", "Connection {!r} reads its token from OPENAI_API_KEY. Give it none.", name
         )
     if not token and spec.kind == "coze":
-        raise Refusal("token_required", f"The Coze connection {name!r} needs a token. Give one.")
+        raise Refusal("token_required", "The Coze connection {!r} needs a token. Give one.", name)
     services.save(edit, connections, name, row, token, spec)
     return describe(Endpoint(name, spec, token))
 
@@ -72,7 +73,10 @@ def delete(edit: Edit, name: str) -> None:
     services.drop_spent_trials(edit.db, revision_connections.c.connection, name)
     if user := _first_user(edit.db, name):
         raise Conflict(
-            "connection_in_use", f"Connection {name!r} is used by {user}. Delete that first, or disable it."
+            "connection_in_use",
+            "Connection {!r} is used by {}. Delete that first, or disable it.",
+            name,
+            user,
         )
     edit.db.execute(connections.delete().filter_by(name=name))
     edit.audit("connection.delete", name)
@@ -87,7 +91,7 @@ def _has_old_expiry(spec: ConnectionSpec, old: ConnectionSpec) -> bool:
 def _first_user(db: Connection, name: str) -> str | None:
     for agent, spec in db.execute(select(agents.c.name, agents.c.spec)).all():
         if name in AgentSpec.from_text(spec).connections:
-            return f"agent {agent!r}"
+            return Phrase("agent {!r}", agent)
     if base := knowledge.first_on(db, name):
-        return f"the embedder of knowledge base {base!r}"
+        return Phrase("the embedder of knowledge base {!r}", base)
     return services.first_revision(db, revision_connections.c.connection, name)

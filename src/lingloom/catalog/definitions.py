@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from lingbase.phrases import Phrase
 from lingloom.catalog import teamfile
 from lingloom.catalog.teamfile import TeamFile, Variables
 from lingloom.records import Issue
@@ -125,9 +126,9 @@ def as_file(given: Sequence[Definition], variable: Variables) -> TeamFile:
     document: dict[str, dict[str, Any]] = {}
     for (section, name), each in found.items():
         document.setdefault(section, {})[name] = each.table
-    file = teamfile.parse(document, "The definition", Path.cwd(), variable)
+    file = teamfile.parse(document, Phrase("The definition"), Path.cwd(), variable)
     file.issues += (
-        Issue(path, "duplicate_name", "Two definitions have this name.") for path in sorted(clashes)
+        Issue(path, "duplicate_name", Phrase("Two definitions have this name.")) for path in sorted(clashes)
     )
     for (section, name), each in found.items():
         if each.token is not None and section == "connections":

@@ -5,6 +5,7 @@ import asyncio
 from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.catalog import toolsets
 from lingloom.catalog.teamfile import TeamFile, WantedToolset
 from lingloom.specs import ToolsetSpec, ToolSpec
@@ -46,7 +47,9 @@ class Discovery:
             table = file.toolsets.pop(name, None)
             with file.blaming("tools", name):
                 if (other := table or stored.get(name)) and other.spec.destination != handed.destination:
-                    message = f"A function that was handed to Loom is named {name!r} too. Rename one."
+                    message = Phrase(
+                        "A function that was handed to Loom is named {!r} too. Rename one.", name
+                    )
                     raise Refusal("duplicate_tool", message)
                 given = table.spec.model_dump(exclude_unset=True) if table else {}
                 file.toolsets[name] = WantedToolset(handed.model_copy(update=given), Secrets())

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, Table, select
 
 from lingbase.names import check_name
+from lingbase.phrases import Phrase
 from lingloom.errors import Conflict, NotFound
 from lingloom.records import Issue
 from lingloom.store import audit
@@ -39,7 +40,7 @@ class Edit:
         row = find(self.db, table, name=check_name(name, kind_of(table)))
         if row and is_new:
             raise Conflict(
-                f"{kind_of(table)}_exists", f"The {kind_of(table)} {name!r} exists. Choose another name."
+                f"{kind_of(table)}_exists", "The {} {!r} exists. Choose another name.", kind_of(table), name
             )
         return row
 
@@ -59,5 +60,5 @@ def kind_of(table: Table) -> str:
 
 
 def not_installed(path: str) -> Issue:
-    message = "Choose an installed model. Another is added on the server, with `lingloom apply`."
+    message = Phrase("Choose an installed model. Another is added on the server, with `lingloom apply`.")
     return Issue(path, "model_not_installed", message)

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from lingbase.names import check_name, suggest
+from lingbase.phrases import Phrase
 from lingloom.catalog.edit import Edit, existing, not_installed
 from lingloom.errors import Conflict, Invalid, NotFound
 from lingloom.records import Issue
@@ -52,20 +53,22 @@ def save(
     check_name(name, "knowledge base")
     row = get(edit.db, name) if is_new is False else find(edit.db, knowledge_bases, name=name)
     if row and is_new:
-        raise Conflict("knowledge_exists", f"The knowledge base {name!r} exists. Choose another name.")
+        raise Conflict("knowledge_exists", "The knowledge base {!r} exists. Choose another name.", name)
     if spec.embedder:
         service = existing(edit.db, tables.connections, spec.embedder.connection)
         reasons = {
-            "coze": "is to Coze, which makes no vectors",
-            "environment": "may reach another service each time",
+            "coze": Phrase("is to Coze, which makes no vectors"),
+            "environment": Phrase("may reach another service each time"),
         }
         if reason := reasons.get(ConnectionSpec.from_text(service.spec).kind):
-            message = f"Connection {service.name!r} {reason}. Choose another."
-            raise Invalid(f"Knowledge base {name!r}", [Issue("embedder.connection", "cannot_embed", message)])
+            message = Phrase("Connection {!r} {}. Choose another.", service.name, reason)
+            raise Invalid(
+                Phrase("Knowledge base {!r}", name), [Issue("embedder.connection", "cannot_embed", message)]
+            )
         old = spec_of(edit.db, row).embedder if row else None
         is_kept = old is not None and old.identity == spec.embedder.identity
         if local_models is not None and spec.embedder.model not in local_models and not is_kept:
-            raise Invalid(f"Knowledge base {name!r}", [not_installed("embedder.model")])
+            raise Invalid(Phrase("Knowledge base {!r}", name), [not_installed("embedder.model")])
     if row and spec_of(edit.db, row) == spec:
         return
     if row:
@@ -79,7 +82,9 @@ def save(
 def delete(edit: Edit, name: str) -> None:
     base_id = get(edit.db, name).id
     if user := next(users(edit.db, name), None):
-        message = f"Knowledge base {name!r} is used by {user}. Take it out there first, and publish."
+        message = Phrase(
+            "Knowledge base {!r} is used by {}. Take it out there first, and publish.", name, user
+        )
         raise Conflict("knowledge_in_use", message)
     edit.db.execute(select(knowledge_bases).filter_by(id=base_id).with_for_update())  # no more are added
     ids = edit.db.scalars(select(own.documents.c.id).filter_by(base_id=base_id)).all()
@@ -92,11 +97,11 @@ def users(db: Connection, name: str) -> Iterator[str]:
     """Agents and published teams. Conversations on earlier revisions go on without a base that is gone."""
     for agent in db.execute(select(tables.agents).order_by(tables.agents.c.name)).all():
         if name in AgentSpec.from_text(agent.spec).knowledge:
-            yield f"agent {agent.name!r}"
+            yield Phrase("agent {!r}", agent.name)
     published = select(tables.revisions).where(tables.revisions.c.id.in_(select(tables.teams.c.revision_id)))
     for revision in db.execute(published).all():
         if any(name in agent.knowledge for agent in Blueprint.from_text(revision.blueprint).agents.values()):
-            yield f"team {revision.team!r}"
+            yield Phrase("team {!r}", revision.team)
 
 
 def first_on(db: Connection, service: str) -> str | None:
@@ -109,8 +114,10 @@ def check(db: Connection, agent: AgentSpec) -> Iterator[Issue]:
     known = _names(db) if agent.knowledge else []
     for name in agent.knowledge:
         if name not in known:
-            advice = suggest(name, known) or f" Make it with: lingloom knowledge add {name} FOLDER"
-            yield Issue("knowledge", "unknown_knowledge", f"There is no knowledge base {name!r}.{advice}")
+            advice = suggest(name, known) or Phrase(" Make it with: lingloom knowledge add {} FOLDER", name)
+            yield Issue(
+                "knowledge", "unknown_knowledge", Phrase("There is no knowledge base {!r}.{}", name, advice)
+            )
 
 
 def _names(db: Connection) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from lingbase.names import suggest
+from lingbase.phrases import Phrase
 from lingloom.catalog import agent_tools, agents, changes, knowledge, teams
 from lingloom.catalog.edit import Edit, existing
 from lingloom.errors import Conflict, Invalid, NotFound
@@ -50,7 +51,7 @@ def digest(db: Connection, draft: TeamSpec) -> str:
 def freeze(db: Connection, name: str, draft: TeamSpec) -> Blueprint:
     blueprint = joined(db, draft)
     if issues := issues_in(db, blueprint):
-        raise Invalid(f"Team {name!r}", issues)
+        raise Invalid(Phrase("Team {!r}", name), issues)
     return blueprint
 
 
@@ -78,9 +79,13 @@ def agent_issues(db: Connection, blueprint: Blueprint) -> Iterator[Issue]:
                 yield issue._replace(path=f"nodes.{index}.agent")
         else:
             hint = suggest(node.agent, db.scalars(select(tables.agents.c.name)).all())
-            problem = f"There is no agent {node.agent!r}.{hint}" if node.agent else "Choose an agent."
+            problem = (
+                Phrase("There is no agent {!r}.{}", node.agent, hint)
+                if node.agent
+                else Phrase("Choose an agent.")
+            )
         if problem:
-            yield Issue(f"nodes.{index}.agent", "agent_unavailable", problem)
+            yield Issue(f"nodes.{index}.agent", "agent_unavailable", Phrase(problem))
 
 
 def publish(edit: Edit, name: str, expected_version: int | None) -> RevisionInfo:
@@ -97,10 +102,12 @@ def publish_agent(edit: Edit, name: str) -> RevisionInfo:
     alone = TeamSpec(template="topic_auction", description=description, nodes=nodes)
     team = teams.find(edit.db, name) or teams.create(edit, name, alone)
     if [node.agent for node in team.spec.nodes] != [name]:
-        raise Conflict("team_exists", f"Another team is named {name!r}. Make a team for this agent by hand.")
+        raise Conflict("team_exists", "Another team is named {!r}. Make a team for this agent by hand.", name)
     if not team.published:
         if with_edges(team.draft) != with_edges(alone):
-            message = f"Team {name!r} is a draft that was never published. Open it, and publish it there."
+            message = Phrase(
+                "Team {!r} is a draft that was never published. Open it, and publish it there.", name
+            )
             raise Conflict("unpublished_draft", message)
         return publish(edit, name, None)
     live = team.published.team
@@ -164,8 +171,8 @@ def restore(edit: Edit, name: str, version: int, expected_version: int | None) -
 def delete(edit: Edit, name: str, version: int) -> None:
     row = _row(edit.db, name, version)
     if find(edit.db, tables.teams, revision_id=row.id) or find(edit.db, conversations, revision_id=row.id):
-        message = (
-            f"Revision {version} of {name!r} is the published one or has conversations, so it must stay."
+        message = Phrase(
+            "Revision {} of {!r} is the published one or has conversations, so it must stay.", version, name
         )
         raise Conflict("revision_in_use", message)
     edit.db.execute(tables.revisions.delete().filter_by(id=row.id))
@@ -182,16 +189,18 @@ def _row(db: Connection, name: str, version: int) -> Any:
 def _why_unusable(name: str, agent: AgentSpec, services: Mapping[str, ConnectionSpec]) -> str | None:
     """An agent can be used while one of its models can."""
     if not agent.enabled:
-        return f"Agent {name!r} is disabled. Enable it."
+        return Phrase("Agent {!r} is disabled. Enable it.", name)
     reasons = [_why_closed(used, services[used]) for used in agent.connections]
     return reasons[0] if all(reasons) else None
 
 
 def _why_closed(name: str, service: ConnectionSpec) -> str | None:
     if not service.enabled:
-        return f"Connection {name!r} is disabled. Enable it."
+        return Phrase("Connection {!r} is disabled. Enable it.", name)
     if service.token_expires_at and service.token_expires_at <= datetime.now(UTC):
-        return f"The token of connection {name!r} has expired. Replace it, or correct its token_expires_at."
+        return Phrase(
+            "The token of connection {!r} has expired. Replace it, or correct its token_expires_at.", name
+        )
     return None
 
 

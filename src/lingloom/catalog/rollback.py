@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
 
+from lingbase.phrases import Phrase
 from lingloom.catalog import agents, publishing, teams
 from lingloom.catalog.edit import Edit
 from lingloom.errors import Invalid
@@ -35,7 +36,7 @@ def roll_back(edit: Edit, name: str, version: int) -> RolledBack:
     if team.revision == version:
         return RolledBack(name, version, version, [])
     if issues := list(publishing.agent_issues(edit.db, target.blueprint)):
-        raise Invalid(f"Revision {version} of {name!r}", issues)
+        raise Invalid(Phrase("Revision {} of {!r}", version, name), issues)
     teams.update(edit, name, revision_id=target.id)
     edit.audit("team.rollback", name, revision=version, previous=team.revision)
     kept = []

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Column, Connection, Row, Table, select
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.catalog import changes
 from lingloom.catalog.edit import Edit, kind_of
 from lingloom.errors import Conflict
@@ -21,15 +22,17 @@ def checked_token(name: str, token: str | None) -> str | None:
     token = (token or "").strip()
     if not re.fullmatch(r"[ -~]{0,4096}", token):
         raise Refusal(
-            "invalid_token", f"The token of {name!r} must be one line of at most 4,096 ASCII characters."
+            "invalid_token", "The token of {!r} must be one line of at most 4,096 ASCII characters.", name
         )
     return token or None
 
 
 def unset_variable(path: str, variable: str) -> Issue:
     # Anything but a plain variable name may be the token itself, pasted in the wrong place.
-    shown = variable if re.fullmatch(r"[A-Z_][A-Z0-9_]{0,60}", variable) else "that it names"
-    message = f"The variable {shown} is not set. Set it to the token, in the shell or in the home's .env."
+    shown = variable if re.fullmatch(r"[A-Z_][A-Z0-9_]{0,60}", variable) else Phrase("that it names")
+    message = Phrase(
+        "The variable {} is not set. Set it to the token, in the shell or in the home's .env.", shown
+    )
     return Issue(path, "token_missing", message)
 
 
@@ -52,7 +55,7 @@ def save(
 
 def keep_kind(what: str, name: str, user: str | None) -> None:
     if user:
-        message = f"The kind of {name!r} cannot change while {user} uses it. Add another."
+        message = Phrase("The kind of {!r} cannot change while {} uses it. Add another.", name, user)
         raise Conflict(f"{what}_in_use", message)
 
 
@@ -60,13 +63,15 @@ def first_revision(db: Connection, link: Column[str], name: str) -> str | None:
     """`link` is the column that ties revisions to connections, or to toolsets."""
     on_it = select(*revisions.c["id", "team", "version"]).join(link.table).where(link == name)
     if row := db.execute(on_it.where(revisions.c.version.is_not(None)).limit(1)).first():
-        return f"revision {row.version} of team {row.team!r}"
+        return Phrase("revision {} of team {!r}", row.version, row.team)
     if not (row := db.execute(on_it.limit(1)).first()):
         return None
     # Nobody can see an unpublished revision, and its team may be gone. Its conversations can be found.
     holders = select(conversations.c.name).filter_by(revision_id=row.id).order_by(conversations.c.id)
     names = ", ".join(map(repr, db.scalars(holders.limit(5))))
-    return f"a trial of {row.team!r}" + (f", which is kept under Conversations as {names}" if names else "")
+    return Phrase("a trial of {!r}", row.team) + (
+        Phrase(", which is kept under Conversations as {}", names) if names else ""
+    )
 
 
 def drop_spent_trials(db: Connection, link: Column[str], name: str) -> None:

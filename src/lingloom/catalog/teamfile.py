@@ -15,6 +15,8 @@ from lingbase.errors import Refusal
 from lingbase.files import read_text
 from lingbase.limits import MAX_TEXT_CHARS
 from lingbase.names import NAME_PATTERN, NAME_RULE, suggest
+from lingbase.phrases import Phrase
+from lingloom.catalog.field_errors import broken_rule
 from lingloom.catalog.services import unset_variable
 from lingloom.errors import Invalid, Unavailable
 from lingloom.records import Issue
@@ -107,7 +109,7 @@ def read(path: Path, variable: Variables) -> TeamFile:
     try:
         document = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Refusal("invalid_toml", f"{path} is not valid TOML: {error}.") from None
+        raise Refusal("invalid_toml", "{} is not valid TOML: {}.", path, error) from None
     return parse(document, str(path), path.absolute().parent, variable)
 
 
@@ -116,11 +118,11 @@ def parse(document: Mapping[str, Any], title: str, folder: Path, variable: Varia
     file = TeamFile(title)
     if not document:
         file.issues.append(
-            Issue("", "empty", "The file defines nothing. `lingloom export` prints an example.")
+            Issue("", "empty", Phrase("The file defines nothing. `lingloom export` prints an example."))
         )
     for key in sorted(document.keys() - set(SECTIONS)):
-        hint = suggest(key, SECTIONS) or f" Use {', '.join(SECTIONS)}."
-        file.issues.append(Issue(key, "unknown_key", f"Unknown key.{hint}"))
+        hint = suggest(key, SECTIONS) or Phrase(" Use {}.", ", ".join(SECTIONS))
+        file.issues.append(Issue(key, "unknown_key", Phrase("Unknown key.{}", hint)))
     for name, connection in _entries(file, document, "connections", ConnectionEntry):
         with file.blaming("connections", name):
             if connection.token_env is not None:
@@ -151,14 +153,16 @@ def _entries(
 ) -> Iterator[tuple[str, S]]:
     tables = document.get(section, {})
     if not isinstance(tables, dict):
-        file.issues.append(Issue(section, "invalid_value", f"Write each one as a table: [{section}.NAME]."))
+        file.issues.append(
+            Issue(section, "invalid_value", Phrase("Write each one as a table: [{}.NAME].", section))
+        )
         return
     for name, table in tables.items():
         try:
             if re.fullmatch(NAME_PATTERN, name):
                 yield name, kind.model_validate(table)
                 continue
-            file.issues.append(Issue(f"{section}.{name}", "invalid_name", f"A name is {NAME_RULE}."))
+            file.issues.append(Issue(f"{section}.{name}", "invalid_name", Phrase("A name is {}.", NAME_RULE)))
         except ValidationError as error:
             file.issues += issues_of(error, kind, f"{section}.{name}")
         file.unreadable.add((section, name))
@@ -174,18 +178,18 @@ def issue_of(detail: Mapping[str, Any], kind: type[Spec], *prefix: str) -> Issue
     path = ".".join([*prefix, *location])
     if detail["type"] == "extra_forbidden":
         holder = next((_NESTED[part] for part in reversed(location[:-1]) if part in _NESTED), kind)
-        return Issue(path, "unknown_key", f"Unknown key.{_advice(location[-1], holder)}")
+        return Issue(path, "unknown_key", Phrase("Unknown key.{}", _advice(location[-1], holder)))
     if detail["type"] == "missing":
-        return Issue(path, "missing_key", "This key is required.")
-    rule = detail["msg"].removeprefix("Value error, ").replace("Input should", "Must")
-    rule = rule.replace("Tuple", "List").replace("a valid tuple", "a list").replace(" after validation", "")
-    return Issue(path, "invalid_value", f"{rule[0].upper()}{rule[1:]}.")
+        return Issue(path, "missing_key", Phrase("This key is required."))
+    return Issue(path, "invalid_value", Phrase("{!c}.", broken_rule(detail)))
 
 
 def _advice(key: str, kind: type[Spec]) -> str:
     if kind in (ConnectionEntry, ToolsetEntry) and key in ("token", "api_key", "key"):
-        return " Keep the token out of the file: name its variable with token_env."
-    return " Did you mean 'max_rounds'?" if key == "max_turns" else suggest(key, kind.model_fields)
+        return Phrase(" Keep the token out of the file: name its variable with token_env.")
+    return (
+        Phrase(" Did you mean {!r}?", "max_rounds") if key == "max_turns" else suggest(key, kind.model_fields)
+    )
 
 
 def _token(source: str, variable: Variables) -> str:
@@ -198,7 +202,9 @@ def _toolset(entry: ToolsetEntry, folder: Path, variable: Variables) -> WantedTo
     """A command's variable that is not set is left out of the secrets, so that the stored value is kept."""
     source, changes = entry.token_env, dict[str, Any]()
     if entry.token_variable:
-        raise Invalid("The toolset", [Issue("token_variable", "unknown_key", "Unknown key. Use token_env.")])
+        raise Invalid(
+            "The toolset", [Issue("token_variable", "unknown_key", Phrase("Unknown key. Use token_env."))]
+        )
     if source is None:
         token = None
     elif entry.kind == "python":
@@ -220,7 +226,7 @@ def _toolset(entry: ToolsetEntry, folder: Path, variable: Variables) -> WantedTo
 def _existing(given: str, folder: Path) -> Path:
     path = folder / os.path.expanduser(given)
     if not (given and os.path.exists(path)):
-        raise Refusal("path_not_found", f"There is no file or folder {given!r}, as seen from {folder}.")
+        raise Refusal("path_not_found", "There is no file or folder {!r}, as seen from {}.", given, folder)
     return path
 
 
@@ -234,8 +240,10 @@ def _agent(entry: AgentEntry, folder: Path) -> AgentSpec:
     try:
         text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").strip()
     except OSError as error:
-        raise Refusal("unreadable_file", f"{path} cannot be read: {error.strerror}.") from None
+        raise Refusal("unreadable_file", "{} cannot be read: {}.", path, error.strerror) from None
     if not 0 < len(text) <= MAX_TEXT_CHARS:
-        message = f"{path} must hold 1 to {MAX_TEXT_CHARS:,} characters, and holds {len(text):,}."
+        message = Phrase(
+            "{} must hold 1 to {:,} characters, and holds {:,}.", path, MAX_TEXT_CHARS, len(text)
+        )
         raise Refusal("invalid_value", message)
     return agent.model_copy(update={"instructions": text})

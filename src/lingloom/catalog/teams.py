@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, or_, select
 
+from lingbase.phrases import Phrase
 from lingloom.catalog.edit import Edit, existing, missing
 from lingloom.errors import Conflict
 from lingloom.specs import AgentSpec, Blueprint, PublishedTool, TeamSpec
@@ -117,8 +118,8 @@ def create(edit: Edit, name: str, draft: TeamSpec) -> TeamInfo:
 
 def check_version(team: TeamInfo, expected: int | None) -> None:
     if expected not in (None, team.draft_version):
-        message = (
-            f"Someone else has changed the draft of {team.name!r}. Reload it, then make your change again."
+        message = Phrase(
+            "Someone else has changed the draft of {!r}. Reload it, then make your change again.", team.name
         )
         raise Conflict("draft_version_conflict", message, current=team.draft_version)
 
@@ -151,7 +152,7 @@ def delete(edit: Edit, name: str) -> None:
     existing(edit.db, teams, name)
     published = (revisions.c.team == name) & revisions.c.version.is_not(None)
     if edit.db.scalar(select(conversations.c.id).join(revisions).where(published).limit(1)):
-        raise Conflict("team_in_use", f"Team {name!r} has conversations. Disable it, or delete them first.")
+        raise Conflict("team_in_use", "Team {!r} has conversations. Disable it, or delete them first.", name)
     edit.db.execute(teams.delete().filter_by(name=name))
     edit.db.execute(revisions.delete().where(published))
     edit.audit("team.delete", name)

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, select
 
 from lingbase.names import suggest
+from lingbase.phrases import Phrase
 from lingloom.catalog import services
 from lingloom.catalog.edit import Edit, existing
 from lingloom.errors import Conflict, Forbidden, Invalid
@@ -82,7 +83,9 @@ def completed(db: Connection, vault: Vault, name: str, spec: ToolsetSpec, given:
     if spec.token_variable and not token:
         unset["token_env"] = spec.token_variable
     if unset:
-        raise Invalid(f"Toolset {name!r}", [services.unset_variable(*where) for where in unset.items()])
+        raise Invalid(
+            Phrase("Toolset {!r}", name), [services.unset_variable(*where) for where in unset.items()]
+        )
     return Secrets(token=token, env=env)
 
 
@@ -94,7 +97,7 @@ def save(
         services.keep_kind("toolset", name, _first_user(edit.db, name))
     new = ToolsetInfo(name, spec, _to_text(tools))
     if issues := list(_check_rules(new)):
-        raise Invalid(f"Toolset {name!r}", issues)
+        raise Invalid(Phrase("Toolset {!r}", name), issues)
     secrets = completed(edit.db, edit.vault, name, spec, given)
     secret = secrets.to_text() if secrets.stored() else None
     services.save(edit, toolsets, name, row, secret, spec, tools=new.tools_text)
@@ -117,7 +120,9 @@ def require_remote(edit: Edit, name: str, spec: ToolsetSpec, is_new: bool | None
     row = edit.previous(toolsets, name, is_new)
     old = ToolsetSpec.from_text(row.spec) if row else None
     if old and not old.is_remote:
-        message = f"Toolset {name!r} comes from a team file or a program. Only its rules can be changed here."
+        message = Phrase(
+            "Toolset {!r} comes from a team file or a program. Only its rules can be changed here.", name
+        )
         raise Forbidden("operator_only", message)
     if not spec.is_remote or spec.folder:
         raise Forbidden(
@@ -133,7 +138,7 @@ def set_rules(edit: Edit, name: str, rules: ToolRules) -> ToolsetInfo:
     old, changes = get(edit.db, name), rules.model_dump(exclude_unset=True)
     new = ToolsetInfo(name, old.spec.model_copy(update=changes), old.tools_text)
     if issues := list(_check_rules(new)):
-        raise Invalid(f"Toolset {name!r}", issues)
+        raise Invalid(Phrase("Toolset {!r}", name), issues)
     if new != old:
         edit.db.execute(toolsets.update().filter_by(name=name).values(spec=new.spec.to_text()))
         edit.audit("toolset.rules", name, **changes)
@@ -157,14 +162,14 @@ def delete(edit: Edit, name: str) -> None:
     existing(edit.db, toolsets, name)
     services.drop_spent_trials(edit.db, revision_toolsets.c.toolset, name)
     if user := _first_user(edit.db, name):
-        raise Conflict("toolset_in_use", f"Toolset {name!r} is used by {user}, so it must stay.")
+        raise Conflict("toolset_in_use", "Toolset {!r} is used by {}, so it must stay.", name, user)
     edit.db.execute(toolsets.delete().filter_by(name=name))
     edit.audit("toolset.delete", name)
 
 
 def unknown_tool(path: str, toolset: ToolsetInfo, tool: str) -> Issue:
-    hint = suggest(tool, toolset.tools) or " `lingloom tools` lists those that it has."
-    return Issue(path, "unknown_tool", f"Toolset {toolset.name!r} has no tool {tool!r}.{hint}")
+    hint = suggest(tool, toolset.tools) or Phrase(" `lingloom tools` lists those that it has.")
+    return Issue(path, "unknown_tool", Phrase("Toolset {!r} has no tool {!r}.{}", toolset.name, tool, hint))
 
 
 def _check_rules(toolset: ToolsetInfo) -> Iterator[Issue]:
@@ -177,7 +182,7 @@ def _check_rules(toolset: ToolsetInfo) -> Iterator[Issue]:
 def _first_user(db: Connection, name: str) -> str | None:
     for row in db.execute(select(agents).where(agents.c.spec.contains(name, autoescape=True))).all():
         if name in AgentSpec.from_text(row.spec).toolsets:
-            return f"agent {row.name!r}"
+            return Phrase("agent {!r}", row.name)
     return services.first_revision(db, revision_toolsets.c.toolset, name)
 
 

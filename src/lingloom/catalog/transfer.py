@@ -8,6 +8,7 @@ import tomli_w
 from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.catalog import agents, connections, knowledge, publishing, starters, teams, toolsets
 from lingloom.catalog.edit import Edit
 from lingloom.catalog.teamfile import TeamEntry, TeamFile, narrow
@@ -63,8 +64,9 @@ def apply(edit: Edit, file: TeamFile, tools: Mapping[str, Sequence[ToolSpec]], f
     if any(edits) and not force:
         raise Conflict(
             "unpublished_edit",
-            f"This would overwrite unpublished work: {'; '.join(filter(None, edits))}. Nothing was changed. "
-            "Copy the edit from `lingloom export`, or publish it, or discard it with `apply --force`.",
+            "This would overwrite unpublished work: {}. Nothing was changed. Copy the edit from `lingloom "
+            "export`, or publish it, or discard it with `apply --force`.",
+            "; ".join(filter(None, edits)),
         )
     return [_apply_team(edit, name, team, blueprints[name], force) for name, team in file.teams.items()]
 
@@ -76,8 +78,9 @@ def _apply_team(edit: Edit, name: str, entry: TeamEntry, blueprint: Blueprint, f
     if differs and before.has_unpublished_draft and not force:
         raise Conflict(
             "unpublished_draft",
-            f"Team {name!r} has an unpublished draft, which this file would overwrite. Nothing was changed. "
+            "Team {!r} has an unpublished draft, which this file would overwrite. Nothing was changed. "
             "Publish the draft in the console and apply again, or discard it with `apply --force`.",
+            name,
         )
     if entry.groups is not None or starters.is_untouched(before):
         teams.set_groups(edit, name, entry.groups)
@@ -117,7 +120,9 @@ def to_toml(document: dict[str, Any]) -> str:
     try:
         return tomli_w.dumps(document)
     except TypeError:
-        message = "TOML has no null, and an extra_body or config holds one. Remove it, or export with --json."
+        message = Phrase(
+            "TOML has no null, and an extra_body or config holds one. Remove it, or export with --json."
+        )
         raise Refusal("not_toml", message) from None
 
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingbase.replies import run_command
 
 
@@ -29,5 +30,5 @@ def _dispatch(args: list[str]) -> int | None:
             "Install Lingloom with its dependencies: run `pip install .` in its checkout.",
         ) from None
     except Refusal as refusal:
-        refusal.message = str(refusal)  # an operator may see what a server keeps from its clients
+        refusal.message = Phrase(str(refusal))  # an operator may see what a server keeps from clients
         raise

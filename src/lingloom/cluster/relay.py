@@ -11,6 +11,7 @@ import time
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from lingbase.phrases import pack, unpack
 from lingloom.cluster.bus import Bus
 from lingloom.engine.live import PIECES, LiveTurn
 from lingloom.engine.turns.engine import Engine
@@ -111,7 +112,12 @@ def _pack(event: Event) -> tuple[Any, ...]:
             "end",
             turn.text,
             None,
-            (turn.status, turn.limit, turn.error, [s.position for s in turn.steps]),
+            (
+                turn.status,
+                turn.limit,
+                turn.error and (turn.error.code, pack(turn.error.message)),
+                [s.position for s in turn.steps],
+            ),
         )
     return event.kind, event.text, event.key, event.step and event.step.to_row()
 
@@ -142,7 +148,7 @@ def _pass_ending(
     steps = tuple(live.steps[position] for position in positions)
     if shown_passages(steps) or is_typed(steps):
         return  # the watcher reads this ending from the log, with its citations and its output
-    problem = Problem(*error) if error else None
+    problem = Problem(error[0], unpack(error[1])) if error else None
     live.catch_up(
         dataclasses.replace(
             live.turn, status=Status(status), text=text, limit=limit, error=problem, steps=steps

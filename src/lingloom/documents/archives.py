@@ -24,5 +24,5 @@ def check_archive(data: bytes) -> None:
     # An archive that understates its sizes fails its checksums, or meets the cap on memory.
     if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
         raise Unreadable(
-            f"It unpacks to over the limit of {MAX_UNPACKED_BYTES // MB} MB. Split it into parts."
+            "It unpacks to over the limit of {} MB. Split it into parts.", MAX_UNPACKED_BYTES // MB
         )

@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from lingbase.errors import Refusal
+from lingbase.phrases import English
 
 MB = 1024 * 1024
 MAX_DOCUMENT_BYTES = 100 * MB
@@ -47,8 +48,8 @@ class Piece(NamedTuple):
 class Unreadable(Refusal):
     """The message says why and what to do. The caller adds the file's name."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__("unreadable", message)
+    def __init__(self, message: English, *values: object) -> None:
+        super().__init__("unreadable", message, *values)
 
 
 def suffix_of(name: str) -> str:
@@ -66,12 +67,12 @@ def is_image(name: str) -> bool:
 
 def check_size(size: int) -> None:
     if size > MAX_DOCUMENT_BYTES:
-        raise Unreadable(f"It is over the limit of {MAX_DOCUMENT_BYTES // MB} MB. Split it into parts.")
+        raise Unreadable("It is over the limit of {} MB. Split it into parts.", MAX_DOCUMENT_BYTES // MB)
 
 
 def check_pages(count: int) -> None:
     if count > MAX_PAGES:
-        raise Unreadable(f"It has {count:,} pages, over the limit of {MAX_PAGES:,}. Split it into parts.")
+        raise Unreadable("It has {:,} pages, over the limit of {:,}. Split it into parts.", count, MAX_PAGES)
 
 
 def no_text() -> Unreadable:

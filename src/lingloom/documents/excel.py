@@ -51,7 +51,7 @@ def cells(data: bytes) -> Sheets:
             if row:
                 found[-1][1].append((number, row))
             if (room := room - len(row) - sum(map(len, row))) < 0:
-                raise Unreadable(f"It has over {MAX_TABLE_CHARS // 10**6} million characters. Split it up.")
+                raise Unreadable("It has over {} million characters. Split it up.", MAX_TABLE_CHARS // 10**6)
     return found
 
 

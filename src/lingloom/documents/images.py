@@ -30,8 +30,10 @@ def prepare(data: bytes) -> tuple[str, bytes]:
     source.draft(None, (max(1, int(width * scale)), max(1, int(height * scale))))
     if source.width * source.height > MAX_PIXELS:
         raise Unreadable(
-            f"It has {width:,} × {height:,} pixels, over the limit of {MAX_PIXELS // 10**6} million. "
-            "Scale it down."
+            "It has {:,} × {:,} pixels, over the limit of {} million. Scale it down.",
+            width,
+            height,
+            MAX_PIXELS // 10**6,
         )
     image = _on_white(source)
     image.thumbnail((MAX_SIDE, MAX_SIDE))

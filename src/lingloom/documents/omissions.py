@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lingbase.phrases import Phrase, joined
 from lingloom.documents.base import Piece
 
 GARBLED_NOTE = "[The text here came out garbled, and was left out.]"
@@ -17,7 +18,15 @@ def pictures_note(pages: Sequence[int]) -> str:
 
 def describe_omissions(pieces: Sequence[Piece]) -> str:
     """For whoever adds the document. Empty if all of it was read."""
-    sentences = [piece.text.strip("[]") for piece in pieces[-1:] if piece.text.startswith(_PICTURES)]
+    sentences = [
+        Phrase(
+            "These pages are pictures, so any text in them was left out: {}.", piece.text[len(_PICTURES) : -2]
+        )
+        for piece in pieces[-1:]
+        if piece.text.startswith(_PICTURES)
+    ]
     if garbled := sum(piece.text == GARBLED_NOTE for piece in pieces):
-        sentences.append(f"The text of {garbled:,} of its passages came out garbled, and was left out.")
-    return " ".join([*sentences, "Text recognition (OCR) can recover it."]) if sentences else ""
+        sentences.append(
+            Phrase("The text of {:,} of its passages came out garbled, and was left out.", garbled)
+        )
+    return joined(" ", [*sentences, Phrase("Text recognition (OCR) can recover it.")]) if sentences else ""

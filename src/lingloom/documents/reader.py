@@ -51,7 +51,7 @@ class Reader:
         """A document's passages, or `Unreadable`. The name's suffix gives its type."""
         kind = FORMATS.get(suffix_of(name))
         if kind is None:
-            raise Unreadable(f"Its type is unknown. Save it as one of {', '.join(DOCUMENT_SUFFIXES)}.")
+            raise Unreadable("Its type is unknown. Save it as one of {}.", ", ".join(DOCUMENT_SUFFIXES))
         size = len(source) if isinstance(source, bytes) else _size(source)
         check_size(size)
         async with self._queues[bisect(SIZE_CLASSES, size)]:
@@ -108,7 +108,7 @@ class Reader:
         except asyncio.IncompleteReadError:
             pass
         except TimeoutError:
-            raise Unreadable(f"Reading it took over {self._max_seconds:g} s. Split it into parts.") from None
+            raise Unreadable("Reading it took over {:g} s. Split it into parts.", self._max_seconds) from None
         finally:
             if reply is None:
                 self._stop(child)

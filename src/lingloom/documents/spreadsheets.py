@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from lingbase.errors import Refusal
 from lingbase.limits import MAX_RECORD_BYTES, too_large
+from lingbase.phrases import Phrase
 from lingloom.documents.archives import is_office_file
 from lingloom.documents.base import Unreadable
 from lingloom.documents.reader import Reader
@@ -38,7 +39,7 @@ class Table(NamedTuple):
     rows: list[Row]
 
     def place(self, row: Row) -> str:
-        return f"{self.sheet}, row {row.line}" if self.sheet else f"line {row.line}"
+        return Phrase("{}, row {}", self.sheet, row.line) if self.sheet else Phrase("line {}", row.line)
 
 
 async def read_tables(
@@ -55,7 +56,7 @@ async def read_tables(
     try:
         sheets = await reader.sheets(data)
     except Unreadable as refusal:
-        raise Unreadable(f"{source} cannot be read. {refusal.message}") from None
+        raise Unreadable("{} cannot be read. {}", source, refusal.message) from None
     return await asyncio.to_thread(
         lambda: [
             table for name, rows in sheets for table in _tables(name, [Row(*row) for row in rows], score)
@@ -71,7 +72,9 @@ def csv_tables(text: str, source: str, score: Score) -> list[Table]:
     try:
         rows = [Row(above + reader.line_num, cells) for cells in reader if "".join(cells).strip()]
     except csv.Error as error:
-        message = f"{source}, line {above + reader.line_num}: {error}. Look for a stray quotation mark."
+        message = Phrase(
+            "{}, line {}: {}. Look for a stray quotation mark.", source, above + reader.line_num, error
+        )
         raise Refusal("invalid_csv", message) from None
     return list(_tables("", rows, score, source))
 
@@ -85,13 +88,15 @@ def _decode(data: bytes, source: str, encoding: str) -> str:
     try:
         return data.decode(encoding)
     except LookupError:
-        message = f"There is no encoding {encoding[:50]!r}. Try gb18030 or cp1252."
+        message = Phrase("There is no encoding {!r}. Try gb18030 or cp1252.", encoding[:50])
         raise Refusal("invalid_encoding", message) from None
     except UnicodeError:
         raise Refusal(
             "not_utf8",
-            f'{source} is not {encoding.upper()} text. In Excel, save it as .xlsx or as "CSV UTF-8". '
-            "Or name its encoding, such as --encoding gb18030 for a plain CSV from Chinese Windows.",
+            '{} is not {} text. In Excel, save it as .xlsx or as "CSV UTF-8". Or name its encoding, such as '
+            "--encoding gb18030 for a plain CSV from Chinese Windows.",
+            source,
+            encoding.upper(),
         ) from None
 
 
@@ -130,8 +135,10 @@ def _tables(sheet: str, rows: list[Row], score: Score, csv_source: str = "") -> 
         if csv_source and (surplus := "".join(cells[width:])):
             raise Refusal(
                 "ragged_row",
-                f"{csv_source}, line {line}: {surplus[:100]!r} is past the last column. "
-                "Quote a value that holds the separator.",
+                "{}, line {}: {!r} is past the last column. Quote a value that holds the separator.",
+                csv_source,
+                line,
+                surplus[:100],
             )
         table.rows.append(Row(line, cells[:width] + [""] * (width - len(cells))))
 

@@ -16,7 +16,7 @@ def read(data: bytes) -> Iterator[Block]:
         document = anydoc.to_document(data, "docx")
     except anydoc.ResourceLimitError as error:
         raise Unreadable(
-            f"It is too large or deep when unpacked ({error.limit}). Split it into parts."
+            "It is too large or deep when unpacked ({}). Split it into parts.", error.limit
         ) from None
     return _Walk({note.id: note.blocks for note in document.notes}).blocks(document.blocks)
 

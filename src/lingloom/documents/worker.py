@@ -71,9 +71,9 @@ def _answer(kind: str, source: str | bytes) -> object:
     except Unreadable as refusal:
         return refusal
     except MemoryError:
-        return Unreadable(f"Reading it needs over {MAX_MEMORY_BYTES // MB:,} MB of memory. Split it up.")
+        return Unreadable("Reading it needs over {:,} MB of memory. Split it up.", MAX_MEMORY_BYTES // MB)
     except ImportError as error:
-        return Unreadable(f"A library that reads it cannot be loaded ({error}). Install Lingloom again.")
+        return Unreadable("A library that reads it cannot be loaded ({}). Install Lingloom again.", error)
     except Exception:  # parsers raise errors of every class for a damaged file
         return damaged()
 
@@ -88,7 +88,7 @@ def _load(path: str) -> bytes:
 
 
 def cannot_open(error: OSError) -> Unreadable:
-    return Unreadable(f"It cannot be opened: {error.strerror}. Check its path and permissions.")
+    return Unreadable("It cannot be opened: {}. Check its path and permissions.", error.strerror)
 
 
 def _read(module: ModuleType, data: bytes) -> list[tuple[int | None, str, str]]:
@@ -99,7 +99,7 @@ def _read(module: ModuleType, data: bytes) -> list[tuple[int | None, str, str]]:
         raise no_text()
     length = sum([len(text) for _, _, text in pieces])
     if length > MAX_TEXT_CHARS:  # a small workbook can repeat one long cell, and the parent holds the reply
-        raise Unreadable(f"It has over {MAX_TEXT_CHARS // 10**6} million characters. Split it into parts.")
+        raise Unreadable("It has over {} million characters. Split it into parts.", MAX_TEXT_CHARS // 10**6)
     garbled = [len(_GARBLED.findall(text)) for _, _, text in pieces]
     if sum(garbled) > MAX_GARBLED_SHARE * length:
         raise Unreadable(

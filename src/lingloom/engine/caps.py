@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.engine.claim import Claim
 from lingloom.errors import CAP_CODES, OverLimit, ProviderError
 from lingloom.store import caps, spending
@@ -54,26 +55,39 @@ class _Standing(NamedTuple):
 
     @property
     def holder(self) -> str:
-        named = {"key": "This key", "group": f"Group {self.cap.name!r}", "everyone": "This installation"}
-        return named.get(self.cap.holder, f"User {self.user!r}")
+        named = {
+            "key": Phrase("This key"),
+            "group": Phrase("Group {!r}", self.cap.name),
+            "everyone": Phrase("This installation"),
+        }
+        return named.get(self.cap.holder, Phrase("User {!r}", self.user))
 
     def out_of_cap(self, amount: float) -> str:
         cap = self.cap
-        unit = "tokens" if cap.unit == "tokens" else "in money"
-        when = "today" if cap.per == "day" else "this month"
-        return f"{cap.figure(amount)} of {cap.figure(cap.amount)} {unit} {when}"
+        unit = "tokens" if cap.unit == "tokens" else Phrase("in money")
+        when = "today" if cap.per == "day" else Phrase("this month")
+        return Phrase("{} of {} {} {}", cap.figure(amount), cap.figure(cap.amount), unit, when)
 
     def refusal(self, spent: float, needed: float) -> OverLimit | None:
         cap, resets_at = self.cap, self.period.resets_at
         if spent < cap.amount and spent + needed <= cap.amount:
             return None
-        too_large = f", and the request needs about {cap.figure(needed)}" if spent < cap.amount else ""
-        day = "midnight" if cap.per == "day" else f"the start of {resets_at:%Y-%m-%d}"
-        retry = "Send less" if needed > cap.amount > 0 else f"Try again after {day} ({resets_at.tzinfo})"
+        too_large = (
+            Phrase(", and the request needs about {}", cap.figure(needed)) if spent < cap.amount else ""
+        )
+        day = "midnight" if cap.per == "day" else Phrase("the start of {:%Y-%m-%d}", resets_at)
+        retry = (
+            Phrase("Send less")
+            if needed > cap.amount > 0
+            else Phrase("Try again after {} ({})", day, resets_at.tzinfo)
+        )
         return OverLimit(
             CAP_CODES[cap.per],
-            f"{self.holder} has used {self.out_of_cap(spent)}{too_large}. "
-            f"{retry}, or ask an admin to raise the cap.",
+            "{} has used {}{}. {}, or ask an admin to raise the cap.",
+            self.holder,
+            self.out_of_cap(spent),
+            too_large,
+            retry,
             retry_after=max(1, int(resets_at.timestamp()) - now_ms() // 1000),
             resets_at=resets_at.isoformat(),
         )
@@ -93,8 +107,10 @@ def check_cap(
         if standing.booked + held >= standing.cap.amount:
             raise OverLimit(
                 "daily_cap_busy",
-                f"{standing.holder} has used {standing.out_of_cap(standing.spent)}, and turns that are under "
-                "way may use the rest. Try again when they have ended.",
+                "{} has used {}, and turns that are under way may use the rest. Try again when they have "
+                "ended.",
+                standing.holder,
+                standing.out_of_cap(standing.spent),
                 retry_after=BUSY_SECONDS,
             )
     return bool(standings)
@@ -114,8 +130,9 @@ def ask_permission(
         if cap.unit == "money" and not planned.is_priced:
             return ProviderError(
                 "unpriced_model",
-                f"{standing.holder} has a cap in money, and model {planned.model!r} has no prices. "
-                "Ask an admin to give its agent prices.",
+                "{} has a cap in money, and model {!r} has no prices. Ask an admin to give its agent prices.",
+                standing.holder,
+                planned.model,
             )
         others = [turn for turn in standing.turns if turn.id != claim.row.id]
         settled, needed = standing.booked + spent.of(cap), planned.prompt.of(cap)

@@ -66,7 +66,9 @@ def stored_options(
     stored = {**(options or {}), **({} if output is None else _output_options(output))}
     if metadata:
         if len(json.dumps(dict(metadata), ensure_ascii=False)) > MAX_METADATA_CHARS:
-            raise Refusal("too_long", f"The metadata is over the limit of {MAX_METADATA_CHARS:,} characters.")
+            raise Refusal(
+                "too_long", "The metadata is over the limit of {:,} characters.", MAX_METADATA_CHARS
+            )
         stored["metadata"] = dict(metadata)
     return stored
 
@@ -94,5 +96,5 @@ def _output_options(output: Output) -> dict[str, Any]:
     if not options["output_schema"]:
         raise Refusal("invalid_schema", "The answer's schema is empty. Give at least its type.")
     if fault := schema_fault(options["output_schema"]):
-        raise Refusal("invalid_schema", f"The answer's schema cannot be used. {fault}")
+        raise Refusal("invalid_schema", "The answer's schema cannot be used. {}", fault)
     return options

@@ -7,6 +7,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from itertools import groupby
 
+from lingbase.phrases import Phrase
 from lingloom.errors import TurnFailed
 from lingloom.records import Event, EventKind, Status, Turn
 from lingloom.steps import StepKey
@@ -52,7 +53,7 @@ class LiveTurn:
 
     def announce_wait(self) -> None:
         if self.turn.status is Status.QUEUED and self.turn.turn > 1 and len(self._so_far()) == 1:
-            self.publish(Event("queued", "An earlier turn of this conversation comes first."))
+            self.publish(Event("queued", Phrase("An earlier turn of this conversation comes first.")))
 
     def catch_up(self, turn: Turn) -> None:
         """Publish what the log holds and followers have not heard."""

@@ -10,6 +10,7 @@ from typing import Any
 from lingbase.errors import Refusal
 from lingbase.files import decode_text
 from lingbase.names import suggest
+from lingbase.phrases import Phrase
 from lingloom.documents.base import suffix_of
 from lingloom.documents.reader import Reader
 from lingloom.documents.spreadsheets import Row, Table, heading_key, read_tables
@@ -55,11 +56,11 @@ async def read_cases(reader: Reader, data: bytes, name: str, encoding: str = "ut
 def _cases(found: Found, name: str) -> list[Case]:
     cases = []
     for place, given in found:
-        cases.append(Case.checked(given, f"{name}, {place},"))
+        cases.append(Case.checked(given, Phrase("{}, {},", name, place)))
         check_count(len(cases), name)
     if not cases:
-        message = f'{name} holds no case. Write one a line, like {{"input": "Hi", "contains": "Hello"}}, '
-        raise Refusal("no_cases", message + "or a table with a column named input.")
+        message = "{} holds no case. Write one a line, like {}, or a table with a column named input."
+        raise Refusal("no_cases", message, name, '{"input": "Hi", "contains": "Hello"}')
     return cases
 
 
@@ -72,11 +73,17 @@ def _objects(text: str, name: str) -> Found:
         try:
             value, end = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            raise Refusal("invalid_json", f"{name}, line {line}, is not valid JSON: {error}.") from None
+            raise Refusal("invalid_json", "{}, line {}, is not valid JSON: {}.", name, line, error) from None
         for number, each in enumerate(value if isinstance(value, list) else [value], 1):
-            place = f"case {number} of line {line}" if isinstance(value, list) else f"line {line}"
+            place = (
+                Phrase("case {} of line {}", number, line)
+                if isinstance(value, list)
+                else Phrase("line {}", line)
+            )
             if not isinstance(each, dict):
-                raise Refusal("invalid_json", f'{name}, {place}, is not an object like {{"input": "Hi"}}.')
+                raise Refusal(
+                    "invalid_json", "{}, {}, is not an object like {}.", name, place, '{"input": "Hi"}'
+                )
             yield place, each
 
 
@@ -89,7 +96,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """JSON parsers keep only the last of them, which would drop a check."""
     if len(found := dict(pairs)) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {key[:100]!r} stands twice. Put several values in a list")
+        raise ValueError(Phrase("the key {!r} stands twice. Put several values in a list", key[:100]))
     return found
 
 
@@ -110,7 +117,9 @@ def _score(headings: Sequence[str]) -> int:
 def _rows(tables: Sequence[Table], name: str) -> Found:
     for table in tables:
         if table.sheet and not table.header and len(tables) > 1:
-            message = f"{name}: sheet {table.sheet!r} has no column named input. Add one, or hide the sheet."
+            message = Phrase(
+                "{}: sheet {!r} has no column named input. Add one, or hide the sheet.", name, table.sheet
+            )
             raise Refusal("missing_column", message)
         keys = [_key_of(heading_key(heading)) for heading in table.header]
         for row in table.rows:
@@ -128,7 +137,7 @@ def _given(table: Table, keys: Sequence[str | None], row: Row, place: str) -> di
         if key in _ONE_A_LINE:
             given.setdefault(key, []).extend(filter(None, map(str.strip, cell.split("\n"))))
         elif key in given:
-            raise Refusal("repeated_column", f"{place}: two columns give the {key}. Keep one.")
+            raise Refusal("repeated_column", "{}: two columns give the {}. Keep one.", place, key)
         else:
             given[key] = _json_cell(cell, key, place) if key in _IN_JSON else cell
     return given
@@ -136,14 +145,22 @@ def _given(table: Table, keys: Sequence[str | None], row: Row, place: str) -> di
 
 def _unknown_column(heading: str, cell: str, place: str) -> Refusal:
     """It may be a check whose name is misspelt, and a case must not pass for want of it."""
-    column = f"the unknown column {heading[:100]!r}" if heading else "a column without a heading"
+    column = (
+        Phrase("the unknown column {!r}", heading[:100]) if heading else Phrase("a column without a heading")
+    )
     advice = suggest(heading.lower(), Case.model_fields) or f" Use: {', '.join(Case.model_fields)}."
-    return Refusal("unknown_column", f"{place}: {cell[:50]!r} is in {column}.{advice}")
+    return Refusal("unknown_column", "{}: {!r} is in {}.{}", place, cell[:50], column, advice)
 
 
 def _json_cell(cell: str, key: str, place: str) -> Any:
     try:
         return _DECODER.decode(cell.lower() if cell in ("TRUE", "FALSE") else cell)
     except (ValueError, RecursionError) as error:
-        advice = " For words that the answer must hold, use the column contains." * (key == "output")
-        raise Refusal("invalid_json", f"{place}: the {key} is not valid JSON: {error}.{advice}") from None
+        advice = (
+            Phrase(" For words that the answer must hold, use the column contains.")
+            if key == "output"
+            else ""
+        )
+        raise Refusal(
+            "invalid_json", "{}: the {} is not valid JSON: {}.{}", place, key, error, advice
+        ) from None

@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, Validati
 from lingbase.errors import Refusal
 from lingbase.limits import MAX_TEXT_CHARS
 from lingbase.names import suggest
+from lingbase.phrases import English, Phrase
 from lingloom.catalog.teamfile import issues_of
 from lingloom.errors import Invalid
 from lingloom.records import Issue
@@ -38,13 +39,13 @@ def _as_list(value: object) -> object:
 
 def _not_blank(text: str) -> str:
     if not text.strip():
-        raise ValueError("must not be empty")
+        raise ValueError(Phrase("must not be empty"))
     return text
 
 
 def _usable_pattern(pattern: str) -> str:
     if matcher(pattern) is None:
-        raise ValueError("must be a regular expression, without look-around or back-references")
+        raise ValueError(Phrase("must be a regular expression, without look-around or back-references"))
     return pattern
 
 
@@ -53,7 +54,7 @@ def _iso_day(text: str) -> str:
     with suppress(ValueError):
         if found := re.fullmatch(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?: 00:00:00)?", text.strip()):
             return datetime.date(*map(int, found.groups())).isoformat()
-    raise ValueError(f"must be a day like 2027-01-31, not {text[:50]!r}")
+    raise ValueError(Phrase("must be a day like 2027-01-31, not {!r}", text[:50]))
 
 
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARS), BeforeValidator(_as_text)]
@@ -100,21 +101,23 @@ class Case(Spec):
     @classmethod
     def _take_turns(cls, history: tuple[Said, ...]) -> tuple[Said, ...]:
         if [said.role for said in history] != ["user", "assistant"] * (len(history) // 2):
-            raise ValueError("must be a user's message and an assistant's answer, and so on, in pairs")
+            raise ValueError(
+                Phrase("must be a user's message and an assistant's answer, and so on, in pairs")
+            )
         return history
 
     @field_validator("output_schema")
     @classmethod
     def _usable_schema(cls, schema: dict[str, JsonValue] | None) -> dict[str, JsonValue] | None:
         if schema and (fault := schema_fault(schema)):
-            raise ValueError(f"cannot be used. {fault.removesuffix('.')}")
+            raise ValueError(Phrase("cannot be used. {}", fault.removesuffix(".")))
         return schema or None
 
     @classmethod
-    def checked(cls, given: Mapping[str, Any], subject: str) -> Self:
+    def checked(cls, given: Mapping[str, Any], subject: English) -> Self:
         """A key whose value is null counts as left out, as data frames write one."""
         issues = [
-            Issue(key, "unknown_key", f"Unknown key.{suggest(key, cls.model_fields) or _KEYS}")
+            Issue(key, "unknown_key", Phrase("Unknown key.{}", suggest(key, cls.model_fields) or _KEYS))
             for key in given
             if key not in cls.model_fields
         ]
@@ -142,7 +145,7 @@ class Case(Spec):
         }
 
 
-_KEYS = f" A case can have: {', '.join(Case.model_fields)}."
+_KEYS = Phrase(" A case can have: {}.", ", ".join(Case.model_fields))
 
 
 class PlacedCase(NamedTuple):
@@ -167,16 +170,18 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def check_count(count: int, subject: str) -> None:
+def check_count(count: int, subject: English) -> None:
     if count > MAX_CASES:
-        raise Refusal("too_many_cases", f"{subject} is over the limit of {MAX_CASES:,} cases. Split it.")
+        raise Refusal(
+            "too_many_cases", "{} is over the limit of {:,} cases. Split it.", Phrase(subject), MAX_CASES
+        )
 
 
 def checked_day(text: str) -> str:
     try:
         return _iso_day(text)
     except ValueError as error:
-        raise Refusal("invalid_value", f"The date {error}.") from None
+        raise Refusal("invalid_value", "The date {}.", error) from None
 
 
 def _result_text(value: JsonValue) -> str:

@@ -7,24 +7,25 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
+from lingbase.phrases import English, Phrase
 from lingloom.evals.cases import Case
 from lingloom.records import Status, Turn
 from lingloom.steps import ReplyStep, ToolStep
 from lingloom.text import exact_json
 from lingloom.tools.arguments import matcher
 
-_MESSAGES = {
-    "answer": "There is no answer. {got}",
-    "contains": "The answer lacks {expected!r}.",
-    "not_contains": "The answer holds {expected!r}.",
-    "pattern": "The answer does not match {expected!r}.",
-    "node": "Node {got!r} answered, not {expected!r}.",
-    "tool": "{expected} was not called.",
-    "not_tool": "{expected} was called.",
-    "cites": "The answer does not cite {expected!r}.",
-    "output": "The answer is not the value {expected}.",
-    "rubric": "A model's verdict, by agent {expected!r}: {got}",
-    "judge": "Agent {expected!r} gave no verdict. {got}",
+_MESSAGES: dict[str, English] = {
+    "answer": "There is no answer. {}",
+    "contains": "The answer lacks {!r}.",
+    "not_contains": "The answer holds {!r}.",
+    "pattern": "The answer does not match {!r}.",
+    "node": "Node {!r} answered, not {!r}.",
+    "tool": "{} was not called.",
+    "not_tool": "{} was called.",
+    "cites": "The answer does not cite {!r}.",
+    "output": "The answer is not the value {}.",
+    "rubric": "A model's verdict, by agent {!r}: {}",
+    "judge": "Agent {!r} gave no verdict. {}",
 }
 
 
@@ -34,17 +35,21 @@ class Failure(NamedTuple):
     got: str = ""
 
     def to_json(self) -> dict[str, str]:
-        return self._asdict() | {"message": _MESSAGES[self.check].format_map(self._asdict())}
+        both = (self.expected, self.got)
+        values = {"answer": both[1:], "node": both[::-1], "rubric": both, "judge": both}.get(
+            self.check, both[:1]
+        )
+        return self._asdict() | {"message": Phrase(_MESSAGES[self.check], *values)}
 
 
 def why_unanswered(turn: Turn) -> str | None:
     if turn.error:
         return turn.error.message
     if turn.status is Status.WAITING:
-        return f"The turn waits for a person: {turn.text}"
+        return Phrase("The turn waits for a person: {}", turn.text)
     if turn.status is not Status.DONE:
-        return "The turn was stopped."
-    return None if turn.text else f"The turn reached its limit, {turn.limit}."
+        return Phrase("The turn was stopped.")
+    return None if turn.text else Phrase("The turn reached its limit, {}.", turn.limit)
 
 
 def failures_of(case: Case, turn: Turn) -> Iterator[Failure]:

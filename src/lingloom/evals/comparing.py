@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from lingbase.phrases import unpack
 from lingloom.evals.results import Compared, Result, Spent, change_of
 from lingloom.records import Page
 from lingloom.store.schema.evals import results
@@ -67,4 +68,6 @@ def compared(
 
 def _result(row: Any) -> Result:
     spent = Spent._make(getattr(row, name) for name in Spent._fields)
-    return Result(position=row.position, case_digest=row.case_digest, spent=spent, **json.loads(row.detail))
+    detail = json.loads(row.detail)
+    detail["failures"] = [each | {"message": unpack(each["message"])} for each in detail["failures"]]
+    return Result(position=row.position, case_digest=row.case_digest, spent=spent, **detail)

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
 from lingbase.limits import MAX_RECORD_BYTES
+from lingbase.phrases import Phrase
 from lingloom.errors import NotFound, check_keywords
 from lingloom.evals import comparing, planning, runs
 from lingloom.evals.case_files import read_cases
@@ -101,7 +102,7 @@ class Evals:
     async def stop(self, run: int) -> None:
         """Let the cases in flight end, and start no more, in whichever process."""
         await self.get(run)
-        await self._database.write(runs.ask_to_stop, run, f"{self._actor} stopped it.")
+        await self._database.write(runs.ask_to_stop, run, Phrase("{} stopped it.", self._actor))
 
     async def get(self, run: int) -> Run:
         return await self._database.read(runs.get, run, self._liveness)
@@ -167,12 +168,14 @@ class Evals:
         if isinstance(cases, str | Path):
             return await self.read(cases)
         check_count(len(cases), "The list")
-        return CaseSet("(list)", [Case.checked(given, f"Case {n}") for n, given in enumerate(cases, 1)])
+        return CaseSet(
+            "(list)", [Case.checked(given, Phrase("Case {}", n)) for n, given in enumerate(cases, 1)]
+        )
 
     async def _job(self, team: str, given: CaseSet, how: Running) -> Job:
         check_keywords(how, Running)
         if not given.cases:
-            raise Refusal("no_cases", f"{given.name!r} has no cases. Add one first.")
+            raise Refusal("no_cases", "{!r} has no cases. Add one first.", given.name)
         catalog = self._host.catalog.acting_as(self._actor)
         targets = await planning.targets_of(catalog, team, how)
         cases = planning.with_judges(given.cases, how.get("judge"))

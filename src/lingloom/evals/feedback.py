@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 from sqlalchemy import Connection, select
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.engine.turns.admission import require_access
 from lingloom.engine.turns.commands import one_turn, visible
 from lingloom.errors import Conflict
@@ -49,9 +50,9 @@ class Feedback:
     ) -> Rating:
         """Give or change the thumb on a turn that has ended. A comment of None is kept, and "" removes it."""
         if thumb not in get_args(Thumb):
-            raise Refusal("invalid_value", f"A thumb is 'up' or 'down', not {str(thumb)[:100]!r}.")
+            raise Refusal("invalid_value", "A thumb is 'up' or 'down', not {!r}.", str(thumb)[:100])
         if comment and len(comment) > MAX_COMMENT_CHARS:
-            raise Refusal("too_long", f"The comment is over the limit of {MAX_COMMENT_CHARS:,} characters.")
+            raise Refusal("too_long", "The comment is over the limit of {:,} characters.", MAX_COMMENT_CHARS)
         return await self._database.write(_give, conversation, turn, thumb, comment, caller)
 
     async def withdraw(self, conversation: str, turn: int, *, caller: Caller = OPERATOR) -> None:
@@ -69,10 +70,12 @@ def _give(
     conversation = require_access(conversations.lock(db, name), name, caller)
     turn = one_turn(db, name, number, caller)
     if turn.status.is_open:
-        raise Conflict("turn_open", f"Turn {number} has not ended. Rate it once it has.")
+        raise Conflict("turn_open", "Turn {} has not ended. Rate it once it has.", number)
     if turn.revision != conversation.version:
-        message = f"Turn {number} was answered by revision {turn.revision}, before this fork was made."
-        raise Conflict("turn_copied", f"{message} Rate it in the original.")
+        message = Phrase(
+            "Turn {} was answered by revision {}, before this fork was made.", number, turn.revision
+        )
+        raise Conflict("turn_copied", "{} Rate it in the original.", message)
     if comment is None:
         comment = earlier.comment if (earlier := find(db, feedback, turn_id=turn.id)) else ""
     comment, now = storable(comment).strip(), now_ms()

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 from lingbase.errors import Refusal
 from lingbase.names import suggest
+from lingbase.phrases import Phrase
 from lingloom.catalog.catalog import Catalog
 from lingloom.errors import Conflict
 from lingloom.evals import rubrics
@@ -52,9 +53,9 @@ async def targets_of(catalog: Catalog, team: str, how: Running) -> list[Target]:
     wanted = [version for version in (how.get("against"), how.get("revision", "live")) if version is not None]
     targets = [await _target(catalog, team, version) for version in wanted]
     if len(targets) == 2 and targets[0].revision == targets[1].revision:
-        name = f"revision {targets[0].revision}" if targets[0].revision else "the draft"
+        name = Phrase("revision {}", targets[0].revision) if targets[0].revision else Phrase("the draft")
         raise Refusal(
-            "same_revision", f"That compares {name} with itself. Test the draft, or another revision."
+            "same_revision", "That compares {} with itself. Test the draft, or another revision.", name
         )
     return targets
 
@@ -64,15 +65,15 @@ async def _target(catalog: Catalog, name: str, version: Version) -> Target:
     if version == "draft":
         return Target(None, await catalog.freeze(name, team.draft))
     if (number := team.revision if version == "live" else version) is None:
-        raise Conflict("team_unpublished", f"Team {name!r} is only a draft. Test that, or publish it first.")
+        raise Conflict("team_unpublished", "Team {!r} is only a draft. Test that, or publish it first.", name)
     return Target(number, (await catalog.revision(name, number)).blueprint)
 
 
 def with_judges(cases: Sequence[Case], judge: str | None) -> list[Case]:
     for number, case in enumerate(cases, 1):
         if case.rubric and not (case.judge or judge):
-            message = f"Case {number} has a rubric and no judge. Name an agent as its judge."
-            raise Refusal("no_judge", f"{message} For `lingloom eval`, --judge names one for all cases.")
+            message = Phrase("Case {} has a rubric and no judge. Name an agent as its judge.", number)
+            raise Refusal("no_judge", "{} For `lingloom eval`, --judge names one for all cases.", message)
     return [c.model_copy(update={"judge": judge}) if c.rubric and not c.judge else c for c in cases]
 
 
@@ -92,13 +93,13 @@ async def check_tools(catalog: Catalog, cases: Sequence[Case], targets: Sequence
         known.update(name for toolset in (await catalog.toolsets()).values() for name in toolset.tools)
     for number, case in enumerate(cases, 1):
         for name in sorted(set(case.not_tool) - known):
-            message = f"Case {number} forbids {name[:100]!r}, and no toolset has such a tool."
+            message = Phrase("Case {} forbids {!r}, and no toolset has such a tool.", number, name[:100])
             raise Refusal("tool_not_found", message + suggest(name, known))
 
 
 async def check_limits(catalog: Catalog, how: Running, blueprints: Sequence[Blueprint]) -> None:
     if not 1 <= how.get("parallel", DEFAULT_PARALLEL) <= MAX_PARALLEL:
-        raise Refusal("invalid_value", f"From 1 to {MAX_PARALLEL} cases can run at once.")
+        raise Refusal("invalid_value", "From 1 to {} cases can run at once.", MAX_PARALLEL)
     if any(limit is not None and not limit > 0 for limit in (how.get("max_tokens"), how.get("max_cost"))):
         raise Refusal("invalid_value", "A budget must be more than 0.")
     if how.get("max_cost") is None:
@@ -108,5 +109,7 @@ async def check_limits(catalog: Catalog, how: Running, blueprints: Sequence[Blue
         # A model that the agent still has is charged at its present prices.
         prices = {each.served: each.prices for each in now.get(name, agent).on_each_model()}
         if any(prices.get(each.served, each.prices) is None for each in agent.on_each_model()):
-            message = f"Agent {name!r} has a model without prices, so a budget in money cannot hold it."
-            raise Refusal("unpriced_model", f"{message} Give it prices, or set the budget in tokens.")
+            message = Phrase(
+                "Agent {!r} has a model without prices, so a budget in money cannot hold it.", name
+            )
+            raise Refusal("unpriced_model", "{} Give it prices, or set the budget in tokens.", message)

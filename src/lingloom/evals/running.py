@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.catalog.catalog import Catalog
 from lingloom.documents.reader import Reader
 from lingloom.engine.demands import CaseRules
@@ -61,7 +62,7 @@ class Runner:
     async def run(self) -> None:
         """Cancelling this stops the cases in flight. The same job goes on from there."""
         database, ids = self._host.database, [run.id for run, _ in self._job.runs]
-        stopped: str | None = "It was interrupted."
+        stopped: str | None = Phrase("It was interrupted.")
         workers: list[asyncio.Task[None]] = []
         try:
             for run_id in ids:
@@ -119,9 +120,9 @@ class Runner:
     def _spent_budget(self) -> str | None:
         job = self._job
         if job.max_tokens is not None and self._tokens >= job.max_tokens:
-            return f"The budget of {job.max_tokens:,} tokens is spent."
+            return Phrase("The budget of {:,} tokens is spent.", job.max_tokens)
         if job.max_cost is not None and self._cost >= job.max_cost:
-            return f"The budget of {job.max_cost:g} is spent."
+            return Phrase("The budget of {:g} is spent.", job.max_cost)
         return None
 
     async def _result(
@@ -166,6 +167,8 @@ class Runner:
         if (code := turn.error.code if turn.error else turn.limit) and code in _CAPS:
             await self._host.delete(name)
             raise OverLimit(
-                code, turn.error.message if turn.error else "A spending cap is reached.", retry_after=0
+                code,
+                turn.error.message if turn.error else Phrase("A spending cap is reached."),
+                retry_after=0,
             )
         return turn

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, or_, select
 
+from lingbase.phrases import Phrase, pack, unpack
 from lingloom.engine.turns import commands
 from lingloom.errors import Conflict, NotFound
 from lingloom.evals.results import Result, Spent
@@ -93,7 +94,9 @@ def _take_up(db: Connection, wanted: Identity, liveness: Liveness) -> int | None
     is_recent = runs.c.started_ms > now_ms() - RESUMED_DAYS * _DAY_MS
     row = db.execute(select(runs).filter_by(**wanted._asdict()).where(is_open, is_recent)).first()
     if row and row.owner and liveness.is_alive(db, row.owner):
-        message = f"Run {row.id} of {wanted.set_name!r} is still going on. Wait for it, or stop it."
+        message = Phrase(
+            "Run {} of {!r} is still going on. Wait for it, or stop it.", row.id, wanted.set_name
+        )
         raise Conflict("run_in_progress", message)
     return row.id if row else None
 
@@ -110,21 +113,23 @@ def record(db: Connection, run_id: int, result: Result, used: Sequence[str]) -> 
         if conversations.find(db, name):
             commands.delete(db, name, OPERATOR)
     if row is None:
-        return "The run was deleted."
+        return Phrase("The run was deleted.")
     values = {"position": result.position, "case_digest": result.case_digest, "passed": int(result.passed)}
-    detail = storable(
-        json.dumps(result.detail, ensure_ascii=False)
-    )  # not escaped, so that it can be searched
+    failures = [each | {"message": pack(each["message"])} for each in result.failures]
+    # Not escaped, so that it can be searched.
+    detail = storable(json.dumps(result.detail | {"failures": failures}, ensure_ascii=False))
     db.execute(results.insert(), {"run_id": run_id, "detail": detail, **values, **result.spent._asdict()})
-    return str(row.stopped) if row.stopped else None
+    return unpack(row.stopped) if row.stopped else None
 
 
 def release(db: Connection, ids: Sequence[int], stopped: str | None) -> None:
-    db.execute(runs.update().where(runs.c.id.in_(ids)).values(owner=None, stopped=stopped))
+    db.execute(runs.update().where(runs.c.id.in_(ids)).values(owner=None, stopped=stopped and pack(stopped)))
 
 
 def ask_to_stop(db: Connection, run_id: int, reason: str) -> None:
-    db.execute(runs.update().filter_by(id=run_id).where(runs.c.owner.is_not(None)).values(stopped=reason))
+    db.execute(
+        runs.update().filter_by(id=run_id).where(runs.c.owner.is_not(None)).values(stopped=pack(reason))
+    )
 
 
 def delete(db: Connection, condition: ColumnElement[bool]) -> None:
@@ -146,7 +151,7 @@ def drop_before(db: Connection, cutoff_ms: int) -> None:
 def get(db: Connection, run_id: int, liveness: Liveness) -> Run:
     if 0 < run_id < 2**63 and (found := search(db, {"id": run_id}, liveness, 1, 0).items):
         return found[0]
-    raise NotFound("test run", run_id, advice=f"A set keeps its last {KEPT_RUNS} runs.")
+    raise NotFound("test run", run_id, advice=Phrase("A set keeps its last {} runs.", KEPT_RUNS))
 
 
 def search(db: Connection, where: dict[str, Any], liveness: Liveness, limit: int, offset: int) -> Page[Run]:
@@ -177,7 +182,7 @@ def _describe(db: Connection, row: Any, liveness: Liveness) -> Run:
         started_by=row.started_by,
         started_at=to_datetime(row.started_ms),
         status=status,
-        stopped=(row.stopped or "Its process ended.") if status == "stopped" else None,
+        stopped=unpack(row.stopped or Phrase("Its process ended.")) if status == "stopped" else None,
         passed=int(passed),
         failed=done - int(passed),
         # PostgreSQL sums whole numbers as decimals.

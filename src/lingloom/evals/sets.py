@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import Connection, func, select
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.catalog import teams
 from lingloom.errors import Conflict, NotFound
 from lingloom.evals import runs
@@ -138,9 +139,9 @@ def _kept(row: Any) -> KeptCase:
 def _free_name(db: Connection, name: str) -> str:
     name = " ".join(name.split())
     if not (0 < len(name) <= MAX_NAME_CHARS and name.isprintable()):
-        raise Refusal("invalid_value", f"A test set's name has 1 to {MAX_NAME_CHARS} printable characters.")
+        raise Refusal("invalid_value", "A test set's name has 1 to {} printable characters.", MAX_NAME_CHARS)
     if find(db, sets, name=name):
-        raise Conflict("test_set_exists", f"There is a test set {name!r} already. Choose another name.")
+        raise Conflict("test_set_exists", "There is a test set {!r} already. Choose another name.", name)
     return name
 
 
@@ -171,7 +172,7 @@ def _add(db: Connection, actor: str, set_id: int, new: Sequence[Case]) -> int:
     found = _get(db, set_id)
     held = set(db.scalars(select(cases.c.spec).filter_by(set_id=set_id)))
     specs = [spec for case in new if (spec := case.to_text()) not in held]
-    check_count(found.cases + len(specs), f"Test set {found.name!r}")
+    check_count(found.cases + len(specs), Phrase("Test set {!r}", found.name))
     if specs:
         db.execute(cases.insert(), [{"set_id": set_id, "version": 1, "spec": spec} for spec in specs])
         audit.record(db, actor, "test_set.cases.add", found.name, cases=len(specs))
@@ -189,7 +190,7 @@ def _add_turn(db: Connection, actor: str, name: str, number: int, set_id: int | 
     about = {"user": turn.user, "turn": number, "test_set": found.name}
     audit.record(db, actor, "conversation.to_case", name, **about)
     if not find(db, cases, set_id=set_id, turn_id=turn.id):
-        check_count(found.cases + 1, f"Test set {found.name!r}")
+        check_count(found.cases + 1, Phrase("Test set {!r}", found.name))
         db.execute(cases.insert().values(set_id=set_id, version=1, turn_id=turn.id, spec=case.to_text()))
     return _kept(find(db, cases, set_id=set_id, turn_id=turn.id))
 
@@ -197,7 +198,7 @@ def _add_turn(db: Connection, actor: str, name: str, number: int, set_id: int | 
 def _save_case(db: Connection, actor: str, case_id: int, case: Case, expected: int | None) -> KeptCase:
     old = _case(db, case_id)
     if expected not in (None, old.version):
-        message = "Someone else has changed this case. Open it again, then make your change."
+        message = Phrase("Someone else has changed this case. Open it again, then make your change.")
         raise Conflict("case_version_conflict", message, current=old.version)
     db.execute(cases.update().filter_by(id=case_id).values(spec=case.to_text(), version=old.version + 1))
     audit.record(db, actor, "test_set.cases.update", _get(db, old.set_id).name, case=case_id)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
+from lingbase.phrases import Phrase
 from lingloom.documents.base import MB, Piece, Unreadable
 from lingloom.documents.omissions import describe_omissions
 from lingloom.documents.reader import Reader
@@ -117,7 +118,7 @@ class Addition:
         audit.record(db, self._actor, "knowledge.add", self._base, document=source.name)
 
     def _skip(self, source: Source, reason: str) -> None:
-        kept = " Its earlier version stays." if source.name in self._stored else ""
+        kept = Phrase(" Its earlier version stays.") if source.name in self._stored else ""
         self._result.skipped.append(Skipped(source.name, reason + kept))
 
     def _missing(self, listing: Listing) -> list[str]:
@@ -147,7 +148,9 @@ def _is_gone(path: str) -> bool:
 
 
 def _name_is_taken(own: str | None, other: str | None) -> str:
-    return (
-        f"{own or 'It'} has the same name as {other or 'another upload'}. Rename one, or add the folder "
-        "that holds both. To replace the document, add this file by itself."
+    return Phrase(
+        "{} has the same name as {}. Rename one, or add the folder that holds both. To replace the "
+        "document, add this file by itself.",
+        own or Phrase("It"),
+        other or Phrase("another upload"),
     )

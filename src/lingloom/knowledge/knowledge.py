@@ -111,7 +111,7 @@ class Knowledge:
     async def search(self, name: str | Sequence[str], text: str, *, limit: int = 10) -> list[Passage]:
         """The passages that fit best, of one base or of several."""
         if not 1 <= limit <= MAX_RESULTS:
-            raise Refusal("invalid_limit", f"A search returns 1 to {MAX_RESULTS:,} passages, not {limit}.")
+            raise Refusal("invalid_limit", "A search returns 1 to {:,} passages, not {}.", MAX_RESULTS, limit)
         names = [name] if isinstance(name, str) else list(name)
         payer = own_payer(self._actor, "+".join(names))
         found = await self._searcher.search(names, text, limit=limit, payer=payer)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.catalog import connections
 from lingloom.errors import ProviderError
 from lingloom.providers.base import Endpoint
@@ -71,8 +72,12 @@ class Purchases:
         if dimensions not in (None, size):
             raise ProviderError(
                 "embedder_changed",
-                f"Model {spec.model!r} of connection {spec.connection!r} now gives {size} numbers a text, "
-                f"not {dimensions}. Put the earlier model back, or remove the embedder and set it again.",
+                "Model {!r} of connection {!r} now gives {} numbers a text, not {}. Put the earlier model "
+                "back, or remove the embedder and set it again.",
+                spec.model,
+                spec.connection,
+                size,
+                dimensions,
             )
         from lingloom.knowledge.vectors import encoded  # the gateway has loaded numpy by now
 
@@ -90,7 +95,7 @@ class Purchases:
         except TimeoutError:
             self._resting_until[spec.identity] = time.monotonic() + REST_SECONDS
             await self._book(spec, payer, estimate_tokens(text))
-            cause = f"Connection {spec.connection!r} did not answer in time."
+            cause = Phrase("Connection {!r} did not answer in time.", spec.connection)
         except Refusal as error:
             cause = error.message
         log.warning("The embedder failed, so this search goes by keywords alone. %s", cause)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, func, select
 
+from lingbase.phrases import Phrase, unpack
 from lingloom.catalog import knowledge as catalog
 from lingloom.errors import NotFound
 from lingloom.knowledge.sources import document_name
@@ -70,7 +71,7 @@ def base(db: Connection, name: str) -> BaseInfo:
         documents=count(tables.documents, base_id=row.id),
         passages=total,
         lacking_vectors=lacking,
-        embedding_error=embedder.error if embedder and lacking else None,
+        embedding_error=unpack(embedder.error) if embedder and embedder.error and lacking else None,
     )
 
 
@@ -116,4 +117,4 @@ def document(db: Connection, name: str, wanted: str) -> Row[Any]:
     if row := find(db, tables.documents, base_id=base_id, name=document_name(wanted)):
         return row
     known = db.scalars(select(tables.documents.c.name).filter_by(base_id=base_id)).all()
-    raise NotFound("document", wanted, known, f"`lingloom knowledge list {name}` names them.")
+    raise NotFound("document", wanted, known, Phrase("`lingloom knowledge list {}` names them.", name))

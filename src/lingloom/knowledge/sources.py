@@ -47,7 +47,7 @@ class Source(NamedTuple):
         if isinstance(self.content, Unreadable):
             raise self.content
         if not 0 < len(self.name) <= MAX_NAME_CHARS or _CONTROL.search(self.name):
-            raise Unreadable(f"Its name must be one line of 1 to {MAX_NAME_CHARS} characters. Rename it.")
+            raise Unreadable("Its name must be one line of 1 to {} characters. Rename it.", MAX_NAME_CHARS)
         if isinstance(self.content, bytes):
             return len(self.content)
         with _opening():
@@ -77,7 +77,7 @@ def listing(given: Iterable[Given]) -> Listing:
             found.sources.append(Source(document_name(each.name), bytes(each.data)))
             continue
         if not os.path.exists(typed := os.path.expanduser(each)):
-            raise Refusal("path_not_found", f"There is no file or folder {typed!r}. Nothing was added.")
+            raise Refusal("path_not_found", "There is no file or folder {!r}. Nothing was added.", typed)
         if (path := Path(typed)).is_dir():
             found.folders.append(folder := path.resolve())
             found.sources.extend(_below(folder, folder))

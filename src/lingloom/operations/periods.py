@@ -40,7 +40,7 @@ class Days(NamedTuple):
         )
         if first and last and first > last:
             raise Refusal(
-                "invalid_period", f"The period starts on {first}, after its end on {last}. Swap them."
+                "invalid_period", "The period starts on {}, after its end on {}. Swap them.", first, last
             )
         return cls(first, last, zone)
 
@@ -62,7 +62,8 @@ def parse_duration(text: str) -> timedelta:
     if not found or found[2] not in _SECONDS or float(found[1]) * _SECONDS[found[2]] > _MAX_SECONDS:
         raise Refusal(
             "invalid_duration",
-            f"{text[:100]!r} is not a length of time. Write it like 30min, 12h, 90d, 4w or 1y.",
+            "{!r} is not a length of time. Write it like 30min, 12h, 90d, 4w or 1y.",
+            text[:100],
         )
     return timedelta(seconds=float(found[1]) * _SECONDS[found[2]])
 
@@ -79,7 +80,9 @@ def parse_day(text: str, zone: tzinfo = UTC) -> date:
         return date.fromisoformat(plain)
     raise Refusal(
         "invalid_date",
-        f"{text[:100]!r} is not a day. Write it with the year first, like {today(zone)}, or as today or 7d.",
+        "{!r} is not a day. Write it with the year first, like {}, or as today or 7d.",
+        text[:100],
+        today(zone),
     )
 
 

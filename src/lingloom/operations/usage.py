@@ -110,7 +110,7 @@ async def usage_report(
     """Both days count, and one that is left out leaves that end open. A group is its present members."""
     if by not in _GROUPED_BY:
         raise Refusal(
-            "invalid_grouping", f"Usage cannot go by {by[:100]!r}. Choose: {', '.join(_GROUPED_BY)}."
+            "invalid_grouping", "Usage cannot go by {!r}. Choose: {}.", by[:100], ", ".join(_GROUPED_BY)
         )
 
     def read(db: Connection) -> UsageReport:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lingbase.phrases import Phrase
 from lingloom.providers import failures
 from lingloom.providers.base import Endpoint
 from lingloom.providers.failures import Failure
@@ -55,22 +56,22 @@ def _read(document: Any, count: int) -> Embeddings:
         usage = document.get("usage") or {}
         tokens = token_count(usage.get("prompt_tokens")) or token_count(usage.get("total_tokens"))
     except (AttributeError, KeyError, TypeError, ValueError):
-        raise Failure(failures.GARBLED, "not a list of embeddings") from None
+        raise Failure(failures.GARBLED, Phrase("not a list of embeddings")) from None
     if vectors.ndim != 2 or len(vectors) != count:
-        raise Failure(failures.GARBLED, f"not one vector for each of {count} texts")
+        raise Failure(failures.GARBLED, Phrase("not one vector for each of {} texts", count))
     return Embeddings(_normalized(vectors), Usage(tokens) if tokens else None)
 
 
 def _normalized(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if not (np.isfinite(lengths).all() and lengths.all()):
-        raise Failure(failures.GARBLED, "a vector is all zeros, or not all numbers")
+        raise Failure(failures.GARBLED, Phrase("a vector is all zeros, or not all numbers"))
     return np.asarray(vectors / lengths, np.float32)
 
 
 def join(parts: Sequence[Embeddings]) -> Embeddings:
     if len({part.vectors.shape[1] for part in parts}) > 1:
-        raise Failure(failures.GARBLED, "its vectors differ in size")
+        raise Failure(failures.GARBLED, Phrase("its vectors differ in size"))
     vectors = np.concatenate([part.vectors for part in parts] or [np.empty((0, 0), np.float32)])
     tokens = sum(part.usage.input_tokens for part in parts if part.usage)
     return Embeddings(vectors, Usage(tokens) if tokens else None)

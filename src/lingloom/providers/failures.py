@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lingbase.phrases import English, Phrase, joined, unless_changed
 from lingloom.errors import ProviderError
 from lingloom.providers.base import Endpoint
 from lingloom.text import storable
@@ -13,12 +14,12 @@ MAX_DETAIL_CHARS = 400
 
 class Cause(NamedTuple):
     code: str
-    what: str
-    advice: str
+    what: English
+    advice: English
     transient: bool = False
 
 
-_LATER = "Try again later"
+_LATER = Phrase("Try again later")
 DISABLED = Cause("connection_disabled", "is disabled", "Enable it, or give the agent another connection")
 EXPIRED = Cause("token_expired", "has an expired token", "Give the connection a new token")
 BAD_TOKEN = Cause("token_refused", "refused the token", "Give the connection a valid token")
@@ -28,7 +29,10 @@ UNSENDABLE_TOKEN = Cause(
 FORBIDDEN = Cause("provider_forbidden", "denied access", "Check what the token is allowed to use")
 NO_CREDIT = Cause("provider_quota", "is out of credit or quota", "Check the account's balance and limits")
 RATE_LIMITED = Cause(
-    "provider_rate_limited", "is limiting requests", f"{_LATER}, or lower max_concurrent", transient=True
+    "provider_rate_limited",
+    "is limiting requests",
+    Phrase("{}, or lower max_concurrent", _LATER),
+    transient=True,
 )
 UNREACHABLE = Cause(
     "provider_unreachable",
@@ -41,8 +45,12 @@ UNTRUSTED = Cause(
     "has no secure link to its service",
     "Check its base_url, or name the service's certificate authority in SSL_CERT_FILE",
 )
-SILENT = Cause("provider_timeout", "timed out", f"{_LATER}, or raise timeout_seconds", transient=True)
-NEVER_BEGAN = SILENT._replace(advice=f"{_LATER}, or raise timeout_seconds for a model that thinks longer")
+SILENT = Cause(
+    "provider_timeout", "timed out", Phrase("{}, or raise timeout_seconds", _LATER), transient=True
+)
+NEVER_BEGAN = SILENT._replace(
+    advice=Phrase("{}, or raise timeout_seconds for a model that thinks longer", _LATER)
+)
 """It is not retried: each try would be as long, and be paid for."""
 SERVICE_FAULT = Cause("provider_failed", "had a fault at the service", _LATER, transient=True)
 REDIRECTED = Cause("provider_redirected", "answered with a redirect", "Set base_url to the final address")
@@ -91,14 +99,14 @@ class Failure(Exception):
     trace_id: str = ""
 
     def explain(self, endpoint: Endpoint) -> ProviderError:
-        facts = [quote(self.detail, endpoint.token)]
+        facts = [unless_changed(self.detail, quote(self.detail, endpoint.token))]
         if self.retry_after:
-            facts.append(f"it asks for a pause of {self.retry_after:,.0f} s")
+            facts.append(Phrase("it asks for a pause of {:,.0f} s", self.retry_after))
         if self.trace_id:
-            facts.append(f"trace id {quote(self.trace_id, endpoint.token)}")
-        aside = f" ({'; '.join(filter(None, facts))})" if any(facts) else ""
+            facts.append(Phrase("trace id {}", quote(self.trace_id, endpoint.token)))
+        aside = Phrase(" ({})", joined("; ", filter(None, facts))) if any(facts) else ""
         code, what, advice, transient = self.cause
-        message = f"Connection {endpoint.name!r} {what}{aside}. {advice}."
+        message = Phrase("Connection {!r} {}{}. {}.", endpoint.name, Phrase(what), aside, Phrase(advice))
         return ProviderError(code, message, transient=transient, retry_after=self.retry_after)
 
 

@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from lingbase.phrases import Phrase
 from lingloom.errors import ProviderError
 from lingloom.providers import failures
 from lingloom.providers.base import Call, Endpoint, Listener, Reply
@@ -96,7 +97,7 @@ class Gateway:
         endpoint, model = self.reached(call.endpoint), call.agent.model
         _check_usable(endpoint)
         if self.environment.is_local and any(message.images for message in call.prompt.messages):
-            raise Failure(failures.REJECTED, "a local model takes no images").explain(endpoint)
+            raise Failure(failures.REJECTED, Phrase("a local model takes no images")).explain(endpoint)
         # A local model may be a path, so there only the server's operator names one.
         if model == DEFAULT_MODEL or self.environment.is_local:
             model = self.environment.model or await self._choose_model(endpoint)
@@ -188,7 +189,7 @@ class Gateway:
         if window is None:
             return size
         if request > window:
-            detail = f"about {request:,} tokens, where it reads {window:,}"
+            detail = Phrase("about {:,} tokens, where it reads {:,}", request, window)
             raise Failure(failures.WOULD_BE_CUT, detail).explain(endpoint)
         for_reply = min(call.agent.max_output_tokens or window // 4, window // 2)
         return min(window - for_reply, size or window)
@@ -228,7 +229,7 @@ class Gateway:
             async with asyncio.timeout(MODELS_SECONDS):
                 return await _explained(self._provider(endpoint).models(endpoint), endpoint)
         except TimeoutError:
-            raise Failure(failures.UNREACHABLE, f"no answer in {MODELS_SECONDS} s").explain(
+            raise Failure(failures.UNREACHABLE, Phrase("no answer in {} s", MODELS_SECONDS)).explain(
                 endpoint
             ) from None
 
@@ -261,7 +262,7 @@ def _check_usable(endpoint: Endpoint) -> None:
 def _check_expiry(endpoint: Endpoint) -> None:
     expiry = endpoint.spec.token_expires_at
     if expiry and expiry.timestamp() <= time.time():
-        raise Failure(failures.EXPIRED, f"since {expiry:%Y-%m-%d %H:%M %Z}").explain(endpoint)
+        raise Failure(failures.EXPIRED, Phrase("since {:%Y-%m-%d %H:%M %Z}", expiry)).explain(endpoint)
 
 
 async def _pause_or_raise(

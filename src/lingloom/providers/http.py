@@ -18,6 +18,7 @@ from yarl import URL
 
 from lingbase import __version__
 from lingbase.limits import MAX_RECORD_BYTES
+from lingbase.phrases import Phrase
 from lingloom.providers import failures
 from lingloom.providers.base import Endpoint
 from lingloom.providers.failures import Cause, Failure
@@ -53,7 +54,7 @@ def decode(data: bytes) -> Any:
     try:
         return json.loads(data)  # slower, but it accepts half a surrogate pair
     except (ValueError, RecursionError):
-        raise Failure(failures.GARBLED, f"not JSON: {data.decode(errors='replace')}") from None
+        raise Failure(failures.GARBLED, Phrase("not JSON: {}", data.decode(errors="replace"))) from None
 
 
 class Route(NamedTuple):
@@ -154,7 +155,7 @@ class Response:
         except TimeoutError:
             raise _silence(self.patience or self._route.patience) from None
         except _NETWORK_ERRORS:
-            raise Failure(failures.CUT_OFF, "the connection was lost") from None
+            raise Failure(failures.CUT_OFF, Phrase("the connection was lost")) from None
 
 
 class Http:
@@ -241,28 +242,30 @@ def proxy_for(url: URL) -> str | None:
 
 def _describe(error: Exception, route: Route) -> Failure:
     """aiohttp's own words are left out where they could quote a proxy's password."""
-    where = route.endpoint.spec.url + (" through the proxy" if route.proxy else "")
+    where = route.endpoint.spec.url + (Phrase(" through the proxy") if route.proxy else "")
     match error:
         case aiohttp.ClientSSLError():
             return Failure(failures.UNTRUSTED, str(error))
         case aiohttp.ClientConnectorError(os_error=reason):
             words = os.strerror(reason.errno) if reason.errno and reason.errno > 0 else reason.strerror
-            return Failure(failures.UNREACHABLE, f"{where}: {words or 'no connection'}")
+            return Failure(failures.UNREACHABLE, Phrase("{}: {}", where, Phrase(words or "no connection")))
         case aiohttp.ConnectionTimeoutError():
-            return Failure(failures.UNREACHABLE, f"{where}: no connection in {CONNECT_SECONDS} s")
+            return Failure(failures.UNREACHABLE, Phrase("{}: no connection in {} s", where, CONNECT_SECONDS))
         case aiohttp.ClientHttpProxyError():
-            return Failure(failures.UNREACHABLE, f"{where}: HTTP {error.status}")
+            return Failure(failures.UNREACHABLE, Phrase("{}: HTTP {}", where, error.status))
         case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
-            return Failure(failures.UNREACHABLE._replace(transient=False), f"{where}: not a usable address")
+            return Failure(
+                failures.UNREACHABLE._replace(transient=False), Phrase("{}: not a usable address", where)
+            )
         case aiohttp.ClientResponseError():
-            return Failure(failures.GARBLED, f"{where} does not speak HTTP")
+            return Failure(failures.GARBLED, Phrase("{} does not speak HTTP", where))
         case TimeoutError():
             return _silence(route.patience)
-    return Failure(failures.CUT_OFF, f"{where} hung up")
+    return Failure(failures.CUT_OFF, Phrase("{} hung up", where))
 
 
 def _silence(seconds: float) -> Failure:
-    return Failure(failures.SILENT, f"nothing came for {seconds:g} s")
+    return Failure(failures.SILENT, Phrase("nothing came for {:g} s", seconds))
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
+from lingbase.phrases import Phrase
 from lingloom.providers import failures
 from lingloom.providers.base import Call, Endpoint
 from lingloom.providers.failures import Failure
@@ -55,7 +56,7 @@ class OpenAIProvider(Provider):
 
     async def complete(self, call: Call, reply: ReplyWriter) -> None:
         if call.agent.model is None:
-            raise Failure(failures.REJECTED, "its agents need a model, not a Coze bot or workflow")
+            raise Failure(failures.REJECTED, Phrase("its agents need a model, not a Coze bot or workflow"))
         # A service may refuse one temperature and take another.
         key = (call.endpoint.spec.base_url, call.agent.model, call.agent.temperature)
         refused = known = self._refused.get(key, frozenset())
@@ -91,7 +92,9 @@ class OpenAIProvider(Provider):
             if listed and wanted not in listed:
                 names = ", ".join(get_close_matches(wanted, listed, SUGGESTED_MODELS, cutoff=0))
                 return failures.NOT_FOUND._replace(
-                    advice=f"Name a model that it has, such as {failures.quote(names, endpoint.token)}"
+                    advice=Phrase(
+                        "Name a model that it has, such as {}", failures.quote(names, endpoint.token)
+                    )
                 )
         return failures.NOT_FOUND
 
@@ -110,7 +113,7 @@ class OpenAIProvider(Provider):
             entries = listing if isinstance(listing, list) else listing["data"] or []
             return sorted({str(entry["id"]) for entry in entries})
         except (KeyError, TypeError):
-            raise response.failure(failures.GARBLED, "not a list of models") from None
+            raise response.failure(failures.GARBLED, Phrase("not a list of models")) from None
 
 
 def request_body(call: Call, refused: frozenset[str] = frozenset()) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from lingbase.phrases import Phrase
 from lingloom.providers import failures
 from lingloom.providers.failures import Cause, Failure
 from lingloom.providers.http import Response, cause_of, decode
@@ -50,7 +51,7 @@ async def read_reply(response: Response, reply: ReplyWriter, patience: float) ->
         if reply.has_begun:
             response.patience = patience
     if not (batch.is_done or batch.has_finish_reason):
-        raise Failure(failures.CUT_OFF, "" if batch.has_begun else "the stream was empty")
+        raise Failure(failures.CUT_OFF, "" if batch.has_begun else Phrase("the stream was empty"))
     batch.calls.finish()
     await response.drain()
 
@@ -99,7 +100,7 @@ class _Batch:
             if choices and not choices[0].get("index"):
                 self._add_choice(choices[0], choices[0].get(part) or {})
         except (AttributeError, KeyError, TypeError):
-            raise Failure(failures.GARBLED, f"not a chat completion: {chunk}") from None
+            raise Failure(failures.GARBLED, Phrase("not a chat completion: {}", chunk)) from None
 
     def flush(self) -> None:
         if self._reasoning:
@@ -121,7 +122,7 @@ class _Batch:
         self.calls.add(delta)
         if ending := choice.get("finish_reason"):
             if cause := _BAD_ENDINGS.get(ending.partition(":")[0]):  # Gemini adds why: ": RECITATION"
-                raise Failure(cause, f"finish_reason {ending}")
+                raise Failure(cause, Phrase("finish_reason {}", ending))
             self._reply.truncated = ending == "length"
             self.has_finish_reason = True
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lingbase.limits import MAX_RECORD_BYTES
+from lingbase.phrases import Phrase
 from lingloom.messages import ToolCall
 from lingloom.providers import failures
 from lingloom.providers.base import Listener, Reply
@@ -111,7 +112,7 @@ class ReplyWriter:
     ) -> None:
         """Add a whole call. One without an id of its own gets one, so that its result can name it."""
         if len(self._calls) == MAX_TOOL_CALLS:
-            raise Failure(failures.GARBLED, f"over {MAX_TOOL_CALLS:,} tool calls")
+            raise Failure(failures.GARBLED, Phrase("over {:,} tool calls", MAX_TOOL_CALLS))
         if not (id := storable(id)) or id in self._calls:
             id = secrets.token_hex(5)[:9]  # Mistral takes only nine letters or digits
         text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)

@@ -201,7 +201,7 @@ def _is_below(cursor: str) -> ColumnElement[bool]:
     """If that conversation is gone, others of its millisecond may be listed again, but none is missed."""
     digits, _, name = cursor.partition(":")
     if not (digits.isdecimal() and len(digits) < 16):
-        raise Refusal("invalid_value", f"{cursor[:100]!r} is not a place in the list. Reload the page.")
+        raise Refusal("invalid_value", "{!r} is not a place in the list. Reload the page.", cursor[:100])
     last_id = select(conversations.c.id).filter_by(name=storable(name)).correlate(None).scalar_subquery()
     is_later = func.coalesce(conversations.c.id < last_id, true())
     return (conversations.c.updated_ms < int(digits)) | (

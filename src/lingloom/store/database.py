@@ -142,7 +142,7 @@ class Database:
             return error
         cause = str(original).strip().partition("\n")[0]
         if isinstance(original, dbapi.IntegrityError):
-            return Conflict("conflict", f"Another change got in the way ({cause}). Try again.")
+            return Conflict("conflict", "Another change got in the way ({}). Try again.", cause)
         where = self.path or self.url.set(drivername="postgresql", query={}).render_as_string()
         return DatabaseFault(str(where), cause, is_lock=sqlite.is_busy(original))
 

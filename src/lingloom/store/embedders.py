@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, exists, func, select
 
+from lingbase.phrases import pack
 from lingloom.specs import EmbedderSpec
 from lingloom.store.liveness import Liveness
 from lingloom.store.schema.knowledge import embedders, knowledge_bases, passages, vectors
@@ -77,7 +78,11 @@ def claim(db: Connection, embedder_id: int, liveness: Liveness) -> bool:
 
 
 def release(db: Connection, embedder_id: int, owner: str, error: str | None) -> None:
-    db.execute(embedders.update().filter_by(id=embedder_id, owner=owner).values(owner=None, error=error))
+    db.execute(
+        embedders.update()
+        .filter_by(id=embedder_id, owner=owner)
+        .values(owner=None, error=error and pack(error))
+    )
 
 
 def swap_in(db: Connection, embedder: EmbedderRow) -> None:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, func, select
 
 from lingbase.errors import Refusal
 from lingbase.names import suggest
+from lingbase.phrases import Phrase
 from lingloom.store import audit
 from lingloom.store.schema.base import facts
 from lingloom.store.sql import find, save
@@ -40,8 +41,8 @@ def change(db: Connection, actor: str, typed: str) -> ZoneInfo:
     names = [name for name in known if name.casefold() == wanted]
     names = names or [name for name in known if name.casefold().endswith(f"/{wanted}") and "Etc/" not in name]
     if len(names) != 1:
-        hint = suggest(typed[:100], known) or " Name one like Asia/Shanghai or Europe/Berlin."
-        raise Refusal("invalid_time_zone", f"{typed[:100]!r} is not a time zone.{hint}")
+        hint = suggest(typed[:100], known) or Phrase(" Name one like Asia/Shanghai or Europe/Berlin.")
+        raise Refusal("invalid_time_zone", "{!r} is not a time zone.{}", typed[:100], hint)
     audit.record(db, actor, "time_zone.update", names[0], was=get(db).key)
     save(db, facts, {"name": _FACT}, value=names[0])
     return ZoneInfo(names[0])

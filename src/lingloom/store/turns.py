@@ -19,6 +19,7 @@ from sqlalchemy import (
     select,
 )
 
+from lingbase.phrases import pack, unpack
 from lingloom.marks import find_marks
 from lingloom.messages import Exchange
 from lingloom.records import API_SOURCE, Citation, Extra, Passage, Problem, Status, Turn
@@ -55,7 +56,7 @@ class Ending(NamedTuple):
             "text": self.text,
             "limit_name": self.limit,
             "error_code": code,
-            "error_message": message,
+            "error_message": message and pack(message),
         }
 
 
@@ -306,7 +307,7 @@ def describe(
         created_at=to_datetime(row.created_ms),
         text=answer,
         limit=row.limit_name,
-        error=Problem(row.error_code, row.error_message or "") if row.error_code else None,
+        error=Problem(row.error_code, unpack(row.error_message or "")) if row.error_code else None,
         steps=tuple(recorded),
         extra=Extra(
             row.extra_input_tokens, row.extra_output_tokens, row.extra_cost, row.extra_unpriced_tokens

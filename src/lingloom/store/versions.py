@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
+from lingbase.phrases import Phrase
 from lingloom.errors import Conflict, NotFound
 from lingloom.store import embedders
 from lingloom.store.database import Database
@@ -48,8 +49,10 @@ class Expected:
         if found is None:
             raise NotFound(self.kind, self.name)
         if found != self.version:
-            message = (
-                f"Someone else has changed the {self.kind} {self.name!r}. Load it again, then change it."
+            message = Phrase(
+                "Someone else has changed the {} {!r}. Load it again, then change it.",
+                Phrase(self.kind),
+                self.name,
             )
             raise Conflict("version_conflict", message, current=found)
 

@@ -69,8 +69,9 @@ async def _verdict(
             said = " ".join(reply[:QUOTED_CHARS].split())
             raise Refusal(
                 "no_verdict",
-                "The replanner gave no usable verdict in two tries, so the result is not accepted. "
-                f"It said: {said!r}. Resume the turn to ask it again, or give it a model that writes JSON.",
+                "The replanner gave no usable verdict in two tries, so the result is not accepted. It said: "
+                "{!r}. Resume the turn to ask it again, or give it a model that writes JSON.",
+                said,
             )
 
 

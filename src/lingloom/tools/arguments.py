@@ -13,6 +13,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from lingbase.phrases import Phrase
 from lingloom.specs import ToolSpec
 from lingloom.tools.schemas import MAX_SCHEMA_CHARS
 
@@ -34,7 +35,7 @@ def find_faults(schema: Mapping[str, Any], value: object) -> str | None:
     try:
         faults = list(islice(_validator(to_json(schema)).iter_errors(value), MAX_FAULTS))
     except RecursionError:
-        return "It is nested too deeply."
+        return Phrase("It is nested too deeply.")
     return " ".join(_describe(best_match([fault]) or fault) for fault in faults) or None
 
 
@@ -42,19 +43,21 @@ def schema_fault(schema: Mapping[str, Any]) -> str | None:
     """Why answers could not be checked against this schema."""
     try:
         if len(to_json(schema)) > MAX_SCHEMA_CHARS:
-            return f"It is over the limit of {MAX_SCHEMA_CHARS:,} characters."
+            return Phrase("It is over the limit of {:,} characters.", MAX_SCHEMA_CHARS)
         Draft202012Validator.check_schema(schema)
         parts = list(_subschemas(schema))
         if any("patternProperties" in part for part in parts):  # `re` matches these, and can take hours
-            return "patternProperties is not supported. Use propertyNames with a pattern."
+            return Phrase("patternProperties is not supported. Use propertyNames with a pattern.")
         if any("$id" in part for part in parts[1:]):  # it would change where a $ref leads
-            return "$id is supported only at the top."
+            return Phrase("$id is supported only at the top.")
         if (ref := next(_broken_refs(parts), None)) is not None:
-            return f"The $ref {ref[:100]!r} leads to no schema within this one. Put its target under $defs."
+            return Phrase(
+                "The $ref {!r} leads to no schema within this one. Put its target under $defs.", ref[:100]
+            )
     except UnsoundSchema as fault:
-        return f"It is not a JSON schema: {_describe(fault)}"
+        return Phrase("It is not a JSON schema: {}", _describe(fault))
     except (RecursionError, ValueError):
-        return "It is nested too deeply, or holds what is not JSON."
+        return Phrase("It is nested too deeply, or holds what is not JSON.")
     return None
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from lingbase.errors import Refusal
+from lingbase.phrases import English
 from lingloom.specs import ToolsetSpec, ToolSpec
 
 MAX_TOOLSET_TOOLS = 5000
@@ -55,8 +56,8 @@ class CutOff(Exception):
 class Unusable(Refusal):
     """A toolset cannot be used, and no call was sent. The message is a clause that names the cause."""
 
-    def __init__(self, cause: str) -> None:
-        super().__init__("toolset_unusable", cause)
+    def __init__(self, cause: English, *values: object) -> None:
+        super().__init__("toolset_unusable", cause, *values)
 
 
 class Client(Protocol):

@@ -10,6 +10,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from lingbase import __version__
+from lingbase.phrases import Phrase
 from lingloom.providers.http import CONNECT_SECONDS, proxy_for
 from lingloom.tools.base import CutOff, ToolContext, Toolset, Unusable
 
@@ -42,17 +43,17 @@ class Http:
             ) as response:
                 yield response
         except aiohttp.ClientSSLError as error:
-            raise Unusable(f"no secure connection to {where} could be made: {error}") from None
+            raise Unusable("no secure connection to {} could be made: {}", where, error) from None
         except aiohttp.ClientConnectorError as error:
             number = error.os_error.errno
             cause = os.strerror(number) if number and number > 0 else error.os_error.strerror
-            raise Unusable(f"{where} cannot be reached: {cause or 'no connection'}") from None
+            raise Unusable("{} cannot be reached: {}", where, Phrase(cause or "no connection")) from None
         except aiohttp.ConnectionTimeoutError:
-            raise Unusable(f"{where} took no connection in {self._connect_seconds:g} s") from None
+            raise Unusable("{} took no connection in {:g} s", where, self._connect_seconds) from None
         except (aiohttp.ClientHttpProxyError, aiohttp.InvalidURL):
-            raise Unusable(f"{where} cannot be reached: check the address, and any proxy") from None
+            raise Unusable("{} cannot be reached: check the address, and any proxy", where) from None
         except _NETWORK_ERRORS:
-            raise CutOff(f"the connection to {where} was lost") from None
+            raise CutOff(Phrase("the connection to {} was lost", where)) from None
 
     async def close(self) -> None:
         if self._session:
@@ -88,7 +89,7 @@ def address(text: str) -> URL:
             return url
     except ValueError:
         pass
-    raise Unusable(f"{text[:200]!r} is not an http:// or https:// address without a login")
+    raise Unusable("{!r} is not an http:// or https:// address without a login", text[:200])
 
 
 def is_same_origin(one: URL, other: URL) -> bool:
@@ -101,7 +102,7 @@ def redirect_of(response: aiohttp.ClientResponse) -> URL | None:
         return None
     url = address(urljoin(str(response.url), location))
     if not is_same_origin(url, response.url):
-        raise Unusable(f"it redirects to {url.with_query(None)}. If you trust that address, give it instead")
+        raise Unusable("it redirects to {}. If you trust that address, give it instead", url.with_query(None))
     return url
 
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic_core import to_json
 
+from lingbase.phrases import Phrase
 from lingloom.specs import ToolSpec
 from lingloom.tools import modules
 from lingloom.tools.base import Outcome, ToolContext, Toolset, Unusable
@@ -36,7 +37,9 @@ class _Tool:
             self.schema = self.signature.schema()
         except Exception as error:  # an annotation is code, and may raise anything
             cause = str(error).partition("\n")[0].partition(". ")[0]
-            raise Unusable(f"the function {marking.name} cannot be described to a model: {cause}") from error
+            raise Unusable(
+                "the function {} cannot be described to a model: {}", marking.name, cause
+            ) from error
 
 
 class PythonClient:
@@ -67,8 +70,10 @@ class PythonClient:
             self._tools = {found.marking.name: found for found in await self._load()}
         if (name := tool.target["function"]) not in self._tools:
             raise Unusable(
-                f"the module {self._spec.module}, as this process loaded it, has no @tool {name}. "
-                "Restart the process, or publish the team again"
+                "the module {}, as this process loaded it, has no @tool {}. Restart the process, or publish "
+                "the team again",
+                self._spec.module,
+                name,
             )
 
     async def call(self, tool: ToolSpec, arguments: dict[str, Any], context: ToolContext) -> Outcome:
@@ -100,13 +105,14 @@ class PythonClient:
         module = self._spec.module
         if not (module or self._handed):
             raise Unusable(
-                f"this process was not handed the function. Pass it as Loom(tools=[{self._name}]), "
-                "or put it in a module that a toolset names"
+                "this process was not handed the function. Pass it as Loom(tools=[{}]), or put it in a "
+                "module that a toolset names",
+                self._name,
             )
         values: list[Any] = await _in_thread(self._import) if module else [self._handed]
         marked = {value: marking for value in values if (marking := marking_of(value))}
         if not marked:
-            raise Unusable(f"the module {module} has no function that is marked with @tool")
+            raise Unusable("the module {} has no function that is marked with @tool", module)
         return [_Tool(function, marking) for function, marking in marked.items()]
 
     def _import(self) -> list[Any]:
@@ -115,12 +121,12 @@ class PythonClient:
             return list(vars(modules.load(module, folder)).values())
         except (Exception, SystemExit) as error:
             if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-                places = f"in {folder} or on Python's path" if folder else "on Python's path"
-                raise Unusable(f"this process finds no module {module} {places}") from error
+                places = Phrase("in {} or on Python's path", folder) if folder else "on Python's path"
+                raise Unusable("this process finds no module {} {}", module, places) from error
             frames = [x for x in traceback.extract_tb(error.__traceback__) if x.name == "<module>"]
-            where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+            where = Phrase(" ({}, line {})", frames[-1].filename, frames[-1].lineno) if frames else ""
             cause = f"{type(error).__name__}: {error}{where}"
-            raise Unusable(f"the module {module} cannot be imported: {cause}") from error
+            raise Unusable("the module {} cannot be imported: {}", module, cause) from error
 
     def _require_rules(self, marking: Marking) -> None:
         """A module's rules are its toolset's. One that only the function states would be ignored."""
@@ -128,8 +134,12 @@ class PythonClient:
             actual = getattr(self._spec, key)
             if not (marking.name in actual if isinstance(wanted, list) else wanted == actual):
                 raise Unusable(
-                    f"@tool sets {key} on {marking.name}, but a module's rules come from its toolset. "
-                    f"Give the toolset {key} = {to_json(wanted).decode()}"
+                    "@tool sets {} on {}, but a module's rules come from its toolset. Give the toolset {} = "
+                    "{}",
+                    key,
+                    marking.name,
+                    key,
+                    to_json(wanted).decode(),
                 )
 
 

@@ -50,13 +50,13 @@ def repair_schema(schema: Schema, document: Schema | None = None) -> Schema:
     for inline, depth in ((True, MAX_DEPTH), (False, MAX_DEPTH), *((True, x) for x in (4, 3, 2, 1, 0))):
         with suppress(_TooLarge, RecursionError):
             return _Rewriter(schema, document, inline=inline, depth=depth).root()
-    raise Unusable(f"a tool's schema has over {MAX_SCHEMA_CHARS:,} characters")
+    raise Unusable("a tool's schema has over {:,} characters", MAX_SCHEMA_CHARS)
 
 
 def look_up(reference: object, document: Schema) -> Any:
     """What a `$ref` points at. Nothing is ever fetched."""
     if not (isinstance(reference, str) and (reference == "#" or reference.startswith("#/"))):
-        raise Unusable(f"the $ref {str(reference)[:200]!r} points outside its document")
+        raise Unusable("the $ref {!r} points outside its document", str(reference)[:200])
     found: Any = document
     try:
         for step in unquote(reference).split("/")[1:]:
@@ -64,7 +64,7 @@ def look_up(reference: object, document: Schema) -> Any:
                 int(step) if isinstance(found, list) else step.replace("~1", "/").replace("~0", "~")
             ]
     except (LookupError, TypeError, ValueError):
-        raise Unusable(f"the $ref {reference[:200]!r} points at nothing") from None
+        raise Unusable("the $ref {!r} points at nothing", reference[:200]) from None
     return found
 
 

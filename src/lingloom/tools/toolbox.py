@@ -8,6 +8,7 @@ from typing import Any
 
 from lingbase.errors import Refusal
 from lingbase.names import check_name
+from lingbase.phrases import Phrase, unless_changed
 from lingloom.specs import PublishedTool, ToolsetSpec, ToolSpec
 from lingloom.tools.base import Client, CutOff, Outcome, ToolContext, Toolset, Unusable
 from lingloom.tools.decorator import Function, marking_of
@@ -28,7 +29,8 @@ class _Link:
 
     def sentence(self, cause: object) -> str:
         """Shortened only after cleaning, which would not know the first half of a secret."""
-        return f"{self.cleaner.text(str(cause))[:MAX_CAUSE_CHARS].rstrip('.')}."
+        text = str(cause)
+        return Phrase("{}.", unless_changed(text, self.cleaner.text(text)[:MAX_CAUSE_CHARS].rstrip(".")))
 
 
 class Toolbox:
@@ -41,7 +43,9 @@ class Toolbox:
             if not (marking := marking_of(function)):
                 raise TypeError(f"{function!r} is not a tool. Put @tool above its definition.")
             if check_name(marking.name, "tool") in handed:
-                message = f"Two functions are named {marking.name}. Rename one, as with @tool(name=...)."
+                message = Phrase(
+                    "Two functions are named {}. Rename one, as with @tool(name=...).", marking.name
+                )
                 raise Refusal("duplicate_tool", message)
             self._functions[marking.name], handed[marking.name] = function, marking.rules
         self.handed: Mapping[str, ToolsetSpec] = handed
@@ -160,8 +164,8 @@ def _explained(link: _Link, seconds: float) -> Iterator[None]:
     try:
         yield
     except (Unusable, CutOff, TimeoutError) as error:
-        cause = f"it did not answer in {seconds:g} s" if isinstance(error, TimeoutError) else error
-        message = f"The toolset {link.toolset.name} cannot be used: {link.sentence(cause)}"
+        cause = Phrase("it did not answer in {:g} s", seconds) if isinstance(error, TimeoutError) else error
+        message = Phrase("The toolset {} cannot be used: {}", link.toolset.name, link.sentence(cause))
         # A developer wants the traceback of a module. Any other cause could quote a secret.
         raise Refusal("toolset_unusable", message) from (
             error.__cause__ if link.toolset.spec.module else None
@@ -172,8 +176,12 @@ def _renamed(tools: list[ToolSpec], cleaner: Cleaner) -> list[ToolSpec]:
     named: dict[str, ToolSpec] = {}
     for tool in tools:
         if first := named.get(name := repair_name(tool.name)):
-            both = "" if first.name == tool.name else f" ({first.name[:100]!r} and {tool.name[:100]!r})"
-            raise Unusable(f"two of its tools are named {name}{both}. Rename one")
+            both = (
+                ""
+                if first.name == tool.name
+                else Phrase(" ({!r} and {!r})", first.name[:100], tool.name[:100])
+            )
+            raise Unusable("two of its tools are named {}{}. Rename one", name, both)
         named[name] = tool
     return [
         tool.model_copy(update={"name": name, **cleaner.data(tool.model_dump(exclude={"name", "target"}))})

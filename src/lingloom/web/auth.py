@@ -50,7 +50,7 @@ async def signed_in(request: Request) -> Caller:
     if request.method not in SAFE_METHODS:
         given = request.headers.get(CSRF_HEADER, "")
         if not hmac.compare_digest(given.encode(), csrf_token(request).encode()):
-            raise Forbidden("invalid_csrf_token", f"{CSRF_HEADER} is missing or stale. Reload the page.")
+            raise Forbidden("invalid_csrf_token", "{} is missing or stale. Reload the page.", CSRF_HEADER)
     return user.as_caller()
 
 
@@ -101,11 +101,11 @@ async def staff(request: Request) -> Staff:
 async def still_staff(request: Request, was: Staff) -> None:
     """For a stream, which must end when the scope that it began with changes."""
     if await staff(request) != was:
-        raise Forbidden("admin_required", f"The rights of {was.user!r} have changed.")
+        raise Forbidden("admin_required", "The rights of {!r} have changed.", was.user)
 
 
 def _not_an_admin(caller: Caller) -> Forbidden:
-    return Forbidden("admin_required", f"User {caller.user!r} is not an admin.")
+    return Forbidden("admin_required", "User {!r} is not an admin.", caller.user)
 
 
 OpenLoom = Annotated[Loom, Depends(open_loom)]

@@ -7,6 +7,7 @@ from starlette.exceptions import HTTPException
 
 from lingbase.errors import Refusal
 from lingbase.limits import too_large
+from lingbase.phrases import Phrase
 from lingloom.catalog.teamfile import issue_of
 from lingloom.errors import (
     CAP_CODES,
@@ -51,7 +52,7 @@ class BodyTooLarge(HTTPException):
 
     def __init__(self) -> None:
         super().__init__(413)
-        self.refusal = too_large("The request body")
+        self.refusal = too_large(Phrase("The request body"))
 
 
 def status_of(error: Refusal) -> int:
@@ -96,5 +97,5 @@ def _malformed(error: RequestValidationError) -> Refusal:
     """FastAPI's own reply would quote the request, which may hold a password or a token."""
     details = error.errors()[:_MAX_ISSUES]
     if details[0]["type"] == "json_invalid":
-        return Refusal("invalid_json", f"The body cannot be read as JSON: {details[0]['ctx']['error']}.")
+        return Refusal("invalid_json", "The body cannot be read as JSON: {}.", details[0]["ctx"]["error"])
     return Invalid("The request", [issue_of({**each, "loc": each["loc"][1:]}, Spec) for each in details])

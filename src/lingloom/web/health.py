@@ -41,7 +41,9 @@ async def ready(request: Request, loom: OpenLoom) -> dict[str, object]:
                 raise Unavailable(fault.code, fault.message)
             await asyncio.shield(_trial_write(request.app, loom.database))
     except TimeoutError:
-        raise Unavailable("database_error", f"The database gave no answer in {PATIENCE_SECONDS} s.") from None
+        raise Unavailable(
+            "database_error", "The database gave no answer in {} s.", PATIENCE_SECONDS
+        ) from None
     return {"ok": True, "status": "ready"}
 
 

@@ -11,6 +11,7 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import OAuth
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.accounts.identities import PREFIX, ClaimRules, Claims
 from lingloom.errors import Unavailable
 from lingloom.settings import Settings
@@ -26,10 +27,12 @@ _ISSUER = re.compile(r"https://\S+|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)
 class Provider:
     def __init__(self, settings: Settings, issuer: str, public: PublicUrl, callback: str) -> None:
         if not _ISSUER.fullmatch(issuer):
-            raise Refusal("invalid_setting", f"{PREFIX}ISSUER is {issuer[:200]!r}. Give an https:// address.")
+            raise Refusal(
+                "invalid_setting", "{}ISSUER is {!r}. Give an https:// address.", PREFIX, issuer[:200]
+            )
         for name in (f"{PREFIX}CLIENT_ID", public_url.VARIABLE):
             if not settings.variable(name):
-                raise Refusal("invalid_setting", f"{PREFIX}ISSUER needs {name}. Set it too.")
+                raise Refusal("invalid_setting", "{}ISSUER needs {}. Set it too.", PREFIX, name)
         scopes = (settings.variable(f"{PREFIX}SCOPES") or "profile email").replace(",", " ").split()
         self.rules = ClaimRules.load(settings)
         self._redirect_uri = public.origin + public.root + callback
@@ -56,7 +59,7 @@ class Provider:
                 self._redirect_uri, code=code, code_verifier=begun["code_verifier"]
             )
             if (signed := await self._client.parse_id_token(token, begun["nonce"])) is None:
-                raise ValueError("it sent no ID token")
+                raise ValueError(Phrase("it sent no ID token"))
             if "userinfo_endpoint" not in self._client.server_metadata:
                 return signed
             # Some providers give names and groups only here.
@@ -69,5 +72,7 @@ def _asking_provider() -> Iterator[None]:
         yield
     except (AuthlibBaseError, httpx2.HTTPError, ValueError) as error:
         log.warning("single sign-on failed: %s: %s", type(error).__name__, error)
-        message = "Your organisation's sign-in service failed. Try again, or ask an admin to read the log."
+        message = Phrase(
+            "Your organisation's sign-in service failed. Try again, or ask an admin to read the log."
+        )
         raise Unavailable("sign_in_failed", message) from None

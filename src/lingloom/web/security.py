@@ -52,7 +52,7 @@ class _UploadTooLarge(BodyTooLarge):
     def __init__(self, limit: int) -> None:
         super().__init__()
         self.refusal = Refusal(
-            "too_large", f"The upload is over the limit of {limit // MB} MB. Send it in parts."
+            "too_large", "The upload is over the limit of {} MB. Send it in parts.", limit // MB
         )
 
 
@@ -105,8 +105,9 @@ class Guard:
 def _foreign(headers: Headers) -> Forbidden:
     return Forbidden(
         "foreign_origin",
-        f"A page of {headers['origin'][:200]!r} may not send this. "
-        f"If that is this server's public address, add it to {ORIGINS_VARIABLE}.",
+        "A page of {!r} may not send this. If that is this server's public address, add it to {}.",
+        headers["origin"][:200],
+        ORIGINS_VARIABLE,
     )
 
 

@@ -13,6 +13,7 @@ from itertools import islice
 from lingbase.errors import Refusal
 from lingbase.files import read_json, replace_file
 from lingbase.locks import FileLock
+from lingbase.phrases import Phrase
 from lingmessage.storage.disk import encode_entry, explain, read_regular_file, stamp_at
 from lingmessage.storage.store import CACHE_FOLDER, Store
 from lingmessage.types import ThreadHeader
@@ -112,7 +113,7 @@ class Exporter:
                 if is_held and not self._patch(changed(), thread_ids):
                     self._export(rescan=True)
         except OSError as error:
-            self.store.warn(f"Stored, but {INDEX_FILE} is out of date: {explain(error)}")
+            self.store.warn(Phrase("Stored, but {} is out of date: {}", INDEX_FILE, explain(error)))
 
     def after_listing(self) -> None:
         """Export the cache, which the caller has just refreshed. A read-only mailbox stays as it is."""

@@ -127,7 +127,7 @@ class Inbox:
     ) -> MessagePage:
         """Watch the audit log for mail that we write, and scan now and then for files that others drop."""
         if not seconds >= 0:
-            raise MailError("invalid_value", f"Cannot wait for {seconds} seconds. Give zero or more.")
+            raise MailError("invalid_value", "Cannot wait for {} seconds. Give zero or more.", seconds)
         deadline = time.monotonic() + seconds
         logged: dict[str, list[str]] | None = None
         size = audit.log_size(self.store)

@@ -16,6 +16,7 @@ from itertools import groupby, islice
 from operator import itemgetter
 from unicodedata import normalize
 
+from lingbase.phrases import Phrase
 from lingmessage.cache import database
 from lingmessage.cache.indexer import storable
 from lingmessage.errors import MailError
@@ -51,8 +52,8 @@ def _spaced(text: str) -> str:
 def _check_sqlite(db: sqlite3.Connection) -> None:
     (has_fts5,) = db.execute("SELECT sqlite_compileoption_used('ENABLE_FTS5')").fetchone()
     if not has_fts5 or sqlite3.sqlite_version_info < (3, 34):
-        found = f"This Python's ({sqlite3.sqlite_version}) will not do: use another Python."
-        raise MailError("old_sqlite", f"Search needs SQLite 3.34 or later, with FTS5. {found}")
+        found = Phrase("This Python's ({}) will not do: use another Python.", sqlite3.sqlite_version)
+        raise MailError("old_sqlite", "Search needs SQLite 3.34 or later, with FTS5. {}", found)
 
 
 def _start_index(db: sqlite3.Connection, table: str) -> None:
@@ -166,7 +167,7 @@ def search(store: Store, text: str, limit: int | None, offset: int) -> MessagePa
     check_text(text, "search text")
     terms = _words(text)
     if not 0 < len(terms) <= MAX_TERMS:
-        raise MailError("invalid_value", f"The search text has {len(terms)} words. Give 1 to {MAX_TERMS}.")
+        raise MailError("invalid_value", "The search text has {} words. Give 1 to {}.", len(terms), MAX_TERMS)
     queries, (size, start) = _queries(terms), sql_bounds(limit, offset)
 
     def ask(db: sqlite3.Connection) -> MessagePage:

@@ -10,6 +10,7 @@ from lingbase import replies
 from lingbase.errors import Refusal
 from lingbase.files import decode_text
 from lingbase.limits import MAX_RECORD_BYTES
+from lingbase.phrases import Phrase
 from lingbase.replies import UsageError
 from lingmessage.cli import text
 from lingmessage.mailbox import Mailbox
@@ -268,7 +269,7 @@ def dispatch(args: Namespace, *, as_json: bool) -> None:
             raise reply.failure
     except Refusal as refusal:
         if not as_json:
-            refusal.message = text.translated(refusal.message)
+            refusal.message = Phrase(text.translated(refusal.message))
         raise
     if as_json:
         _print_json(reply)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lingbase.errors import Refusal
 from lingbase.files import StrPath, read_json
+from lingbase.phrases import Phrase
 from lingmessage import times
 from lingmessage.errors import MailError, as_mail_error
 from lingmessage.ids import derive_id
@@ -86,8 +87,8 @@ def _given_times(values: list[object]) -> list[datetime | None]:
         order for order in (True, False) if all(times.parse(text, day_first=order) for text in readable)
     ]
     if len(orders) != 1:
-        advice = "Write dates as YYYY-MM-DD."
-        raise MailError("ambiguous_date", f"In {unclear!r}, either number could be the month. {advice}")
+        advice = Phrase("Write dates as YYYY-MM-DD.")
+        raise MailError("ambiguous_date", "In {!r}, either number could be the month. {}", unclear, advice)
     return [times.parse(text, day_first=orders[0]) for text in texts]
 
 
@@ -125,7 +126,7 @@ def _rows(discussion: object) -> list[Raw]:
         raise MailError("invalid_discussion", "A discussion is an object with a 'messages' array.")
     for number, raw in enumerate(raws or (), 1):
         if not isinstance(raw, Mapping) or not raw.keys() & {"content", "from_id"}:
-            raise MailError("invalid_discussion", f"Message {number} is not an object with 'content'.")
+            raise MailError("invalid_discussion", "Message {} is not an object with 'content'.", number)
     return raws or []
 
 
@@ -172,15 +173,23 @@ def import_lingyi_discussions(mailbox: Mailbox, discussions: Iterable[object]) -
         try:
             converted.append(_convert(discussion))
         except MailError as error:
-            raise MailError(error.code, f"Discussion {number} cannot be imported. {error}") from None
+            raise MailError(error.code, "Discussion {} cannot be imported. {}", number, error) from None
     thread_ids, added = [], Counter[str]()
     for header, messages in filter(None, converted):
         thread_ids.append(header.thread_id)
         added.update(message.thread_id for message in mailbox.ingest(header, messages))
         if unread := [message for message in messages if "original_timestamp" in dict(message.metadata)]:
             example = dict(unread[0].metadata)["original_timestamp"][:100]
-            kept = "They keep their order, and the text is in their metadata."
-            mailbox.warn(f"{len(unread)} time(s) in {header.topic!r}, as {example!r}, cannot be read. {kept}")
+            kept = Phrase("They keep their order, and the text is in their metadata.")
+            mailbox.warn(
+                Phrase(
+                    "{} time(s) in {!r}, as {!r}, cannot be read. {}",
+                    len(unread),
+                    header.topic,
+                    example,
+                    kept,
+                )
+            )
     return ImportResult(len(converted), thread_ids, list(added), added.total())
 
 
@@ -195,8 +204,8 @@ def _read_discussions(path: StrPath) -> list[object]:
         data = read_json(os.path.expanduser(path))
     discussions = data if isinstance(data, list) else [data]
     if not all(isinstance(discussion, dict) and "messages" in discussion for discussion in discussions):
-        expected = "Expected an object with 'messages', or an array of them."
-        raise MailError("invalid_discussion", f"{os.fspath(path)} is not a LingYi discussion. {expected}")
+        expected = Phrase("Expected an object with 'messages', or an array of them.")
+        raise MailError("invalid_discussion", "{} is not a LingYi discussion. {}", os.fspath(path), expected)
     return discussions
 
 
@@ -219,7 +228,7 @@ def import_lingyi_store(mailbox: Mailbox, lingyi_root: StrPath | None = None) ->
         try:
             changed += import_lingyi_discussions(mailbox, discussions).changed
         except Refusal as error:
-            mailbox.warn(f"Skipped {path}: {error}")
+            mailbox.warn(Phrase("Skipped {}: {}", path, error))
     return changed
 
 

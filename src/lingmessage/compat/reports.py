@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lingbase.errors import Refusal
 from lingbase.files import StrPath
+from lingbase.phrases import Phrase
 from lingmessage.compat.lingyi import import_lingyi_store
 from lingmessage.ids import derive_id
 from lingmessage.mailbox import Mailbox
@@ -86,7 +87,7 @@ def _post_files(
         try:
             posted += [added.message_id for added in mailbox.ingest(header, [message])]
         except Refusal as error:
-            mailbox.warn(f"Skipped {path}: {error}")
+            mailbox.warn(Phrase("Skipped {}: {}", path, error))
     return posted
 
 

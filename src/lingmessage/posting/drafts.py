@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 
 from lingbase.limits import MAX_TEXT_CHARS
+from lingbase.phrases import Phrase
 from lingmessage.errors import MailError
 from lingmessage.ids import check_id, derive_id
 from lingmessage.signing import sign_whole, signature_of, verify_signature
@@ -17,7 +18,7 @@ from lingmessage.types import PERSONA_MARK, Message, SignatureStatus, SourceType
 def check_channel(channel: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,79}", channel):
         rule = "Use 1 to 80 letters, digits, '_', '.' and '-'."
-        raise MailError("invalid_name", f"{channel[:100]!r} is not a valid channel name. {rule}")
+        raise MailError("invalid_name", "{!r} is not a valid channel name. {}", channel[:100], rule)
 
 
 def check_content(message: Message) -> None:
@@ -61,11 +62,11 @@ def sign_or_verify(store: Store, message: Message, *, signature: str = "", sign:
     else:
         key, signature = store.require_key(), signature or signature_of(message)
         if not signature:
-            advice = "Pass sign=True, or post() it with the result of sign_message()."
-            raise MailError("bad_signature", f"A 'verified' message needs a signature. {advice}")
+            advice = Phrase("Pass sign=True, or post() it with the result of sign_message().")
+            raise MailError("bad_signature", "A 'verified' message needs a signature. {}", advice)
         if not verify_signature(message, signature, key):
-            advice = "Sign it again with the mailbox's key."
-            raise MailError("bad_signature", f"The signature does not match the message. {advice}")
+            advice = Phrase("Sign it again with the mailbox's key.")
+            raise MailError("bad_signature", "The signature does not match the message. {}", advice)
     return replace(
         message, source_type=SourceType.VERIFIED, signature=signature, signature_status=SignatureStatus.VALID
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 
+from lingbase.phrases import Phrase
 from lingmessage.errors import MailError
 from lingmessage.storage.folder import ThreadFolder
 from lingmessage.storage.members import canonical, member_names
@@ -74,8 +75,10 @@ class Tally:
 
 def check_proposal(message: Message) -> Message:
     if message.message_type is not MessageType.PROPOSAL:
-        found = f"Message {message.message_id} is of type '{message.message_type}', not a proposal."
-        raise MailError("not_a_proposal", f"{found} Give the id that 'propose' printed.")
+        found = Phrase(
+            "Message {} is of type '{}', not a proposal.", message.message_id, message.message_type
+        )
+        raise MailError("not_a_proposal", "{} Give the id that 'propose' printed.", found)
     return message
 
 

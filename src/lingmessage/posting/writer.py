@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from lingbase.files import TEMP_SUFFIX, create_file, replace_file, sync_folder, write_new_file
 from lingbase.locks import FileLock
+from lingbase.phrases import Phrase
 from lingmessage.cache.export import Exporter
 from lingmessage.errors import MailError
 from lingmessage.ids import new_id
@@ -27,8 +28,8 @@ LOCK_SECONDS = 60
 def locked(folder: ThreadFolder) -> Iterator[None]:
     lock = FileLock(folder.require().path)
     if not lock.acquire(LOCK_SECONDS):
-        advice = "Look for a suspended process, then try again."
-        raise MailError("busy", f"{folder.path} has been locked for {LOCK_SECONDS} seconds. {advice}")
+        advice = Phrase("Look for a suspended process, then try again.")
+        raise MailError("busy", "{} has been locked for {} seconds. {}", folder.path, LOCK_SECONDS, advice)
     try:
         yield
     finally:
@@ -36,21 +37,23 @@ def locked(folder: ThreadFolder) -> Iterator[None]:
 
 
 def _check_status(header: ThreadHeader, message: Message) -> None:
-    thaws, thread = pause_of(message) == THAW, f"Thread {header.thread_id}"
+    thaws, thread = pause_of(message) == THAW, Phrase("Thread {}", header.thread_id)
     if header.status is ThreadStatus.CLOSED:
-        raise MailError("thread_closed", f"{thread} is closed. Start a new one with 'send'.")
+        raise MailError("thread_closed", "{} is closed. Start a new one with 'send'.", thread)
     if header.status is ThreadStatus.FROZEN and not thaws:
-        raise MailError("thread_frozen", f"{thread} is frozen. Use 'thaw' to go on with it.")
+        raise MailError("thread_frozen", "{} is frozen. Use 'thaw' to go on with it.", thread)
     if header.status is not ThreadStatus.FROZEN and thaws:
-        raise MailError("not_frozen", f"{thread} is {header.status}, not frozen. There is nothing to thaw.")
+        raise MailError(
+            "not_frozen", "{} is {}, not frozen. There is nothing to thaw.", thread, header.status
+        )
 
 
 def _check_links(folder: ThreadFolder) -> None:
     """A linked file is not read, so the thread's status is unknown: that file might have closed it."""
     for path in map(folder.file, folder.damaged):
         if os.path.islink(path) and os.path.isfile(path):
-            found = f"Thread {folder.thread_id} takes no mail while part of it is a link."
-            raise MailError("not_plain", f"{found} {NotRegularFile(path)}")
+            found = Phrase("Thread {} takes no mail while part of it is a link.", folder.thread_id)
+            raise MailError("not_plain", "{} {}", found, NotRegularFile(path))
 
 
 def _audit_line(message: Message) -> bytes:
@@ -66,7 +69,7 @@ def _already_stored(folder: ThreadFolder, message_id: str) -> Message | None:
         if isinstance(error := folder.damaged.get(name), NotRegularFile):
             raise error  # `repair` leaves it alone
         cause = explain(error) if error else folder.file(name)
-        raise MailError("damaged", f"This message's file is damaged: {cause} Run 'lingmessage repair'.")
+        raise MailError("damaged", "This message's file is damaged: {} Run 'lingmessage repair'.", cause)
     # Its writer may have died between publishing it and syncing.
     sync_folder(folder.path)
     sync_folder(folder.store.threads)
@@ -111,12 +114,14 @@ class Writer:
             message = compose(header)
             _check_status(header, message)
             if message.reply_to and not folder.has_message(message.reply_to):
-                unknown = f"Thread {thread_id} has no message {message.reply_to[:100]!r} to reply to."
-                raise MailError("unknown_message", f"{unknown} See 'lingmessage read'.")
+                unknown = Phrase(
+                    "Thread {} has no message {!r} to reply to.", thread_id, message.reply_to[:100]
+                )
+                raise MailError("unknown_message", "{} See 'lingmessage read'.", unknown)
             if pause_of(message) or message.message_type is MessageType.CLOSING:
                 hint.discard()  # a crash must not leave a hint that states the old status
             if not create_file(folder.file(message_file(message_id)), encode_file(message)):
-                raise MailError("duplicate_id", f"Another program has just stored message {message_id}.")
+                raise MailError("duplicate_id", "Another program has just stored message {}.", message_id)
             hint.add(message)
             hint.save()
             audit.record(self.store, [_audit_line(message)])

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 
 from lingbase.jsonl import append_lines
 from lingbase.limits import MAX_RECORD_BYTES
+from lingbase.phrases import Phrase
 from lingmessage import times
 from lingmessage.storage.disk import encode_text, explain
 from lingmessage.storage.store import Store
@@ -44,7 +45,7 @@ def record(store: Store, lines: list[bytes]) -> None:
     try:
         append_lines(store.path(AUDIT_FILE), lines, sync=False)
     except OSError as error:
-        store.warn(f"Stored, but not written to {AUDIT_FILE}: {explain(error)}")
+        store.warn(Phrase("Stored, but not written to {}: {}", AUDIT_FILE, explain(error)))
 
 
 def _parse(text: bytes) -> dict[str, object] | None:

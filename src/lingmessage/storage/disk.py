@@ -11,6 +11,7 @@ from stat import S_ISREG
 from lingbase.errors import Refusal, describe_os_error
 from lingbase.files import O_BINARY, parse_json, read_text
 from lingbase.limits import MAX_RECORD_BYTES, too_large
+from lingbase.phrases import Phrase
 from lingmessage.errors import MailError, as_mail_error
 from lingmessage.types import Record, ThreadHeader
 
@@ -27,9 +28,9 @@ class NotRegularFile(MailError):
     """A link, a pipe or the like, where mail should be."""
 
     def __init__(self, path: str) -> None:
-        found = "a symbolic link" if os.path.islink(path) else "not a regular file"
+        found = Phrase("a symbolic link") if os.path.islink(path) else Phrase("not a regular file")
         super().__init__(
-            "not_plain", f"{path} is {found}, so it is not read. Put a copy there, or remove it."
+            "not_plain", Phrase("{} is {}, so it is not read. Put a copy there, or remove it.", path, found)
         )
 
 
@@ -43,7 +44,7 @@ def encode_file(record: Record | dict[str, Any]) -> bytes:
     data = encode_text(json.dumps(fields, ensure_ascii=False, indent=2))
     if len(data) > MAX_RECORD_BYTES:
         with as_mail_error():
-            raise too_large("The message")
+            raise too_large(Phrase("The message"))
     return data
 
 
@@ -80,7 +81,7 @@ def read_regular_file(path: str) -> tuple[bytes, os.stat_result]:
 def parse_object(text: str, path: str) -> dict[str, Any]:
     fields = parse_json(text, path)
     if not isinstance(fields, dict):
-        raise MailError("invalid_json", f"{path} is not a JSON object. Mend the file.")
+        raise MailError("invalid_json", "{} is not a JSON object. Mend the file.", path)
     return fields
 
 

@@ -13,6 +13,7 @@ from operator import attrgetter
 
 from lingbase.errors import Refusal
 from lingbase.files import decode_text
+from lingbase.phrases import Phrase
 from lingmessage.errors import MailError
 from lingmessage.ids import check_id, is_id
 from lingmessage.signing import checked, signature_of
@@ -88,9 +89,9 @@ class ThreadFolder:
         return f"{self.path}{os.sep}{name}"
 
     def missing(self) -> MailError:
-        advice = NotRegularFile(self.path) if self.is_link else "See 'lingmessage list'."
+        advice = NotRegularFile(self.path) if self.is_link else Phrase("See 'lingmessage list'.")
         return MailError(
-            "unknown_thread", f"There is no thread {self.thread_id!r} in {self.store.root}. {advice}"
+            "unknown_thread", "There is no thread {!r} in {}. {}", self.thread_id, self.store.root, advice
         )
 
     def require(self) -> ThreadFolder:
@@ -121,8 +122,8 @@ class ThreadFolder:
         try:
             self._check_belongs(name, read[0])
         except MailError as error:
-            found = f"{self.file(name)} is not mail of this thread."
-            self._skip(name, MailError("invalid_message", f"{found} {error}"))
+            found = Phrase("{} is not mail of this thread.", self.file(name))
+            self._skip(name, MailError("invalid_message", "{} {}", found, error))
             return None
         return MessageFile(name, *read)
 
@@ -181,18 +182,18 @@ class ThreadFolder:
         check_fields(fields)
         proper = message_file(fields["message_id"])
         if fields["thread_id"] != self.thread_id:
-            cause = f"It belongs to thread {fields['thread_id'][:100]!r}."
+            cause = Phrase("It belongs to thread {!r}.", fields["thread_id"][:100])
         elif not is_id(fields["message_id"]) or not name.isprintable():
-            cause = "Its id or its name is not a plain file name."
+            cause = Phrase("Its id or its name is not a plain file name.")
         elif name != proper and os.path.exists(self.file(proper)):
-            cause = f"It has the same id as {proper}."
+            cause = Phrase("It has the same id as {}.", proper)
         else:
             return
         raise MailError("invalid_message", cause)
 
     def _skip(self, name: str, error: Refusal | OSError) -> None:
         if name not in self.damaged:
-            self.store.warn(f"Skipped: {explain(error)}")
+            self.store.warn(Phrase("Skipped: {}", explain(error)))
         self.damaged[name] = error.with_traceback(None)
 
     def _reading_key(self) -> str:
@@ -200,6 +201,6 @@ class ThreadFolder:
             try:
                 self._key = self.store.secret_key()
             except (Refusal, OSError) as error:
-                self.store.warn(f"No signature can be checked: {explain(error)}")
+                self.store.warn(Phrase("No signature can be checked: {}", explain(error)))
                 self._key = ""
         return self._key

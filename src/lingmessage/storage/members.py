@@ -10,6 +10,7 @@ from lingbase.errors import Refusal
 from lingbase.files import create_file, make_folder
 from lingbase.limits import check_text_length
 from lingbase.names import NAME_PATTERN, check_name, suggest
+from lingbase.phrases import Phrase
 from lingmessage import times
 from lingmessage.errors import MailError, as_mail_error
 from lingmessage.storage import audit
@@ -64,8 +65,10 @@ def resolve_member(store: Store, typed: str) -> str:
         re.fullmatch(NAME_PATTERN, name) and os.path.exists(member_file(store, name))
     ):
         return name
-    advice = f"{suggest(name, member_names(store))} See 'lingmessage members', or add it with 'join'."
-    raise MailError("unknown_member", f"{typed[:100]!r} is not a member of this mailbox.{advice}")
+    advice = Phrase(
+        "{} See 'lingmessage members', or add it with 'join'.", suggest(name, member_names(store))
+    )
+    raise MailError("unknown_member", "{!r} is not a member of this mailbox.{}", typed[:100], advice)
 
 
 def resolve_recipient(store: Store, typed: str) -> str:

@@ -19,7 +19,7 @@ LARGEST = 2**62
 def sql_bounds(limit: int | None, offset: int) -> tuple[int, int]:
     """`limit` and `offset` as SQL takes them."""
     if offset < 0 or (limit is not None and limit < 0):
-        raise MailError("invalid_value", f"A limit ({limit}) or offset ({offset}) cannot be negative.")
+        raise MailError("invalid_value", "A limit ({}) or offset ({}) cannot be negative.", limit, offset)
     return LARGEST if limit is None else min(limit, LARGEST), min(offset, LARGEST)
 
 

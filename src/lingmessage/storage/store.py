@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from lingbase.files import make_folder, read_text
+from lingbase.phrases import Phrase
 from lingbase.replies import printable
 from lingmessage.errors import MailError, as_mail_error
 from lingmessage.ids import is_id, new_id
@@ -55,8 +56,8 @@ class Store:
     def require_key(self) -> str:
         if key := self.secret_key():
             return key
-        advice = f"Set {KEY_VARIABLE}, or put one in {self.path(KEY_FILE)}."
-        raise MailError("no_key", f"Signatures need a secret key. {advice}")
+        advice = Phrase("Set {}, or put one in {}.", KEY_VARIABLE, self.path(KEY_FILE))
+        raise MailError("no_key", "Signatures need a secret key. {}", advice)
 
     def set_aside(self, path: str) -> None:
         """Move something that is in the way to a folder that nothing reads."""

@@ -12,6 +12,7 @@ from sqlite3 import Connection
 
 from lingbase.errors import Refusal
 from lingbase.files import TEMP_SUFFIX, create_file
+from lingbase.phrases import English, Phrase
 from lingmessage.cache import database, indexer, listing
 from lingmessage.cache.export import BACKUP_FILE, INDEX_FILE, Exporter, IndexKind, index_kind
 from lingmessage.errors import MailError
@@ -62,9 +63,9 @@ class Health:
 
     def refusal(self) -> MailError | None:
         can_repair = any(problem.repairable for problem in self.problems)
-        advice = "Run 'lingmessage repair'." if can_repair else "Each says what to do."
-        found = f"The mailbox has {len(self.problems)} problem(s)."
-        return None if self.ok else MailError("unhealthy", f"{found} {advice}", **self.to_dict())
+        advice = Phrase("Run 'lingmessage repair'.") if can_repair else Phrase("Each says what to do.")
+        found = Phrase("The mailbox has {} problem(s).", len(self.problems))
+        return None if self.ok else MailError("unhealthy", "{} {}", found, advice, **self.to_dict())
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -85,7 +86,7 @@ class Examination:
         store, health = self.store, self.health
         if not os.path.exists(store.root):
             self._add_problem(
-                "no_mailbox", store.root, f"There is no mailbox at {store.root}. Check the path."
+                "no_mailbox", store.root, Phrase("There is no mailbox at {}. Check the path.", store.root)
             )
         try:
             store.secret_key()
@@ -105,7 +106,7 @@ class Examination:
         return health
 
     def _add_problem(
-        self, code: str, path: str, message: str, action: Callable[[], object] | None = None
+        self, code: str, path: str, message: English, action: Callable[[], object] | None = None
     ) -> None:
         problem = Problem(code, path, message, repairable=action is not None)
         self.health.problems.append(problem)
@@ -122,20 +123,22 @@ class Examination:
             unlabelled += "source_type" not in file.fields
             stamps += message_stamp(file.status) & STAMP_BITS
             if message.signature_status is SignatureStatus.INVALID:
-                path, cause = folder.file(file.name), "It was altered, or signed with another key."
-                self._add_problem("bad_signature", path, f"{path} fails its signature. {cause}")
+                path, cause = folder.file(file.name), Phrase("It was altered, or signed with another key.")
+                self._add_problem("bad_signature", path, Phrase("{} fails its signature. {}", path, cause))
         hint.discard_if_wrong(folder, state)
         stored = folder.stored_header()
         for name, error in sorted(folder.damaged.items()):
             self._damaged_file(folder, name, error)
         if unlabelled:
-            found = f"{folder.path} has {unlabelled} message(s) with no source type."
-            self._add_problem("unlabelled", folder.path, f"{found} Run 'lingmessage annotate --force'.")
+            found = Phrase("{} has {} message(s) with no source type.", folder.path, unlabelled)
+            self._add_problem(
+                "unlabelled", folder.path, Phrase("{} Run 'lingmessage annotate --force'.", found)
+            )
         if header := state.header(folder.thread_id, stored):
             self._threads[folder.thread_id] = (encode_entry(header), stamps)
         if header and not stored and not isinstance(folder.damaged.get(HEADER_FILE), NotRegularFile):
             path, data = folder.file(HEADER_FILE), encode_file(replace(header, status=ThreadStatus.ACTIVE))
-            found = f"{folder.path} has no readable {HEADER_FILE}."
+            found = Phrase("{} has no readable {}.", folder.path, HEADER_FILE)
             self._add_problem("no_header", path, found, lambda: create_file(path, data))
         if not folder.is_link:
             self._leftovers(folder.path)
@@ -178,7 +181,7 @@ class Examination:
     def _leftover(self, path: str) -> None:
         with suppress(FileNotFoundError):
             if time.time() - os.stat(path).st_mtime > ABANDONED_SECONDS:
-                found = f"{path} is left from a write that did not finish."
+                found = Phrase("{} is left from a write that did not finish.", path)
                 self._add_problem("leftover", path, found, lambda: self.store.set_aside(path))
 
     def _derived_files(self) -> None:
@@ -190,7 +193,9 @@ class Examination:
             database.query(store, listing.summary)
         if index_kind(store, thorough=True) is IndexKind.DAMAGED:
             path = store.path(INDEX_FILE)
-            self._add_problem("damaged_index", path, f"{path} is not valid JSON.", exporter.after_listing)
+            self._add_problem(
+                "damaged_index", path, Phrase("{} is not valid JSON.", path), exporter.after_listing
+            )
         else:
             exporter.after_listing()
         self.health.index = index_kind(store, thorough=True)

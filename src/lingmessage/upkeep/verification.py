@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import asdict, dataclass
 
+from lingbase.phrases import Phrase
 from lingmessage.errors import MailError
 from lingmessage.storage.folder import HEADER_FILE, ThreadFolder
 from lingmessage.storage.store import Store
@@ -29,7 +30,7 @@ class Verification:
         return not self.failures
 
     def refusal(self) -> MailError | None:
-        cause = f"{len(self.failures):,} message(s) failed the check. Do not trust them."
+        cause = Phrase("{:,} message(s) failed the check. Do not trust them.", len(self.failures))
         return None if self.ok else MailError("bad_signature", cause, **self.to_dict())
 
     def to_dict(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from functools import partial, reduce
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.engine.caps import Permission, PlannedCall, ask_permission
 from lingloom.engine.run.charges import planned_call, prompt_step
 from lingloom.engine.run.context import Context
@@ -113,7 +114,7 @@ class Account:
         return await self._database.write(ask_permission, claim, planned, Amount.charged(unbooked), in_flight)
 
     def _announce_wait(self, key: StepKey) -> None:
-        self._live.publish(Event("queued", "The model is busy with other requests."))
+        self._live.publish(Event("queued", Phrase("The model is busy with other requests.")))
         self._begin_wait(key)
 
     def _begin_wait(self, key: StepKey) -> None:

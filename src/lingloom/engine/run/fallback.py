@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lingbase.phrases import Phrase, joined
 from lingloom.engine.run.context import Context
 from lingloom.errors import ProviderError
 from lingloom.messages import Message, ToolCall
@@ -60,9 +61,9 @@ def all_failed(errors: Sequence[tuple[Call, ProviderError]]) -> ProviderError:
     """One error that names each cause. It has the code of the last, which nothing could make up for."""
     if len(errors) == 1:
         return errors[0][1]
-    causes = " ".join(f"{call.agent.model}: {error.message}" for call, error in errors)
+    causes = joined(" ", (Phrase("{}: {}", call.agent.model, error.message) for call, error in errors))
     last = errors[-1][1]
     transient = any(error.transient for _, error in errors)
     return ProviderError(
-        last.code, f"No model answered. {causes}", transient=transient, retry_after=last.retry_after
+        last.code, "No model answered. {}", causes, transient=transient, retry_after=last.retry_after
     )

@@ -146,8 +146,10 @@ class ModelCalls:
         except Waiting:
             raise ProviderError(
                 "workflow_interrupted",
-                f"The workflow of {key.node!r} was interrupted and may have acted already. "
-                f"To run it again: lingloom resume {self._claim.conversation.name}",
+                "The workflow of {!r} was interrupted and may have acted already. To run it again: lingloom "
+                "resume {}",
+                key.node,
+                self._claim.conversation.name,
             ) from None
 
     async def _send(self, attempt: _Try, call: Call, history_room: int | None = None) -> ReplyStep:

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.engine.demands import Demands
 from lingloom.engine.run.client_tools import ClientTools
 from lingloom.engine.run.journal import Journal
@@ -56,7 +57,7 @@ class Shaper:
             if not checked.fault:
                 break
             if attempt >= (1 if was_asked else 2) and self._journal.is_new(checked):
-                raise Refusal("invalid_output", f"The answer does not fit its schema. {checked.fault}")
+                raise Refusal("invalid_output", "The answer does not fit its schema. {}", checked.fault)
             complaint = from_user(f"That does not fit the schema. {checked.fault}", "Reply again.")
             retry = [Message("assistant", text), complaint] if attempt or was_asked else []
             text = (await self._ask(answer, messages + retry, "invalid_output")).text
@@ -73,7 +74,7 @@ class Shaper:
                 value = from_json(bare, allow_inf_nan=False)
                 json.dumps(value, allow_nan=False)  # a number such as 1e999 parses as infinity
             except ValueError as error:
-                return OutputStep(key=key, fault=f"It is not JSON: {error}.")
+                return OutputStep(key=key, fault=Phrase("It is not JSON: {}.", error))
             fault = find_faults(schema, value) or self._demands.model_fault(bare)
             return OutputStep(key=key, fault=fault, text="" if fault else bare)
 
@@ -91,7 +92,9 @@ class Shaper:
         try:
             return await self._run.ask(node, Question(messages, is_last=True, is_converting=True), round=0)
         except BudgetSpent as spent:
-            message = f"The turn reached its {spent.limit} limit before the answer had the required form."
+            message = Phrase(
+                "The turn reached its {} limit before the answer had the required form.", spent.limit
+            )
             raise Refusal(code, message) from None
 
     def _converter(self, author: str) -> Node | None:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.engine.demands import CaseRules
 from lingloom.engine.run.budget import Budget
 from lingloom.errors import ProviderError
@@ -63,9 +64,11 @@ class UnderTest:
             return given[earlier]
         raise Refusal(
             "no_test_result",
-            f"The team called {tool.name}, and the case has no result for "
-            f"{f'call {earlier + 1} of it' if given else 'it'}. Nothing acts in a test: "
-            f'add "results": {{"{tool.name}": "..."}} to the case.',
+            'The team called {}, and the case has no result for {}. Nothing acts in a test: add "results": '
+            "{} to the case.",
+            tool.name,
+            Phrase("call {} of it", earlier + 1) if given else Phrase("it"),
+            f'{{"{tool.name}": "..."}}',
         )
 
     def reusing(
@@ -93,8 +96,10 @@ class UnderTest:
 
     def _allow_coze(self, key: StepKey) -> None:
         if not self._rules.calls_coze:
-            message = f"Node {key.node!r} is a Coze bot or workflow, which can act, so it was not called."
-            raise Refusal("coze_in_test", f"{message} To call it, run the test with --call-coze.")
+            message = Phrase(
+                "Node {!r} is a Coze bot or workflow, which can act, so it was not called.", key.node
+            )
+            raise Refusal("coze_in_test", "{} To call it, run the test with --call-coze.", message)
 
     def _reused(self, key: StepKey, question: Question, kept: _Kept) -> ReplyStep:
         # It counts against the turn's limit as it did then, or the turn might get further than it really can.

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lingbase.phrases import Phrase
 from lingloom.errors import ProviderError
 from lingloom.providers.base import Call
 from lingloom.providers.failures import REJECTED
 
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
-_SENTENCE = "This team's model cannot look at images. Send the message again with its content as text."
+_SENTENCE = Phrase(
+    "This team's model cannot look at images. Send the message again with its content as text."
+)
 
 
 @contextmanager
@@ -21,5 +24,5 @@ def needing_vision(call: Call) -> Iterator[None]:
         yield
     except ProviderError as error:
         if error.code == REJECTED.code and _ABOUT_IMAGES.search(error.message):
-            raise ProviderError("images_unsupported", f"{_SENTENCE} {error.message}") from None
+            raise ProviderError("images_unsupported", "{} {}", _SENTENCE, error.message) from None
         raise

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
 from lingbase.limits import check_text_length
+from lingbase.phrases import English, Phrase
 from lingloom.engine.caps import TURN_TOKENS, check_cap
 from lingloom.engine.claim import Claim, load_claim, load_context
 from lingloom.engine.turns.ownership import QUEUE, end_wait
@@ -62,17 +63,19 @@ def checked(request: Request) -> Request:
 def _with_version(request: Request) -> Request:
     team, _, version = request.team.partition("@")
     if not request.caller.is_admin:
-        raise Forbidden("admin_required", f"Only an admin can choose a revision. Ask {team[:100]!r} itself.")
+        raise Forbidden("admin_required", "Only an admin can choose a revision. Ask {!r} itself.", team[:100])
     if not re.fullmatch(r"[0-9]{1,9}", version):
-        message = f"{version[:100]!r} is not the number of a revision. Name one as in {team[:100]}@2."
+        message = Phrase(
+            "{!r} is not the number of a revision. Name one as in {}@2.", version[:100], team[:100]
+        )
         raise Refusal("invalid_revision", message)
     return request._replace(team=team, version=int(version))
 
 
-def check_id(kind: str, name: str) -> None:
+def check_id(kind: English, name: str) -> None:
     if not (0 < len(name) <= MAX_ID_CHARS and name.isprintable()):
-        rule = f"1 to {MAX_ID_CHARS} printable characters"
-        raise Refusal("invalid_id", f"{name[:100]!r} is not a valid {kind} id. Use {rule}.")
+        message = "{!r} is not a valid {} id. Use 1 to {} printable characters."
+        raise Refusal("invalid_id", message, name[:100], Phrase(kind), MAX_ID_CHARS)
 
 
 class Admitted(NamedTuple):
@@ -103,12 +106,14 @@ def admit(db: Connection, request: Request, owner: str, starter: str) -> Admitte
     if request.uploads:
         _check_uploads(db, conversation, is_answer=bool(waiting))
     if request.answers not in (None, waiting):
-        message = f"Turn {request.answers} is not waiting for an answer, so this one came too late."
-        raise Conflict("late_answer", f"{message} Send it as a new message if it still matters.")
+        message = Phrase("Turn {} is not waiting for an answer, so this one came too late.", request.answers)
+        raise Conflict("late_answer", "{} Send it as a new message if it still matters.", message)
     if waiting:
         admitted = _answer(db, conversation, waiting, request.text, owner)
     elif len(ahead) > MAX_OPEN_TURNS:
-        message = f"{MAX_OPEN_TURNS} turns are already waiting in this conversation. Let them finish first."
+        message = Phrase(
+            "{} turns are already waiting in this conversation. Let them finish first.", MAX_OPEN_TURNS
+        )
         raise OverLimit("too_many_turns", message, retry_after=5)
     else:
         holder = owner if ahead else starter
@@ -156,11 +161,13 @@ def published_revision(db: Connection, request: Request) -> int:
     if team is None or not may_use(request.caller, request.team, team.audience):
         offered = revisions.offered_teams(db)
         known = [row.name for row in offered if may_use(request.caller, row.name, row.audience)]
-        raise NotFound("team", request.team, known, f"Choose from: {', '.join(known[:20])}." if known else "")
+        raise NotFound(
+            "team", request.team, known, Phrase("Choose from: {}.", ", ".join(known[:20])) if known else ""
+        )
     if team.revision_id is None:
-        raise Conflict("team_unpublished", f"Team {request.team!r} is only a draft. Publish it first.")
+        raise Conflict("team_unpublished", "Team {!r} is only a draft. Publish it first.", request.team)
     if not team.enabled:
-        raise Conflict("team_disabled", f"Team {request.team!r} is disabled. An admin can enable it.")
+        raise Conflict("team_disabled", "Team {!r} is disabled. An admin can enable it.", request.team)
     if request.version is None:
         return int(team.revision_id)
     if revision_id := revisions.id_of(db, request.team, request.version):
@@ -174,14 +181,17 @@ def _check_caller(conversation: ConversationRow, request: Request) -> None:
     if conversation.team != request.team:
         raise Conflict(
             "wrong_team",
-            f"Conversation {conversation.name!r} is with team {conversation.team!r}, not {request.team!r}. "
-            "Ask that team, or start a new conversation.",
+            "Conversation {!r} is with team {!r}, not {!r}. Ask that team, or start a new conversation.",
+            conversation.name,
+            conversation.team,
+            request.team,
         )
     if request.version not in (None, conversation.version):
         raise Conflict(
             "wrong_team",
-            f"Conversation {conversation.name!r} is not on revision {request.version}. "
-            "Leave the revision out, or start a new conversation.",
+            "Conversation {!r} is not on revision {}. Leave the revision out, or start a new conversation.",
+            conversation.name,
+            request.version,
         )
     check_standing(conversation, caller)
 
@@ -190,10 +200,10 @@ def check_standing(conversation: ConversationRow, caller: Caller) -> None:
     if caller.is_operator:
         return
     if not conversation.is_user_active:
-        raise Forbidden("user_disabled", f"User {caller.user!r} is disabled. Ask an admin.")
+        raise Forbidden("user_disabled", "User {!r} is disabled. Ask an admin.", caller.user)
     if not may_use(caller, conversation.team, conversation.audience):
         raise Forbidden(
-            "team_forbidden", f"Team {conversation.team!r} is no longer open to you. Ask an admin."
+            "team_forbidden", "Team {!r} is no longer open to you. Ask an admin.", conversation.team
         )
 
 
@@ -203,16 +213,21 @@ def _refuse_if_approval_is_open(turn: Turn) -> None:
         first = approvals[0]
         raise Conflict(
             "approval_pending",
-            f"Turn {turn.turn} waits for {first.approver_in_words} to approve a call of {first.tool}, and a "
-            "message cannot answer that. Have it approved or denied, or stop the turn.",
+            "Turn {} waits for {} to approve a call of {}, and a message cannot answer that. Have it "
+            "approved or denied, or stop the turn.",
+            turn.turn,
+            first.approver_in_words,
+            first.tool,
             approvals=[approval.to_json() for approval in approvals],
         )
 
 
 def _check_uploads(db: Connection, conversation: ConversationRow, *, is_answer: bool) -> None:
     if not revisions.load(db, conversation.revision_id).team.uploads:
-        advice = "Send the message without files. An admin can set uploads = true for new conversations."
-        raise Refusal("uploads_off", f"This chat takes only text. {advice}")
+        advice = Phrase(
+            "Send the message without files. An admin can set uploads = true for new conversations."
+        )
+        raise Refusal("uploads_off", "This chat takes only text. {}", advice)
     if is_answer:
         raise Refusal(
             "answer_takes_text", "The question that waits takes only text. Answer it without files."
@@ -226,7 +241,9 @@ def _repeated(
     if request.source != API_SOURCE:
         return turn
     if not _is_same(db, conversation, turn, request):
-        message = "This Idempotency-Key came with other messages before. Give each request a key of its own."
+        message = Phrase(
+            "This Idempotency-Key came with other messages before. Give each request a key of its own."
+        )
         raise Refusal("idempotency_key_reused", message)
     if turn.status is not Status.FAILED or number < conversation.turn_count:
         return turn

@@ -33,7 +33,7 @@ def answer(
     """Record a yes or a no. A waiting turn is queued for `owner`; a running one finds the answer itself."""
     if len(reason) > MAX_REASON_CHARS:
         raise Refusal(
-            "too_long", f"The reason has {len(reason):,} characters. Keep it to {MAX_REASON_CHARS:,}."
+            "too_long", "The reason has {:,} characters. Keep it to {:,}.", len(reason), MAX_REASON_CHARS
         )
     missing = NotFound("approval", approval_id, advice="`lingloom approvals` lists the open ones.")
     numbers = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,9})", approval_id)
@@ -50,12 +50,14 @@ def answer(
     if not caller.may_approve(approval):
         if caller.user != approval.user or not caller.reaches(approval.team):
             raise missing  # someone else's looks like none at all
-        raise Forbidden("not_approver", f"Only {approval.approver_in_words} can answer this approval.")
+        raise Forbidden("not_approver", "Only {} can answer this approval.", approval.approver_in_words)
     if isinstance(given := recorded.get(request.answer_position), ApprovalStep):
         verb = "approved" if given.approved else "denied"
-        raise Conflict("approval_answered", f"This call of {request.tool} was already {verb}, by {given.by}.")
+        raise Conflict(
+            "approval_answered", "This call of {} was already {}, by {}.", request.tool, verb, given.by
+        )
     if not Status(row.status).is_open:
-        raise Conflict("approval_withdrawn", f"This approval is withdrawn: its turn is {row.status}.")
+        raise Conflict("approval_withdrawn", "This approval is withdrawn: its turn is {}.", row.status)
 
     reason = storable(reason.strip())
     step = ApprovalStep(

@@ -56,7 +56,7 @@ def deliver(db: Connection, results: Results, caller: Caller, owner: str) -> Tur
         return None
     if missing := calls.keys() - texts.keys():
         raise Refusal(
-            "missing_result", f"The call of {calls[min(missing)].tool} has no result. Send one for each."
+            "missing_result", "The call of {} has no result. Send one for each.", calls[min(missing)].tool
         )
     for position, call in enumerate(calls.values(), next_position(turn.steps)):
         result = ToolStep(

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
+from lingbase.phrases import Phrase
 from lingloom.engine.caps import check_cap
 from lingloom.engine.claim import Claim, load_claim
 from lingloom.engine.turns.admission import check_standing, require_access, title_of
@@ -59,8 +60,10 @@ def revive(
     conversation = require_access(conversations.lock(db, name), name, caller)
     check_standing(conversation, caller)
     if last_seen not in (None, conversation.turn_count):
-        message = f"The last turn is {conversation.turn_count}, not {last_seen}, so nothing was resumed."
-        raise Conflict("not_last_turn", f"{message} Only the last turn can be.")
+        message = Phrase(
+            "The last turn is {}, not {}, so nothing was resumed.", conversation.turn_count, last_seen
+        )
+        raise Conflict("not_last_turn", "{} Only the last turn can be.", message)
     ahead = turns.open_in(db, conversation)
     numbers = [turn.number for turn in ahead]
     if not ahead:
@@ -122,7 +125,9 @@ def show(db: Connection, name: str, caller: Caller, last: int | None, before: in
 def one_turn(db: Connection, name: str, number: int, caller: Caller) -> Turn:
     conversation = visible(db, name, caller)
     if not 1 <= number <= conversation.turn_count:
-        raise NotFound("turn", number, advice=f"Conversation {name!r} has {conversation.turn_count}.")
+        raise NotFound(
+            "turn", number, advice=Phrase("Conversation {!r} has {}.", name, conversation.turn_count)
+        )
     return turns.load_one(db, conversation, number)
 
 

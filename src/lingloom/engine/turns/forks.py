@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
+from lingbase.phrases import Phrase
 from lingloom.engine.run import earlier_acts
 from lingloom.engine.turns.admission import (
     TITLE_CHARS,
@@ -59,8 +60,10 @@ def fork(db: Connection, how: Forking, last: int | None) -> Conversation:
     # A last turn that broke off could be resumed in both, and an act that was approved once would run twice.
     statuses = ((number, turns.get(db, original.id, number).status) for number in range(last, 0, -1))
     if not (kept := next((number for number, status in statuses if status == Status.DONE), 0)):
-        message = f"Conversation {original.name!r} has no answer up to turn {last}, so a fork would be empty."
-        raise Conflict("nothing_to_fork", f"{message} Start a new conversation.")
+        message = Phrase(
+            "Conversation {!r} has no answer up to turn {}, so a fork would be empty.", original.name, last
+        )
+        raise Conflict("nothing_to_fork", "{} Start a new conversation.", message)
     return conversations.describe(_start(db, how, original, kept, original.title))
 
 
@@ -73,8 +76,8 @@ def resubmit(db: Connection, again: Resubmitting, owner: str, starter: str) -> A
     _refuse_if_open(db, original)
     turn = one_turn(db, original.name, number, how.caller)
     if has_run_workflow(turn):
-        cause = f"Turn {number} ran a Coze workflow, which could act a second time."
-        raise Conflict("would_repeat_workflow", f"{cause} Send a new message instead.")
+        cause = Phrase("Turn {} ran a Coze workflow, which could act a second time.", number)
+        raise Conflict("would_repeat_workflow", "{} Send a new message instead.", cause)
     options = json.loads(turns.get(db, original.id, number).options or "{}")
     options.pop(ANSWERED_BY, None)
     uploads = [forks.read_upload(db, file) for file in turn.attachments]
@@ -98,8 +101,8 @@ def _locked_original(db: Connection, how: Forking) -> ConversationRow:
     original = require_access(conversations.lock(db, how.original), how.original, how.caller)
     check_standing(original, how.caller)
     if original.source == "roundtable":
-        advice = "Go on with it by `lingloom continue`."
-        raise Conflict("cannot_fork", f"Conversation {original.name!r} belongs to a mail thread. {advice}")
+        advice = Phrase("Go on with it by `lingloom continue`.")
+        raise Conflict("cannot_fork", "Conversation {!r} belongs to a mail thread. {}", original.name, advice)
     return original
 
 
@@ -109,15 +112,17 @@ def _made_before(db: Connection, how: Forking, original: ConversationRow) -> Con
     found = conversations.find(db, how.name)
     if found and (found.forked_from, found.user_id) != (original.name, original.user_id):
         raise Conflict(
-            "conversation_exists", f"There is a conversation {how.name!r} already. Use another id."
+            "conversation_exists", "There is a conversation {!r} already. Use another id.", how.name
         )
     return found
 
 
 def _refuse_if_open(db: Connection, original: ConversationRow) -> None:
     if ahead := turns.open_in(db, original):
-        message = f"Turn {ahead[0].number} has not ended, and a fork would not know what it goes on to do."
-        raise Conflict("fork_too_early", f"{message} Let it finish, or stop it.")
+        message = Phrase(
+            "Turn {} has not ended, and a fork would not know what it goes on to do.", ahead[0].number
+        )
+        raise Conflict("fork_too_early", "{} Let it finish, or stop it.", message)
 
 
 def _start(db: Connection, how: Forking, original: ConversationRow, kept: int, title: str) -> ConversationRow:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from lingbase.phrases import Phrase
 from lingloom.errors import OverLimit
 
 
@@ -24,10 +25,12 @@ class Shares:
     def check(self, user: str, taken: int) -> None:
         """Refuse one more turn, if there is no room for it beside the `taken` of all users."""
         if self._turns[user] >= self._share:
-            message = f"This server has {self._turns[user]:,} of your turns under way. Let some end first."
+            message = Phrase(
+                "This server has {:,} of your turns under way. Let some end first.", self._turns[user]
+            )
         # Turns that come from other processes can take a user past their share. That costs others no room.
         elif taken >= self._max_turns and taken - self._excess() >= self._max_turns:
-            message = f"This server is busy with {self._max_turns:,} turns. Try again shortly."
+            message = Phrase("This server is busy with {:,} turns. Try again shortly.", self._max_turns)
         else:
             return
         raise OverLimit("overloaded", message, retry_after=2)

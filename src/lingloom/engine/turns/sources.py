@@ -32,7 +32,7 @@ def document(db: Connection, name: str, number: int, mark: int, caller: Caller) 
     passage = _by_mark(db, name, number, caller).get(mark)
     if passage and not (passage.may_download or caller.is_admin):
         raise Forbidden(
-            "downloads_off", f"The files of the knowledge base {passage.knowledge!r} are not given out."
+            "downloads_off", "The files of the knowledge base {!r} are not given out.", passage.knowledge
         )
     if not (passage and (file := documents.file_of(db, passage.document_id))):
         raise NotFound("passage", mark, advice="It was not shown in this turn, or its document was removed.")

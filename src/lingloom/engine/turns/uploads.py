@@ -8,6 +8,7 @@ import stat
 from collections.abc import Sequence
 
 from lingbase.errors import Refusal, describe_os_error
+from lingbase.phrases import Phrase
 from lingloom.documents.base import MB, Unreadable, is_image
 from lingloom.documents.reader import Reader
 from lingloom.messages import Attachment, File
@@ -27,7 +28,9 @@ async def read_uploads(reader: Reader, given: Sequence[Attachable]) -> list[Uplo
     if isinstance(given, str | os.PathLike | Attachment):
         raise TypeError("attachments must be a list")
     if len(given) > MAX_ATTACHMENTS:
-        message = f"A message can have {MAX_ATTACHMENTS} attachments, and this one has {len(given)}."
+        message = Phrase(
+            "A message can have {} attachments, and this one has {}.", MAX_ATTACHMENTS, len(given)
+        )
         raise Refusal("too_many_attachments", message)
     loaded = [await asyncio.to_thread(_loaded, each) for each in given]
     return [await _read(reader, attachment) for attachment in loaded]
@@ -37,7 +40,7 @@ def _loaded(given: Attachable) -> Attachment:
     if not isinstance(given, Attachment):
         try:
             if not stat.S_ISREG(os.stat(given).st_mode):
-                raise Refusal("unreadable", f"{os.fspath(given)} is not a file.")
+                raise Refusal("unreadable", "{} is not a file.", os.fspath(given))
             with open(given, "rb") as file:
                 given = Attachment(os.fspath(given), file.read(MAX_ATTACHMENT_BYTES + 1))
         except OSError as error:
@@ -46,7 +49,7 @@ def _loaded(given: Attachable) -> Attachment:
     name = "".join(filter(str.isprintable, last_part))[-MAX_NAME_CHARS:].strip() or "file"
     if len(given.data) > MAX_ATTACHMENT_BYTES:
         limit = f"{MAX_ATTACHMENT_BYTES // MB} MB"
-        raise Refusal("too_large", f"{name} is over the limit of {limit} for an attachment.")
+        raise Refusal("too_large", "{} is over the limit of {} for an attachment.", name, limit)
     return given._replace(name=name)
 
 
@@ -60,7 +63,7 @@ async def _read(reader: Reader, attachment: Attachment) -> Upload:
             media_type = mimetypes.guess_type(f"/{name}")[0] or "application/octet-stream"
             pieces = await reader.pieces(name, data)
     except Unreadable as error:
-        raise Refusal(error.code, f"{name} cannot be attached. {error.message}") from None
+        raise Refusal(error.code, "{} cannot be attached. {}", name, error.message) from None
     file = File(
         name=name,
         digest=await asyncio.to_thread(digest_of, data),

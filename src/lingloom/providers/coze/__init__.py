@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from lingbase.phrases import Phrase
 from lingloom.providers import failures
 from lingloom.providers.base import Call, Endpoint
 from lingloom.providers.coze.bots import Bots
@@ -33,7 +34,7 @@ class CozeProvider(Provider):
         elif call.agent.workflow_id:
             await run_workflow(self._http, call, reply)
         else:
-            raise Failure(failures.REJECTED, "its agents need a bot_id or a workflow_id, not a model")
+            raise Failure(failures.REJECTED, Phrase("its agents need a bot_id or a workflow_id, not a model"))
 
     async def models(self, endpoint: Endpoint) -> list[str]:
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from lingbase.phrases import Phrase
 from lingloom.providers import failures
 from lingloom.providers.failures import Cause, Failure
 from lingloom.providers.http import Response, cause_of, decode
@@ -36,7 +37,7 @@ Handler = Callable[[bytes, bytes], bool]
 def error(response: Response, code: object, message: object) -> Failure:
     number = int(str(code)) if str(code).isdecimal() else 0
     cause = _CAUSES.get(number) or cause_of(response.status)
-    return response.failure(cause, f"code {code}: {message}", number)
+    return response.failure(cause, Phrase("code {}: {}", code, message), number)
 
 
 async def read_result(response: Response) -> Any:
@@ -57,7 +58,7 @@ async def expect_stream(response: Response, reply: ReplyWriter) -> None:
     reply.trace_id = response.trace_id
     if not await response.is_stream():
         await read_result(response)
-        raise response.failure(failures.GARBLED, "JSON in place of a stream")
+        raise response.failure(failures.GARBLED, Phrase("JSON in place of a stream"))
 
 
 async def follow(response: Response, handle: Handler) -> None:
@@ -71,7 +72,7 @@ async def follow(response: Response, handle: Handler) -> None:
 def fields(data: bytes) -> dict[str, Any]:
     document = decode(data)
     if not isinstance(document, dict):
-        raise Failure(failures.GARBLED, f"not an object: {document}")
+        raise Failure(failures.GARBLED, Phrase("not an object: {}", document))
     return document
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lingbase.limits import MAX_RECORD_BYTES
+from lingbase.phrases import Phrase
 from lingloom.providers import failures
 from lingloom.providers.base import Call
 from lingloom.providers.coze import forms, wire
@@ -41,7 +42,7 @@ async def run_workflow(http: Http, call: Call, reply: ReplyWriter) -> None:
     except Failure as failure:
         reply.can_repeat = not has_started and failure.cause in _NOT_STARTED
         if failure.cause.transient and not reply.can_repeat:
-            advice = "The workflow may have acted already, so check that before you run it again"
+            advice = Phrase("The workflow may have acted already, so check that before you run it again")
             failure.cause = failure.cause._replace(advice=advice, transient=False)
         raise
 
@@ -145,7 +146,7 @@ class _Run:
     def _ask(self, interrupt: dict[str, Any]) -> None:
         reply, data = self._reply, wire.part(interrupt, "interrupt_data")
         if not (data.get("event_id") and isinstance(data.get("type"), int)):
-            raise Failure(failures.GARBLED, "an interrupt that cannot be resumed")
+            raise Failure(failures.GARBLED, Phrase("an interrupt that cannot be resumed"))
         fields = (forms.in_interrupt(data) or self._fields) if data["type"] == _INPUT_NODE else []
         if fields:
             reply.write(f"\n\n{forms.question(fields)}")

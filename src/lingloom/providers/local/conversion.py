@@ -6,6 +6,7 @@ from typing import Any
 import gguf
 
 from lingbase.files import read_json
+from lingbase.phrases import Phrase
 from lingloom.providers.local import bert, llama
 from lingloom.providers.local.weights import unconvertible
 
@@ -15,7 +16,7 @@ _ARCHITECTURES = {"llama": llama, "bert": bert}
 def check_config(config: dict[str, Any]) -> None:
     """Refuse, before the weights are fetched, what would convert without an error and then talk nonsense."""
     if config.get("model_type") not in _ARCHITECTURES:
-        raise unconvertible(f"its architecture is {config.get('model_type')}, not llama or bert")
+        raise unconvertible(Phrase("its architecture is {}, not llama or bert", config.get("model_type")))
     if config.get("quantization_config"):
         raise unconvertible("its weights are quantized")
     _ARCHITECTURES[config["model_type"]].check_config(config)

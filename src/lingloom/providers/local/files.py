@@ -52,7 +52,7 @@ def _install(repo: str, file: str | None, target: Path) -> None:
         if file := file or _choose_gguf(names):
             parts = sorted(name for name in names if _SHARD.sub("", name) == _SHARD.sub("", file))
             if not parts:
-                raise Refusal("model_not_found", f"{repo} has no file {file}")
+                raise Refusal("model_not_found", "{} has no file {}", repo, file)
             partial.symlink_to(_download(repo, parts))
         else:
             _convert(repo, names, partial)

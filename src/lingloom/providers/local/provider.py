@@ -6,6 +6,7 @@ from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lingbase.phrases import Phrase
 from lingloom.providers import TRIAL_MODEL, failures
 from lingloom.providers.base import Call, Endpoint
 from lingloom.providers.failures import Failure
@@ -88,10 +89,10 @@ class LocalProvider(Provider):
 
     async def _runner(self, model: str | None, context: int, job: str) -> Runner:
         if os.name == "nt":
-            advice = "Run Ollama and use an openai connection"
-            raise Failure(CANNOT_RUN._replace(advice=advice), "not on Windows")
+            advice = Phrase("Run Ollama and use an openai connection")
+            raise Failure(CANNOT_RUN._replace(advice=advice), Phrase("not on Windows"))
         if model is None or "\x00" in model:
-            raise Failure(failures.REJECTED, "its agents need the name of a model")
+            raise Failure(failures.REJECTED, Phrase("its agents need the name of a model"))
         key = (model, context, job)
         runner = self._runners.pop(key, None)
         retired = []
@@ -115,7 +116,9 @@ class LocalProvider(Provider):
 def _context(endpoint: Endpoint, agent: AgentSpec) -> int:
     context = (endpoint.spec.extra_body | agent.extra_body).get("n_ctx", DEFAULT_CONTEXT)
     if not isinstance(context, int) or not 256 <= context < 2**31:
-        raise Failure(failures.REJECTED, f"n_ctx is {context!r}, but must be a whole number from 256 up")
+        raise Failure(
+            failures.REJECTED, Phrase("n_ctx is {!r}, but must be a whole number from 256 up", context)
+        )
     return context
 
 
@@ -173,7 +176,7 @@ async def _fit(call: Call, runner: Runner) -> Call:
         return int(counted["input_tokens"])
 
     if (least := await size(0)) > runner.context - MIN_REPLY_TOKENS:
-        detail = f"{least:,} tokens, where its context holds {runner.context:,} with the reply"
+        detail = Phrase("{:,} tokens, where its context holds {:,} with the reply", least, runner.context)
         raise Failure(_MESSAGE_TOO_LONG, detail)
     fits, too_many = 0, len(prompt.history) + 1
     trying = len(prompt.history)

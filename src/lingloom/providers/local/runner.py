@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lingbase.phrases import Phrase, unpack
 from lingloom.providers.base import Endpoint
 from lingloom.providers.failures import Cause, Failure
 from lingloom.providers.http import Http
@@ -20,8 +21,8 @@ from lingloom.specs import ConnectionSpec
 
 CANNOT_RUN = Cause("model_unavailable", "cannot load its model", "Check the network, the disk and the memory")
 _ADVICE = {
-    "model_not_found": "Check the model's name",
-    "model_unsupported": "Name a GGUF file or repository that llama.cpp can run",
+    "model_not_found": Phrase("Check the model's name"),
+    "model_unsupported": Phrase("Name a GGUF file or repository that llama.cpp can run"),
 }
 _CHILD_DEFAULTS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -95,11 +96,11 @@ class Runner:
         finally:
             pipe.close()
         if not line:
-            return Failure(CANNOT_RUN, f"{self._model}: its process ended")
+            return Failure(CANNOT_RUN, Phrase("{}: its process ended", self._model))
         if refusal := json.loads(line):
             advice = _ADVICE.get(refusal["code"], CANNOT_RUN.advice)
             cause = CANNOT_RUN._replace(code=refusal["code"], advice=advice)
-            return Failure(cause, f"{self._model}: {refusal['message']}")
+            return Failure(cause, Phrase("{}: {}", self._model, unpack(refusal["message"])))
         try:
             facts = (await self.get("/models"))["data"][0]["meta"]
             template = (await self.get("/props"))["chat_template_caps"]

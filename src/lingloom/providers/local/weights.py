@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm  # type: ignore[import-untyped]
 
 from lingbase.errors import Refusal
+from lingbase.phrases import English, Phrase
 
 Tensor = NDArray[np.float32]
 
@@ -18,8 +19,8 @@ _STORED_TYPES = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _QUANTIZED = gguf.GGMLQuantizationType.Q8_0
 
 
-def unconvertible(reason: str) -> Refusal:
-    return Refusal("model_unsupported", f"the repository has no GGUF file, and {reason}")
+def unconvertible(reason: English) -> Refusal:
+    return Refusal("model_unsupported", "the repository has no GGUF file, and {}", Phrase(reason))
 
 
 def read_weights(
@@ -32,7 +33,7 @@ def read_weights(
     for source_name, data in tqdm(stored, desc="Converting", unit=" tensors", leave=False, disable=None):
         name = names.get_name(source_name, try_suffixes=(".weight", ".bias"))
         if name is None:
-            raise unconvertible(f"its tensor {source_name} is not part of its architecture")
+            raise unconvertible(Phrase("its tensor {} is not part of its architecture", source_name))
         yield name, _as_floats(data)
 
 
@@ -53,7 +54,7 @@ def _read_file(file: Path, unused: tuple[str, ...]) -> Iterator[tuple[str, NDArr
         if any(word in name for word in unused):
             continue
         if entry["dtype"] not in _STORED_TYPES:
-            raise unconvertible(f"its weights are stored as {entry['dtype']}")
+            raise unconvertible(Phrase("its weights are stored as {}", entry["dtype"]))
         first, last = entry["data_offsets"]
         data = content[start + first : start + last].view(_STORED_TYPES[entry["dtype"]])
         yield name, data.reshape(entry["shape"])

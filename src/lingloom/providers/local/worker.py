@@ -13,6 +13,7 @@ import threading
 from pathlib import Path
 
 from lingbase.errors import Refusal, describe_os_error
+from lingbase.phrases import pack
 from lingloom.providers.local.files import locate
 
 PROMPT_CACHE_MB = 512
@@ -28,7 +29,7 @@ def main(model: str, models_dir: str, socket: str, context: str, job: str) -> No
         _server = _serve(locate(model, Path(models_dir)), socket, int(context), job)
     except Exception as error:
         refusal = _as_refusal(error)
-        report = {"code": refusal.code, "message": refusal.message}
+        report = {"code": refusal.code, "message": pack(refusal.message)}
     os.write(to_parent, json.dumps(report).encode() + b"\n")
     watcher.join()
 
@@ -66,7 +67,7 @@ def _serve(file: Path, socket: str, context: int, job: str) -> object:
         except RuntimeError as error:
             log.seek(0)
             first_error = log.readline().decode(errors="replace").partition(" E ")[2]
-            raise Refusal("model_unsupported", f"llama.cpp says: {first_error or error}") from None
+            raise Refusal("model_unsupported", "llama.cpp says: {}", first_error or error) from None
         finally:
             _send_output_to(nowhere.fileno())
 
@@ -89,7 +90,7 @@ def _as_refusal(error: Exception) -> Refusal:
         return Refusal("model_unavailable", "it is not downloaded yet, and HF_HUB_OFFLINE is set")
     if isinstance(error, OSError) and error.filename:
         return Refusal("model_unavailable", describe_os_error(error).message)
-    return Refusal("model_unavailable", f"fetching it failed with {type(error).__name__}: {error}")
+    return Refusal("model_unavailable", "fetching it failed with {}: {}", type(error).__name__, error)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ class McpClient:
                 break
             if not (cursor := str(page.get("nextCursor") or "")):
                 return [_describe(tool) for tool in listed if not self._acts_as_admin(tool)]
-        raise Unusable(f"its list of tools does not end within the limit of {MAX_TOOLSET_TOOLS:,}")
+        raise Unusable("its list of tools does not end within the limit of {:,}", MAX_TOOLSET_TOOLS)
 
     async def connect(self, tool: ToolSpec | None = None) -> None:
         if not (self._connecting and not self._connecting.done()):
@@ -130,7 +130,7 @@ class McpClient:
 
 
 def _refused(error: McpError) -> Unusable:
-    return Unusable(f"the server refused: {error_of(error)}")
+    return Unusable("the server refused: {}", error_of(error))
 
 
 def _describe(tool: Any) -> ToolSpec:
@@ -140,7 +140,7 @@ def _describe(tool: Any) -> ToolSpec:
     try:
         parameters = repair_schema(schema if isinstance(schema, dict) else {})
     except (AttributeError, TypeError):
-        raise Unusable(f"the schema of its tool {tool['name']} has a value of the wrong type") from None
+        raise Unusable("the schema of its tool {} has a value of the wrong type", tool["name"]) from None
     return ToolSpec(
         name=tool["name"],
         description=str(tool.get("description") or tool.get("title") or ""),

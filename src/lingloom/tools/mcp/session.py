@@ -13,6 +13,7 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from lingbase import __version__
+from lingbase.phrases import Phrase, unpack
 from lingloom.tools.base import CutOff, Unusable
 
 CANCEL_SECONDS = 1
@@ -57,7 +58,7 @@ class Session:
             try:
                 return (await sdk.send_request(types.ClientRequest(request), types.Result)).model_extra or {}
             except ValidationError:
-                raise CutOff("its answer is not one of MCP") from None
+                raise CutOff(Phrase("its answer is not one of MCP")) from None
             except asyncio.CancelledError:
                 if isinstance(request, types.CallToolRequest):
                     notice = types.CancelledNotification(
@@ -91,9 +92,9 @@ class Session:
                     return task.result()
         except McpError as error:
             if error.error.code == NOT_SENT:
-                raise Unusable(str(error)) from None
+                raise Unusable(unpack(str(error))) from None
             if error.error.code == LOST:
-                raise CutOff(str(error)) from None
+                raise CutOff(unpack(str(error))) from None
             # Servers use this code too, for errors of their own.
             if (error.error.code, str(error)) != (types.CONNECTION_CLOSED, "Connection closed"):
                 raise
@@ -127,7 +128,7 @@ class Session:
         except (Unusable, CutOff) as error:
             return str(error)
         except Exception:  # from the SDK's task groups, when a stream breaks
-            return "the connection was lost"
+            return Phrase("the connection was lost")
         finally:
             self.is_open = False
-        return "the connection was closed"
+        return Phrase("the connection was closed")

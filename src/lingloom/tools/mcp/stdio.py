@@ -12,6 +12,7 @@ from typing import Any
 
 from mcp import StdioServerParameters, stdio_client
 
+from lingbase.phrases import Phrase
 from lingloom.tools.base import CutOff, Toolset, Unusable
 from lingloom.tools.mcp import guard
 from lingloom.tools.mcp.messages import Lines, repair
@@ -60,11 +61,11 @@ async def stdio(toolset: Toolset) -> AsyncIterator[tuple[Any, ...]]:
                 yield streams
         except (OSError, ValueError) as error:
             cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
-            raise Unusable(f"its command cannot start: {cause}") from None
+            raise Unusable("its command cannot start: {}", cause) from None
         except ExceptionGroup:  # a pipe broke, and the report says why
             pass
         report.seek(0)
-        raise CutOff(report.read() or "its process was killed")
+        raise CutOff(report.read() or Phrase("its process was killed"))
 
 
 def _environment(toolset: Toolset) -> dict[str, str]:

@@ -16,6 +16,7 @@ from aiohttp import ClientError, ClientResponse
 from mcp.client.streamable_http import LAST_EVENT_ID, MCP_PROTOCOL_VERSION, MCP_SESSION_ID
 from mcp.client.streamable_http import streamable_http_client as sdk_transport
 
+from lingbase.phrases import Phrase, pack
 from lingloom.tools import http
 from lingloom.tools.base import CutOff, ToolContext, Toolset, Unusable
 from lingloom.tools.mcp.messages import MAX_MESSAGE_BYTES, Lines, repair
@@ -25,11 +26,11 @@ GOODBYE_SECONDS = 2
 MAX_ERROR_BYTES = 65_536
 
 _SDK_HEADERS = ("accept", "content-type", LAST_EVENT_ID, MCP_PROTOCOL_VERSION, MCP_SESSION_ID)
-_NO_ANSWER = "the server's reply held no MCP answer"
+_NO_ANSWER = Phrase("the server's reply held no MCP answer")
 _ADVICE = {
-    **dict.fromkeys((401, 403), "Check the toolset's token"),
+    **dict.fromkeys((401, 403), Phrase("Check the toolset's token")),
     **dict.fromkeys(
-        (404, 405), "Check that the address is one for streamable HTTP, which often ends in /mcp"
+        (404, 405), Phrase("Check that the address is one for streamable HTTP, which often ends in /mcp")
     ),
 }
 
@@ -122,7 +123,7 @@ class _Events(httpx.AsyncByteStream):
 
 
 def _failure(request: dict[str, Any], code: int, cause: str) -> dict[str, Any]:
-    return {"jsonrpc": "2.0", "id": request.get("id"), "error": {"code": code, "message": cause}}
+    return {"jsonrpc": "2.0", "id": request.get("id"), "error": {"code": code, "message": pack(cause)}}
 
 
 async def _require_success(response: ClientResponse, *, has_session: bool) -> None:
@@ -130,9 +131,9 @@ async def _require_success(response: ClientResponse, *, has_session: bool) -> No
         return
     status = http.status_of(response)
     if response.status >= 500:
-        raise CutOff(f"the server answered {status}")
+        raise CutOff(Phrase("the server answered {}", status))
     if has_session and response.status in (400, 404):  # the protocol says 404; SDKs differ
-        raise Unusable(f"the server has ended the session ({status}). The next call starts a new one")
+        raise Unusable("the server has ended the session ({}). The next call starts a new one", status)
     body = (await http.read_up_to(response, MAX_ERROR_BYTES)).decode(errors="replace")
     detail = _ADVICE.get(response.status) or " ".join(body.split())
-    raise Unusable(f"the server answered {status}. {detail}".strip())
+    raise Unusable("the server answered {}.{}", status, detail and Phrase(" {}", detail))

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from yarl import URL
 
 from lingbase.limits import MAX_RECORD_BYTES
+from lingbase.phrases import Phrase
 from lingloom.specs import ToolSpec
 from lingloom.tools import http
 from lingloom.tools.base import MAX_TOOLSET_TOOLS, CutOff, Outcome, ToolContext, Toolset, Unusable
@@ -31,22 +32,26 @@ class OpenApiClient:
 
     async def discover(self) -> list[ToolSpec]:
         tools: list[ToolSpec] = []
-        where, size = "its description", 0
+        where, size = Phrase("its description"), 0
         try:
             document = await read_description(self._toolset, self._http)
             for operation in list(operations_of(document)):
-                where = f"the description of {operation}"
+                where = Phrase("the description of {}", operation)
                 tools.append(
                     tool := await asyncio.to_thread(describe, operation, document, self._given_headers)
                 )
                 size += len(to_json(tool.parameters)) + len(tool.description)
                 if len(tools) > MAX_TOOLSET_TOOLS or size > MAX_BYTES:
                     raise Unusable(
-                        f"it has over {MAX_TOOLSET_TOOLS:,} tools, or {MAX_BYTES >> 20} MB of them"
+                        "it has over {:,} tools, or {} MB of them", MAX_TOOLSET_TOOLS, MAX_BYTES >> 20
                     )
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            lack = f"lacks {error}" if isinstance(error, KeyError) else "has a value of the wrong type"
-            raise Unusable(f"{where} {lack}") from None
+            lack = (
+                Phrase("lacks {}", error)
+                if isinstance(error, KeyError)
+                else Phrase("has a value of the wrong type")
+            )
+            raise Unusable("{} {}", where, lack) from None
         if not tools:
             raise Unusable("its description has no operations")
         return [self._with_server(tool) for tool in tools]
@@ -98,7 +103,7 @@ class OpenApiClient:
             raise Unusable("its description names no server. Give the service's address as base_url")
         if not is_trusted:
             raise Unusable(
-                f'its description names a server that you did not. To agree, set base_url = "{url}"'
+                'its description names a server that you did not. To agree, set base_url = "{}"', url
             )
         return url
 

@@ -12,6 +12,7 @@ from urllib.request import url2pathname
 
 import yaml
 
+from lingbase.phrases import Phrase
 from lingloom.tools import http
 from lingloom.tools.base import Toolset, Unusable
 
@@ -68,7 +69,7 @@ def _read(path: str) -> bytes:
         with open(path, "rb") as file:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise Unusable(f"{path} cannot be read: {error.strerror}") from None
+        raise Unusable("{} cannot be read: {}", path, error.strerror) from None
 
 
 async def _fetch(place: str, toolset: Toolset, client: http.Http) -> bytes:
@@ -82,9 +83,9 @@ async def _fetch(place: str, toolset: Toolset, client: http.Http) -> bytes:
             if response.status == 200:
                 return await http.read_up_to(response, MAX_BYTES)
             if not (moved := http.redirect_of(response)):
-                raise Unusable(f"{place} answered {http.status_of(response)}")
+                raise Unusable("{} answered {}", place, http.status_of(response))
             url = moved
-    raise Unusable(f"{place} redirects without end")
+    raise Unusable("{} redirects without end", place)
 
 
 def _parse(data: bytes, name: str, room: int) -> tuple[Any, int]:
@@ -92,7 +93,7 @@ def _parse(data: bytes, name: str, room: int) -> tuple[Any, int]:
     if len(data) > room:
         raise _too_large()
     if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        raise Unusable(f"{name} is a web page. Give the description itself, which is often /openapi.json")
+        raise Unusable("{} is a web page. Give the description itself, which is often /openapi.json", name)
     try:
         with suppress(ValueError):
             return json.loads(data, parse_constant=lambda _: None), len(data)
@@ -100,12 +101,12 @@ def _parse(data: bytes, name: str, room: int) -> tuple[Any, int]:
         # By way of JSON, so that every key is a string and no part is shared.
         return json.loads(json.dumps(yaml.load(data, _Loader), default=str)), size
     except yaml.MarkedYAMLError as error:
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise Unusable(f"{name} is neither JSON nor YAML: {error.problem}{line}") from None
+        line = Phrase(" on line {}", error.problem_mark.line + 1) if error.problem_mark else ""
+        raise Unusable("{} is neither JSON nor YAML: {}{}", name, error.problem, line) from None
     except (yaml.YAMLError, ValueError, TypeError):
-        raise Unusable(f"{name} is neither JSON nor YAML in UTF-8") from None
+        raise Unusable("{} is neither JSON nor YAML in UTF-8", name) from None
     except RecursionError:
-        raise Unusable(f"{name} is nested too deeply") from None
+        raise Unusable("{} is nested too deeply", name) from None
 
 
 def _measure(data: bytes, room: int) -> int:
@@ -134,14 +135,16 @@ def _measure(data: bytes, room: int) -> int:
 
 
 def _too_large() -> Unusable:
-    return Unusable(f"its description, with all aliases and files, is over the limit of {MAX_BYTES >> 20} MB")
+    return Unusable(
+        "its description, with all aliases and files, is over the limit of {} MB", MAX_BYTES >> 20
+    )
 
 
 def _require_version(document: object, name: str) -> None:
     if isinstance(document, dict) and "swagger" in document:
-        raise Unusable(f"{name} is Swagger 2. Convert it to OpenAPI 3, as with swagger2openapi")
+        raise Unusable("{} is Swagger 2. Convert it to OpenAPI 3, as with swagger2openapi", name)
     if not (isinstance(document, dict) and str(document.get("openapi")).startswith("3")):
-        raise Unusable(f"{name} is not an OpenAPI 3 description: it has no `openapi: 3.x` at its top")
+        raise Unusable("{} is not an OpenAPI 3 description: it has no `openapi: 3.x` at its top", name)
 
 
 def _point_inward(document: object, place: str, places: list[str]) -> None:
@@ -155,7 +158,7 @@ def _point_inward(document: object, place: str, places: list[str]) -> None:
         if target not in places:
             places.append(target)
         if len(places) > MAX_FILES:
-            raise Unusable(f"its description has over {MAX_FILES:,} files")
+            raise Unusable("its description has over {:,} files", MAX_FILES)
         holder["$ref"] = f"#/{_FILES}/{places.index(target)}{pointer}"
 
 

@@ -30,7 +30,7 @@ def operations_of(document: Schema) -> Iterator[Operation]:
         if path.startswith("x-"):
             continue
         if not path.startswith("/"):
-            raise Unusable(f"the path {path[:200]!r} does not start with /")
+            raise Unusable("the path {!r} does not start with /", path[:200])
         item = _resolved(item or {}, document)
         yield from (Operation(method, path, item) for method in METHODS if method in item)
 

@@ -93,7 +93,7 @@ def path_of(target: Target, arguments: dict[str, Any]) -> str:
         # Many servers, FastAPI among them, decode %2F before they choose a route.
         if len(parts) > 1 and (segment in ("", ".", "..") or re.search("%2F|%5C", "".join(filled[1::2]))):
             raise Unusable(
-                f"{parts[1]} is part of an address, so it cannot be empty, . or .., or hold a slash"
+                "{} is part of an address, so it cannot be empty, . or .., or hold a slash", parts[1]
             )
         segments.append(segment)
     return "/".join(segments)
@@ -114,7 +114,7 @@ def headers_of(target: Target, arguments: dict[str, Any]) -> dict[str, str]:
     for parameter, value in target.given("header", arguments):
         headers[parameter.name] = text = ",".join(_items(value, parameter.explode, _text))
         if not text.isprintable():
-            raise Unusable(f"{parameter.argument} is a header, so it must be one line of text")
+            raise Unusable("{} is a header, so it must be one line of text", parameter.argument)
     return headers
 
 
@@ -132,7 +132,7 @@ def body_of(body: Body, arguments: dict[str, Any]) -> Payload | None:
     if body.media_type not in FORMS:
         return BytesPayload(_text(value).encode(errors="replace"), content_type=body.media_type)
     if not isinstance(value, dict):
-        raise Unusable(f"{body.argument} is a form, so it must be an object")
+        raise Unusable("{} is a form, so it must be an object", body.argument)
     fields = {name: x for name, x in value.items() if x is not None}
     if body.media_type == FORMS[1]:
         return _multipart(fields, body.files)

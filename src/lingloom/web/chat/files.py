@@ -72,6 +72,8 @@ async def upload(request: Request, loom: OpenLoom, session_id: str = "") -> dict
     async with request.form(max_files=1, max_fields=0) as form:
         file = form.get("file")
         if not isinstance(file, UploadFile) or suffix_of(name := file.filename or "") not in SUFFIXES:
-            raise Refusal("unknown_file_type", f"Attach a file of one of these types: {', '.join(SUFFIXES)}.")
+            raise Refusal(
+                "unknown_file_type", "Attach a file of one of these types: {}.", ", ".join(SUFFIXES)
+            )
         given = Attachment(name, await file.read())
     return {"id": await Staging(loom.settings.home).add(user.name, given)}

@@ -36,7 +36,7 @@ class Staging:
 
     async def read(self, user: str, file_ids: Sequence[str]) -> list[Attachment]:
         if len(file_ids) > MAX_ATTACHMENTS:
-            raise Refusal("too_many_attachments", f"A message can have {MAX_ATTACHMENTS} attachments.")
+            raise Refusal("too_many_attachments", "A message can have {} attachments.", MAX_ATTACHMENTS)
         try:
             files = [await asyncio.to_thread(self._path(user, each).read_bytes) for each in file_ids]
         except FileNotFoundError:

@@ -30,7 +30,7 @@ class Author:
         for name in self._names:
             if (member := self._find(name)) is None or self._is_own(member):
                 return name
-        raise Conflict("name_taken", f"Other members have every name that {self._user!r} could write under.")
+        raise Conflict("name_taken", "Other members have every name that {!r} could write under.", self._user)
 
     def enrol(self) -> str:
         """Another may join under the name first, so it is ours only when its file says so."""

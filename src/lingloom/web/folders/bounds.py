@@ -45,6 +45,6 @@ def confine(root: str, paths: Iterable[str]) -> None:
     """Refuse paths that lead out of `root`, and pipes, whose reader would wait for ever."""
     for path in paths:
         if not is_inside(root, path):
-            raise Forbidden("outside_root", f"{clip(path)} leads out of {root}, so it is not opened.")
+            raise Forbidden("outside_root", "{} leads out of {}, so it is not opened.", clip(path), root)
         if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
-            raise Refusal("not_a_file", f"{clip(path)} is not a regular file. Move it away.")
+            raise Refusal("not_a_file", "{} is not a regular file. Move it away.", clip(path))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Query
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SkipValidation
 
 from lingbase.errors import Refusal
 from lingloom.accounts.accounts import Accounts
@@ -21,6 +21,9 @@ Json = dict[str, Any]
 
 PREFIX = "/api/admin"
 
+Worded = SkipValidation[str]
+"""Validation would turn a phrase into plain text, which cannot be translated."""
+
 Search = Annotated[str, Query(max_length=200, description="Text to look for")]
 Day = Annotated[str | None, Query(description="A day that counts: 2027-01-31, today or 7d")]
 InGroup = Annotated[str | None, Query(description="Only this group's present members")]
@@ -35,7 +38,7 @@ class Body(Spec):
 
 class Problem(BaseModel):
     code: str
-    message: str
+    message: Worded
 
 
 class BrokenRule(Problem):
@@ -98,7 +101,7 @@ def admin_router(tag: str) -> APIRouter:
 
 def check_same_name(given: str | None, name: str) -> None:
     if given not in (None, name):
-        raise Refusal("cannot_rename", f"{name[:100]!r} cannot be renamed. Add {given!r} as a new one.")
+        raise Refusal("cannot_rename", "{!r} cannot be renamed. Add {!r} as a new one.", name[:100], given)
 
 
 def attachment(file_name: str) -> dict[str, str]:

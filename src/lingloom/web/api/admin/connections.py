@@ -2,12 +2,13 @@
 
 from pydantic import BaseModel
 
+from lingbase.phrases import Phrase
 from lingloom.catalog.connections import ConnectionInfo
 from lingloom.catalog.teamfile import narrow
 from lingloom.errors import ProviderError
 from lingloom.records import Page
 from lingloom.specs import ConnectionSpec, Name
-from lingloom.web.api.admin.common import AdminCatalog, Body, Sliced, admin_router, check_same_name
+from lingloom.web.api.admin.common import AdminCatalog, Body, Sliced, Worded, admin_router, check_same_name
 
 router = admin_router("connections")
 
@@ -31,7 +32,7 @@ class Connection(ConnectionSpec, Body):
 class ConnectionTest(BaseModel):
     ok: bool
     code: str | None = None
-    message: str
+    message: Worded
     models: list[str] = []
 
 
@@ -67,7 +68,9 @@ async def delete_connection(catalog: AdminCatalog, name: str) -> None:
 async def test_connection(catalog: AdminCatalog, name: str) -> ConnectionTest:
     """Ask the service for its models. A test that fails is still HTTP 200, with `ok` false and the cause."""
     try:
-        return ConnectionTest(ok=True, message="The connection works.", models=await catalog.models(name))
+        return ConnectionTest(
+            ok=True, message=Phrase("The connection works."), models=await catalog.models(name)
+        )
     except ProviderError as error:
         return ConnectionTest(ok=False, code=error.code, message=error.message)
 

@@ -25,6 +25,7 @@ from lingloom.web.api.admin.common import Body, Day, InGroup, Json, Paged, Searc
 from lingloom.web.api.admin.parsing import for_managers
 from lingloom.web.api.admin.turns import event_json, turn_json
 from lingloom.web.auth import AdminOrManager, OpenLoom, Staff, still_staff, while_allowed
+from lingloom.web.language import language_of, translated
 
 router = admin_router("conversations")
 
@@ -160,7 +161,7 @@ async def answer_turn(loom: OpenLoom, oversight: Overseer, id: str, turn: int, b
     """Answer a waiting turn's question in its user's place, and return without waiting."""
     asking = await loom.turn(id, turn)
     if asking.status is not Status.WAITING:
-        raise Conflict("late_answer", f"Turn {turn} is {asking.status}, and waits for no answer.")
+        raise Conflict("late_answer", "Turn {} is {}, and waits for no answer.", turn, asking.status)
     await oversight.note("answer", id, turn=turn)  # first, so that no answer lacks its row
     try:
         live = await loom.submit(asking.team, body.text, conversation=id, answer=turn)
@@ -218,6 +219,6 @@ async def _frames(request: Request, staff: Staff, live: LiveTurn) -> AsyncIterat
     calls = Calls()
     try:
         async for event in while_allowed(live.events(), lambda: still_staff(request, staff)):
-            yield f"data: {to_json(event_json(event, calls))}\n\n"
+            yield f"data: {to_json(translated(event_json(event, calls), language_of(request)))}\n\n"
     except Refusal:  # the client connects again: to be told why, or to join the turn on another server
         return

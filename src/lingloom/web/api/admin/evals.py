@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Request, Response
 
+from lingbase.phrases import Phrase
 from lingloom.errors import Invalid
 from lingloom.evals import comparing
 from lingloom.evals.case_files import read_cases
@@ -46,7 +47,9 @@ class CaseBody(Body):
     def checked(self) -> Case:
         case = Case.checked(self.case, "The case")
         if case.rubric and not case.judge:
-            raise Invalid("The case", [Issue("judge", "no_judge", "A rubric needs an agent to judge it.")])
+            raise Invalid(
+                "The case", [Issue("judge", "no_judge", Phrase("A rubric needs an agent to judge it."))]
+            )
         return case
 
 
@@ -124,7 +127,7 @@ async def import_cases(
 
     `judge` is the agent for rubrics whose case names none.
     """
-    cases = await read_cases(loom.reader, await request.body(), "The file")
+    cases = await read_cases(loom.reader, await request.body(), Phrase("The file"))
     added = await evals.sets.add(id, with_judges(cases, judge))
     return {"added": added, "unchanged": len(cases) - added}
 

@@ -1,7 +1,10 @@
 """Guarding and reading a request to the admin API."""
 
+import inspect
 import math
 from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
+from functools import wraps
 from json import JSONDecodeError
 from typing import Any, TypeVar
 
@@ -12,8 +15,10 @@ from pydantic_core import from_json
 
 from lingbase.errors import Refusal
 from lingbase.names import suggest
+from lingbase.phrases import Phrase
 from lingloom.web import auth
 from lingloom.web.api.admin.versions import versioned
+from lingloom.web.language import PARAMETER, language_of, translated
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,6 +27,7 @@ MAX_DEPTH = 32
 
 
 _FOR_MANAGERS: set[Callable[..., Any]] = set()
+_LANGUAGE: ContextVar[str] = ContextVar("language")
 
 
 def for_managers(endpoint: F) -> F:
@@ -33,17 +39,31 @@ def for_managers(endpoint: F) -> F:
 class AdminRoute(APIRoute):
     """For admins alone, unless its function is marked `for_managers`."""
 
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, _translating(inspect.unwrap(endpoint)), **options)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         known = _query_names(self.dependant)
 
         async def guarded(request: Request) -> Response:
             # Not a dependency: FastAPI would parse a stranger's body before it asked who they are.
-            await (auth.staff if self.endpoint in _FOR_MANAGERS else auth.admin)(request)
+            await (auth.staff if inspect.unwrap(self.endpoint) in _FOR_MANAGERS else auth.admin)(request)
             _refuse_unknown(request, known)
+            _LANGUAGE.set(language_of(request))
             return await versioned(self.path, _StrictRequest(request.scope, request.receive), handle)
 
         return guarded
+
+
+def _translating(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    """Translate before FastAPI serializes the reply, which leaves only plain text."""
+
+    @wraps(endpoint)
+    async def translating(**arguments: Any) -> Any:
+        return translated(await endpoint(**arguments), _LANGUAGE.get())
+
+    return translating if inspect.iscoroutinefunction(endpoint) else endpoint
 
 
 def _query_names(dependant: Dependant) -> set[str]:
@@ -56,10 +76,10 @@ def _query_names(dependant: Dependant) -> set[str]:
 
 def _refuse_unknown(request: Request, known: set[str]) -> None:
     """A filter that was ignored would give a wrong answer that looks right."""
-    if unknown := sorted(request.query_params.keys() - known):
+    if unknown := sorted(request.query_params.keys() - known - {PARAMETER}):
         name = unknown[0][:100]
-        hint = suggest(name, known) or f" It takes {', '.join(sorted(known)) or 'none'}."
-        raise Refusal("unknown_parameter", f"This route has no query parameter {name!r}.{hint}")
+        hint = suggest(name, known) or Phrase(" It takes {}.", ", ".join(sorted(known)) or Phrase("none"))
+        raise Refusal("unknown_parameter", "This route has no query parameter {!r}.{}", name, hint)
 
 
 class _StrictRequest(Request):
@@ -75,9 +95,9 @@ class _StrictRequest(Request):
 
 def _check_storable(value: object, depth: int) -> None:
     if depth > MAX_DEPTH:
-        raise ValueError(f"it is nested over {MAX_DEPTH} deep")
+        raise ValueError(Phrase("it is nested over {} deep", MAX_DEPTH))
     if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("it holds a number that is not finite")
+        raise ValueError(Phrase("it holds a number that is not finite"))
     if isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
             _check_storable(inner, depth + 1)

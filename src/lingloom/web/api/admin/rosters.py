@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 
+from lingbase.phrases import Phrase
 from lingloom.accounts.roster_plan import Answers, Namesakes
 from lingloom.accounts.rosters import HANDOUT_HEADER, handout_rows, read_roster, with_passwords
 from lingloom.accounts.users import Credentials
@@ -37,7 +38,7 @@ async def import_roster(
     loom: OpenLoom, accounts: AdminAccounts, request: Request, choices: Annotated[Choices, Query()]
 ) -> Json:
     """Add or update everyone in an .xlsx or UTF-8 CSV file, or nobody. `handout` is the passwords, as CSV."""
-    roster = await read_roster(loom.reader, await request.body(), "The roster")
+    roster = await read_roster(loom.reader, await request.body(), Phrase("The roster"))
     answers = Answers(choices.namesakes, choices.new)
     if choices.preview:
         return (await accounts.rosters.preview(roster, answers)).to_json()

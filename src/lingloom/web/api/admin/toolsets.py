@@ -5,12 +5,13 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.catalog.catalog import Catalog
 from lingloom.catalog.teamfile import narrow
 from lingloom.catalog.toolsets import ToolsetInfo
 from lingloom.records import Page
 from lingloom.specs import Name, ToolRules, ToolsetSpec
-from lingloom.web.api.admin.common import AdminCatalog, Body, Sliced, admin_router, check_same_name
+from lingloom.web.api.admin.common import AdminCatalog, Body, Sliced, Worded, admin_router, check_same_name
 
 router = admin_router("toolsets")
 
@@ -56,7 +57,7 @@ class Toolset(Rules):
 class ToolsetTest(BaseModel):
     ok: bool
     code: str | None = None
-    message: str
+    message: Worded
     tools: list[Tool] = []
 
 
@@ -111,7 +112,7 @@ async def test_toolset(catalog: AdminCatalog, name: str) -> ToolsetTest:
         if error.code != "toolset_unusable":
             raise
         return ToolsetTest(ok=False, code=error.code, message=error.message)
-    return ToolsetTest(ok=True, message="The toolset works.", tools=found.summary()["tools"])
+    return ToolsetTest(ok=True, message=Phrase("The toolset works."), tools=found.summary()["tools"])
 
 
 async def _shown(catalog: Catalog, info: ToolsetInfo) -> Toolset:
