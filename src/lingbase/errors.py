@@ -29,10 +29,14 @@ class Refusal(Exception):
         return {"ok": False, "error": {"code": self.code, "message": self.message}, **self.details}
 
 
+def cause_of(error: OSError) -> Phrase:
+    """The system's words, of which the catalog has the commonest."""
+    return Phrase(error.strerror or str(error))
+
+
 def describe_os_error(error: OSError) -> Refusal:
     """Word a full disk, a missing file or a read-only folder for the person who can mend it."""
-    cause = error.strerror or str(error)
     where = f"{error.filename}: " if error.filename else ""
     return Refusal(
-        "io_error", "{}{}. Check the path, its permissions and the free space.", where, Phrase(cause)
+        "io_error", "{}{}. Check the path, its permissions and the free space.", where, cause_of(error)
     )

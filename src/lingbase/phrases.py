@@ -60,6 +60,10 @@ def is_chinese(language: str | None) -> bool:
     return (language or "").lower().startswith("zh")
 
 
+def locale() -> str:
+    return os.environ.get("LC_ALL") or os.environ.get("LC_MESSAGES") or os.environ.get("LANG", "")
+
+
 def translate(text: English, language: str | None) -> str:
     """What the catalog lacks, such as a service's own words, stays as it is."""
     return _chinese(Phrase(text)) if is_chinese(language) else text
@@ -100,9 +104,7 @@ def _shown(field: str, value: object) -> str:
         return str(value)
     text = f"{{{field}}}".format(value)
     return (
-        _build("'{}'", (text[1:-1],))
-        if field == "!r" and text.startswith("'") and text.endswith("'")
-        else text
+        Phrase("'{}'", text[1:-1]) if field == "!r" and text.startswith("'") and text.endswith("'") else text
     )
 
 

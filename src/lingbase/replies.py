@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Mapping
 
 from lingbase.errors import Refusal, describe_os_error
-from lingbase.phrases import English
+from lingbase.phrases import English, Phrase, translate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,11 +63,11 @@ def json_text(value: object) -> str:
     return text if text.isprintable() else re.sub(_STEERING, lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def warn(text: str) -> None:
-    print(printable(f"warning: {text}"), file=sys.stderr)
+def warn(text: str, language: str = "") -> None:
+    print(printable(translate(Phrase("warning: {}", text), language)), file=sys.stderr)
 
 
-def run_command(command: Callable[[], int | None], *, as_json: bool) -> int:
+def run_command(command: Callable[[], int | None], *, as_json: bool, language: str = "") -> int:
     """Run a whole command, its parsing included, and return the exit code. A refusal is one sentence."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -93,7 +93,7 @@ def run_command(command: Callable[[], int | None], *, as_json: bool) -> int:
         _drop_output()
         as_json = False
     if not as_json:
-        print(printable(f"error: {refusal.message}"), file=sys.stderr)
+        print(printable(translate(Phrase("error: {}", refusal.message), language)), file=sys.stderr)
     return code
 
 

@@ -46,7 +46,7 @@ def wanted(holder: Holder, name: str, tokens: int | None, money: float | None, p
     cap = Cap(holder, name, "money" if tokens is None else "tokens", per, tokens or money or 0)
     _check_choices(cap.holder, cap.unit, cap.per)
     if not 0 <= cap.amount <= rules.MAX_DAILY_TOKENS or (tokens or 0) % 1:
-        kind = "a sum" if tokens is None else Phrase("a whole number")
+        kind = Phrase("a sum" if tokens is None else "a whole number")
         raise Refusal(
             "invalid_cap", "A cap of {} is not {} from 0 to {:,}.", cap.amount, kind, rules.MAX_DAILY_TOKENS
         )

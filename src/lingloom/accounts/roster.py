@@ -78,7 +78,7 @@ def parse(tables: Sequence[Table], source: str) -> Roster:
         for row in table.rows:
             place, cells = table.place(row), {field: row.cells[at] for field, at in columns.items()}
             if _is_remark(row.cells, is_last=row is table.rows[-1] and table is not tables[-1]):
-                roster.left_out.append(f"{place}: {' '.join(filter(None, row.cells))[:100]}")
+                roster.left_out.append(Phrase("{}: {}", place, " ".join(filter(None, row.cells))[:100]))
                 continue
             try:
                 if not _is_repeat(person := _person(place, cells, has_numbers), seen):

@@ -100,7 +100,9 @@ def unpublished_edit(db: Connection, name: str, new: AgentSpec) -> str | None:
     old = AgentSpec.from_text(row.spec)
     if old == new or revisions.team_with(db, name, old):
         return None
-    return f"{row.edited_by} has edited agent {name!r} ({', '.join(changes.for_audit(old, new))})"
+    return Phrase(
+        "{} has edited agent {!r} ({})", row.edited_by, name, ", ".join(changes.for_audit(old, new))
+    )
 
 
 def delete(edit: Edit, name: str) -> None:

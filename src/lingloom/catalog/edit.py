@@ -40,7 +40,10 @@ class Edit:
         row = find(self.db, table, name=check_name(name, kind_of(table)))
         if row and is_new:
             raise Conflict(
-                f"{kind_of(table)}_exists", "The {} {!r} exists. Choose another name.", kind_of(table), name
+                f"{kind_of(table)}_exists",
+                "The {} {!r} exists. Choose another name.",
+                Phrase(kind_of(table)),
+                name,
             )
         return row
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from lingbase.errors import Refusal
+from lingbase.errors import Refusal, cause_of
 from lingbase.files import read_text
 from lingbase.limits import MAX_TEXT_CHARS
 from lingbase.names import NAME_PATTERN, NAME_RULE, suggest
@@ -240,7 +240,7 @@ def _agent(entry: AgentEntry, folder: Path) -> AgentSpec:
     try:
         text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").strip()
     except OSError as error:
-        raise Refusal("unreadable_file", "{} cannot be read: {}.", path, error.strerror) from None
+        raise Refusal("unreadable_file", "{} cannot be read: {}.", path, cause_of(error)) from None
     if not 0 < len(text) <= MAX_TEXT_CHARS:
         message = Phrase(
             "{} must hold 1 to {:,} characters, and holds {:,}.", path, MAX_TEXT_CHARS, len(text)

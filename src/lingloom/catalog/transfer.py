@@ -8,7 +8,7 @@ import tomli_w
 from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
-from lingbase.phrases import Phrase
+from lingbase.phrases import Phrase, joined
 from lingloom.catalog import agents, connections, knowledge, publishing, starters, teams, toolsets
 from lingloom.catalog.edit import Edit
 from lingloom.catalog.teamfile import TeamEntry, TeamFile, narrow
@@ -66,7 +66,7 @@ def apply(edit: Edit, file: TeamFile, tools: Mapping[str, Sequence[ToolSpec]], f
             "unpublished_edit",
             "This would overwrite unpublished work: {}. Nothing was changed. Copy the edit from `lingloom "
             "export`, or publish it, or discard it with `apply --force`.",
-            "; ".join(filter(None, edits)),
+            joined("; ", filter(None, edits)),
         )
     return [_apply_team(edit, name, team, blueprints[name], force) for name, team in file.teams.items()]
 

@@ -5,14 +5,16 @@ import sys
 from collections.abc import Sequence
 
 from lingbase.errors import Refusal
-from lingbase.phrases import Phrase
+from lingbase.phrases import Phrase, locale
 from lingbase.replies import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = list(sys.argv[1:] if argv is None else argv)
     options = args[: args.index("--")] if "--" in args else args
-    code = run_command(lambda: _dispatch(args), as_json="--json" in options)
+    # `lingmessage` hands these two over, and it speaks the locale's language.
+    language = locale() if args[:1] in (["discuss"], ["continue"]) else ""
+    code = run_command(lambda: _dispatch(args), as_json="--json" in options, language=language)
     if argv is None:
         gc.freeze()  # the process is about to end: spare it a last collection
     return code

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from lingbase.phrases import Phrase, locale, translate
 from lingbase.replies import printable, warn
 from lingloom.cli.common import MAILBOX, Command, reply, stacked, text_or_stdin, wants_json, with_loom
 
@@ -127,7 +128,7 @@ def _follower() -> Callable[[Message], None] | None:
     def show(message: Message) -> None:
         if message.thread_id not in threads:
             threads.add(message.thread_id)
-            _note(f"Thread {message.thread_id}\n")
+            _note(translate(Phrase("Thread {}", message.thread_id), locale()) + "\n")
         if message.message_type not in ("decision", "summary"):
             _note(
                 f"{message.sender} ({message.message_type}): " + "\n  ".join(message.body.splitlines()) + "\n"
@@ -147,7 +148,7 @@ def _report(held: Discussion, how: dict[str, Any]) -> None:
     if not wants_json():
         words = ["lingloom", "plan" if held.consensus_reached else "continue", held.thread_id]
         words += (f"--{name}={how[name]}" for name in ("mailbox", "connection", "model") if how[name])
-        _note(f"Next: {shlex.join(words)}{' --trial' if how['trial'] else ''}")
+        _note(translate(Phrase("Next: {}", shlex.join(words + ["--trial"] * how["trial"])), locale()))
 
 
 def _plan_text(made: Plan) -> str:

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from lingbase.errors import Refusal
 from lingbase.names import suggest
+from lingbase.phrases import Phrase
 from lingloom.catalog.starters import CONNECTION, LOCAL_CONNECTION
 from lingloom.discuss.jobs import Host
 from lingloom.errors import Conflict
@@ -20,7 +21,7 @@ DEFAULT_SECONDS = 3600
 LOCAL_CONTEXT_TOKENS = 3000
 """With the task and the reply, this fits the context that a local model has by default."""
 
-NO_MODEL = (
+NO_MODEL = Phrase(
     "No model is set. Set OPENAI_API_KEY (with OPENAI_BASE_URL and LINGLOOM_MODEL for another service) "
     "or DASHSCOPE_API_KEY, or give --connection and --model. To try the small built-in model, give --trial."
 )
@@ -68,9 +69,11 @@ class Cast:
     def require(self, typed: str) -> str:
         if name := self.find(typed):
             return name
-        hint = suggest(typed, [*self._parts, *self._catalog]) or f" Built in are: {', '.join(self._parts)}."
+        hint = suggest(typed, [*self._parts, *self._catalog]) or Phrase(
+            " Built in are: {}.", ", ".join(self._parts)
+        )
         raise Refusal(
-            "unknown_member", f"{typed[:100]!r} is neither built in nor an agent of the catalog.{hint}"
+            "unknown_member", "{!r} is neither built in nor an agent of the catalog.{}", typed[:100], hint
         )
 
     def is_built_in(self, name: str) -> bool:
@@ -82,7 +85,7 @@ class Cast:
         base = await self._chosen_model() if any(map(self.is_built_in, names)) else None
         agents = {name: self._catalog[name] for name in names if name in self._catalog}
         if disabled := [name for name, agent in agents.items() if not agent.enabled]:
-            raise Conflict("agent_unavailable", f"Agent {disabled[0]!r} is disabled. Enable it.")
+            raise Conflict("agent_unavailable", "Agent {!r} is disabled. Enable it.", disabled[0])
         if base:
             agents |= {name: _playing(base, self._parts[name]) for name in names if name not in agents}
         for index, node in enumerate(nodes):
@@ -100,8 +103,8 @@ class Cast:
         connection, model = await self._connection_and_model()
         kind = (await self._host.catalog.connection(connection)).spec.kind
         if not model:
-            what = "a bot's id" if kind == "coze" else "one of its models"
-            raise Refusal("no_model", f"With connection {connection!r}, give {what} as --model.")
+            what = Phrase("a bot's id") if kind == "coze" else Phrase("one of its models")
+            raise Refusal("no_model", "With connection {!r}, give {} as --model.", connection, what)
         fields: dict[str, object] = {"connection": connection, "bot_id" if kind == "coze" else "model": model}
         if kind == "local":
             fields["context_tokens"] = LOCAL_CONTEXT_TOKENS

@@ -10,6 +10,7 @@ from typing import Any
 from lingbase.errors import Refusal
 from lingbase.files import StrPath
 from lingbase.limits import check_text_length
+from lingbase.phrases import Phrase
 from lingloom.discuss.casting import PERSONAS, Cast, Casting
 from lingloom.discuss.jobs import (
     Host,
@@ -118,8 +119,10 @@ async def continue_discussion(host: Host, thread_id: str, how: Continuing) -> Di
         names = _with_all(earlier[-1].split(",") if earlier else header.participants)
         members = list(dict.fromkeys(filter(None, map(cast.find, names))))
     if not members:
-        advice = "Name some with --participants."
-        raise Refusal("no_speakers", f"No member of thread {thread_id} has a persona or an agent. {advice}")
+        advice = Phrase("Name some with --participants.")
+        raise Refusal(
+            "no_speakers", "No member of thread {} has a persona or an agent. {}", thread_id, advice
+        )
     blueprint = await _seat(cast, members, how.get("chair"), None)
     return await _hold(host, topic_of(header), agenda, blueprint, how)
 
@@ -130,7 +133,7 @@ def _check_sizes(agenda: Agenda) -> None:
         ("speakers", agenda.speakers, MAX_MEMBERS),
     ):
         if not 1 <= value <= most:
-            raise Refusal("invalid_option", f"The number of {name} must be 1 to {most}, not {value}.")
+            raise Refusal("invalid_option", "The number of {} must be 1 to {}, not {}.", name, most, value)
 
 
 def _with_all(names: Sequence[str]) -> list[str]:
@@ -146,8 +149,8 @@ def _named(cast: Cast, participants: Sequence[str] | str | None) -> list[str]:
 
 async def _seat(cast: Cast, members: list[str], chair: str | None, opener: str | None) -> Blueprint:
     if len(members) > MAX_MEMBERS:
-        advice = "Name fewer with --participants."
-        raise Refusal("too_many_members", f"A table seats {MAX_MEMBERS}, not {len(members)}. {advice}")
+        advice = Phrase("Name fewer with --participants.")
+        raise Refusal("too_many_members", "A table seats {}, not {}. {}", MAX_MEMBERS, len(members), advice)
     # A table of catalog agents must need no other model.
     needs_model = any(map(cast.is_built_in, members))
     chair = cast.require(chair or (DEFAULT_CHAIR if needs_model else members[0]))

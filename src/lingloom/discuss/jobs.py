@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase, joined
 from lingloom.catalog.catalog import Catalog
 from lingloom.engine.live import LiveTurn
 from lingloom.errors import NotFound, TurnFailed
@@ -23,7 +24,9 @@ from lingloom.store.schema.base import facts
 from lingloom.store.sql import advisory_lock, find, save
 
 SOURCE = "roundtable"
-_SETTINGS = "The service comes from OPENAI_API_KEY, OPENAI_BASE_URL, DASHSCOPE_API_KEY and LINGLOOM_MODEL."
+_SETTINGS = Phrase(
+    "The service comes from OPENAI_API_KEY, OPENAI_BASE_URL, DASHSCOPE_API_KEY and LINGLOOM_MODEL."
+)
 
 
 class Host(Protocol):
@@ -121,15 +124,18 @@ def thread_of(turn: Turn) -> str | None:
 
 
 def _unfinished(turn: Turn) -> Refusal:
-    code, cause = turn.error or ("stopped", "It was stopped.")
-    advice = "Run the same command again to go on."
+    code, cause = turn.error or ("stopped", Phrase("It was stopped."))
+    advice = Phrase("Run the same command again to go on.")
     if turn.status is Status.WAITING:
-        code, cause = "waiting", f"A workflow asks: {turn.text}"
-        advice = f"Answer with: lingloom ask {turn.team} ANSWER --conversation {turn.conversation}"
+        code, cause = "waiting", Phrase("A workflow asks: {}", turn.text)
+        advice = Phrase("Answer with: lingloom ask {} ANSWER --conversation {}", turn.team, turn.conversation)
     elif code in ("thread_closed", "no_plan"):  # there is nothing to go on with
-        advice = ""
+        advice = Phrase("")
     elif "'starter-" in cause:
-        advice = f"{_SETTINGS} {advice}"
+        advice = joined(" ", [_SETTINGS, advice])
     return Refusal(
-        code, f"{cause} {advice}".strip(), conversation=turn.conversation, thread_id=thread_of(turn)
+        code,
+        joined(" ", filter(None, [cause, advice])),
+        conversation=turn.conversation,
+        thread_id=thread_of(turn),
     )

@@ -107,10 +107,10 @@ class Minutes:
         def read() -> dict[str, Any]:
             # Each read looks at every file of the thread, so the opener is fetched only once.
             header, messages = read_ends(require_folder(self._mailbox), self.thread_id, with_first=not known)
-            if header.status in (ThreadStatus.CLOSED, ThreadStatus.FROZEN):
-                advice = "Start a new one" if header.status is ThreadStatus.CLOSED else "Thaw it first"
-                cause = f"Thread {self.thread_id} is {header.status}."
-                raise MailError(f"thread_{header.status}", f"{cause} {advice}.")
+            if header.status is ThreadStatus.CLOSED:
+                raise MailError("thread_closed", "Thread {} is closed. Start a new one.", self.thread_id)
+            if header.status is ThreadStatus.FROZEN:
+                raise MailError("thread_frozen", "Thread {} is frozen. Thaw it first.", self.thread_id)
             return {"mail": [Entry.of(message) for message in messages if message.message_id not in known]}
 
         heard = await once(self._run, HEARD, round, read)

@@ -7,6 +7,7 @@ from typing import Any
 
 from lingbase.errors import Refusal
 from lingbase.files import StrPath
+from lingbase.phrases import Phrase
 from lingloom.templates.base import Run
 from lingmessage import Mailbox
 
@@ -21,8 +22,8 @@ async def once(run: Run, name: str, round: int, job: Callable[[], Mapping[str, A
 
 def options_of(run: Run) -> Mapping[str, Any]:
     if "mailbox" not in run.options:
-        advice = "Use 'lingloom discuss', 'continue' or 'plan'."
-        raise Refusal("not_a_chat", f"This conversation is the record of one command. {advice}")
+        advice = Phrase("Use 'lingloom discuss', 'continue' or 'plan'.")
+        raise Refusal("not_a_chat", "This conversation is the record of one command. {}", advice)
     return run.options
 
 
@@ -34,5 +35,7 @@ def mailbox_of(given: Mailbox | StrPath | None) -> Mailbox:
 def require_folder(mailbox: Mailbox) -> Mailbox:
     """A machine that shares only the database must not start a second mailbox under the same path."""
     if not os.path.isdir(mailbox.root):
-        raise Refusal("no_mailbox", f"The mailbox {mailbox.root} is not on this machine. Resume where it is.")
+        raise Refusal(
+            "no_mailbox", "The mailbox {} is not on this machine. Resume where it is.", mailbox.root
+        )
     return mailbox

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.discuss.minutes import HEARD
 from lingloom.discuss.outside import once, options_of, require_folder
 from lingloom.discuss.questions import context_of
@@ -62,8 +63,8 @@ async def _tasks(run: Run, grounds: Grounds) -> list[Task]:
     try:
         _, data = await route(run, node, question, 1, {})
     except BudgetSpent as spent:
-        raise Refusal(NO_PLAN, f"The planner reached its {spent.limit} limit. Raise it.") from None
+        raise Refusal(NO_PLAN, "The planner reached its {} limit. Raise it.", spent.limit) from None
     if "tasks" not in data:
-        cause = f"The model gave no usable plan in two tries: {data['fallback']}."
-        raise Refusal(NO_PLAN, f"{cause} Run the command again, or choose another model.")
+        cause = Phrase("The model gave no usable plan in two tries: {}.", data["fallback"])
+        raise Refusal(NO_PLAN, "{} Run the command again, or choose another model.", cause)
     return [Task(**task) for task in data["tasks"]]

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from lingloom.discuss.transcript import CUT, Entry, fitting, quoted
-from lingloom.discuss.wording import wording_for
+from lingloom.discuss.wording import language_for_prompt
 from lingloom.specs import AgentSpec, Node
 from lingloom.templates.base import Question, Run, from_user, roster
 from lingloom.templates.control import as_text, match_name, split_control
@@ -55,7 +55,7 @@ class Questions:
         self._node = node
         self._topic = topic
         self._said = said
-        self._language = wording_for(topic).language
+        self._language = language_for_prompt(topic)
 
     def opening(self) -> Question:
         return Question([from_user(OPEN.format(topic=self._topic))], self._brief())

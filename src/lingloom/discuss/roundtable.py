@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from lingbase.phrases import Phrase, joined, translate
 from lingloom.discuss.minutes import Agenda, Draft, Minutes
 from lingloom.discuss.outside import once, options_of
 from lingloom.discuss.questions import MAX_REASON_CHARS, Questions, as_mail, is_on_trial
 from lingloom.discuss.transcript import Entry
 from lingloom.discuss.trial import TrialQuestions
-from lingloom.discuss.wording import wording_for
+from lingloom.discuss.wording import language_of, subject_of
 from lingloom.specs import Node
 from lingloom.templates.base import BudgetSpent, Outcome, Question, Run
 from lingloom.templates.routing import route
@@ -41,7 +42,7 @@ class _Table:
         self._run = run
         self._agenda = agenda
         self._topic = run.message
-        self._words = wording_for(run.message)
+        self._language = language_of(run.message)
         self._minutes = Minutes(run, agenda)
         (self._chair,) = run.team.with_role("chair")
         self._chair_name = self._chair.agent
@@ -79,7 +80,7 @@ class _Table:
             return
         await self._minutes.hear(round)
         questions = {name: self._questions(node).vote(self._proposal) for name, node in self._members.items()}
-        subject = self._words.subject("proposal", self._chair_name, self._topic)
+        subject = subject_of("proposal", self._chair_name, self._topic, self._language)
         proposal = Draft(self._chair_name, MessageType.PROPOSAL, subject, self._proposal)
         self._proposal_id = await self._minutes.post(round, proposal)
         # All at once, so that nobody sees another's vote.
@@ -101,18 +102,13 @@ class _Table:
         counts = {choice: choices[choice] for choice in ("yes", "no", "abstain", UNREADABLE)}
         is_decided = counts["yes"] * 2 > len(self._members)
         outcome = "decided" if is_decided else "no_agreement"
-        text = "\n\n".join(
-            [
-                self._words.decided.format(proposal=self._proposal)
-                if is_decided
-                else self._words.no_agreement,
-                *await self._grounds(counts, limit),
-            ]
-        )
+        verdict = Phrase("Decided: {}", self._proposal) if is_decided else Phrase("No agreement.")
+        parts = (verdict, await self._grounds(counts, limit))
+        text = "\n\n".join(translate(part, self._language) for part in parts)
         draft = Draft(
             self._chair_name,
             MessageType.DECISION if is_decided else MessageType.SUMMARY,
-            self._words.subject(outcome, self._chair_name, self._topic),
+            subject_of(outcome, self._chair_name, self._topic, self._language),
             text,
             self._proposal_id,
             {
@@ -144,7 +140,7 @@ class _Table:
         initiator, said = self._agenda.initiator, self._minutes.said
         if not said:  # the budget ran out over the opener
             said.append(Entry("", initiator, MessageType.OPEN, self._topic, False))
-        await self._minutes.open(self._words.subject("open", initiator, self._topic))
+        await self._minutes.open(subject_of("open", initiator, self._topic, self._language))
 
     async def _hear(self, round: int) -> list[str]:
         """Take in new mail, and return who has written in person since a persona last made a statement."""
@@ -185,7 +181,7 @@ class _Table:
         if not text or text in before:
             return False
         kind = "continued" if self._agenda.thread_id else "again" if before else "first"
-        subject = self._words.subject(kind, node.id, self._topic)
+        subject = subject_of(kind, node.id, self._topic, self._language)
         await self._minutes.post(round, Draft(node.id, MessageType.REPLY, subject, text))
         self._speakers.append(node.id)
         return True
@@ -194,18 +190,20 @@ class _Table:
         step = await self._run.ask(node, question, round)
         return as_mail(step.text, node.agent, is_cut_off=step.limit is not None)
 
-    async def _grounds(self, counts: Mapping[str, int], limit: str | None) -> list[str]:
-        words = self._words
+    async def _grounds(self, counts: Mapping[str, int], limit: str | None) -> Phrase:
+        if not self._ballots and limit:
+            return Phrase("The roundtable reached its {} limit.", limit)
         if not self._ballots:
-            return [words.out_of_budget.format(limit=limit) if limit else words.no_proposal]
+            return Phrase("The chair made no proposal.")
         dissent = {name: ballot.reason for name, ballot in self._ballots.items() if ballot.choice == "no"}
         in_person = await self._minutes.objections_in_person(self._last_round, self._proposal_id)
-        dissent |= {words.in_person.format(member=name): reason for name, reason in in_person.items()}
+        dissent |= {Phrase("{} (in person)", name): reason for name, reason in in_person.items()}
         lines = (
-            words.dissent.format(member=name, reason=" ".join(reason[:MAX_REASON_CHARS].split()) or "-")
+            Phrase("Dissent from {}: {}", name, " ".join(reason[:MAX_REASON_CHARS].split()) or "-")
             for name, reason in dissent.items()
         )
-        return ["\n".join([words.tally.format(**counts), *lines])]
+        tally = Phrase("Votes of the personas: {} yes, {} no, {} abstain, {} unreadable.", *counts.values())
+        return joined("\n", [tally, *lines])
 
     def _result(self, is_decided: bool, message_id: str) -> dict[str, Any]:
         opened = [] if self._agenda.thread_id else [self._agenda.initiator]

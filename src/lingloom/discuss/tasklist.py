@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from lingloom.discuss.questions import is_on_trial, short_text
 from lingloom.discuss.transcript import Entry, quoted
-from lingloom.discuss.wording import wording_for
+from lingloom.discuss.wording import language_for_prompt
 from lingloom.specs import Node
 from lingloom.templates.base import Question, from_user
 from lingloom.templates.control import as_text, match_name, split_control
@@ -115,7 +115,7 @@ def _in_full(
     workers = "".join(f'\n  "{name}": {about.strip()}' for name, about in terms.workers.items())
     keys = "\n".join(f"- {key}: {KEYS[key]}" for key in fields).replace("{workers}", workers)
     numbered = quoted(entry._replace(sender=f"[{n}] {entry.sender}") for n, entry in enumerate(shown, 1))
-    task = ASK.format(most=terms.max_tasks, language=wording_for(topic).language, keys=keys)
+    task = ASK.format(most=terms.max_tasks, language=language_for_prompt(topic), keys=keys)
     parts = [f"The discussion of: {topic}", numbered, f"The decision:\n{decision}", task]
     if terms.layout:
         check = f"Every merge must also pass this, which is the check of a task that has none: {terms.check}"

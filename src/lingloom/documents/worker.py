@@ -13,6 +13,7 @@ from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
+from lingbase.errors import cause_of
 from lingloom.documents.base import MB, Unreadable, check_size, damaged, no_text
 from lingloom.documents.omissions import GARBLED_NOTE
 from lingloom.documents.passages import cut
@@ -88,7 +89,7 @@ def _load(path: str) -> bytes:
 
 
 def cannot_open(error: OSError) -> Unreadable:
-    return Unreadable("It cannot be opened: {}. Check its path and permissions.", error.strerror)
+    return Unreadable("It cannot be opened: {}. Check its path and permissions.", cause_of(error))
 
 
 def _read(module: ModuleType, data: bytes) -> list[tuple[int | None, str, str]]:

@@ -64,8 +64,8 @@ class _Standing(NamedTuple):
 
     def out_of_cap(self, amount: float) -> str:
         cap = self.cap
-        unit = "tokens" if cap.unit == "tokens" else Phrase("in money")
-        when = "today" if cap.per == "day" else Phrase("this month")
+        unit = Phrase("tokens") if cap.unit == "tokens" else Phrase("in money")
+        when = Phrase("today") if cap.per == "day" else Phrase("this month")
         return Phrase("{} of {} {} {}", cap.figure(amount), cap.figure(cap.amount), unit, when)
 
     def refusal(self, spent: float, needed: float) -> OverLimit | None:
@@ -75,7 +75,7 @@ class _Standing(NamedTuple):
         too_large = (
             Phrase(", and the request needs about {}", cap.figure(needed)) if spent < cap.amount else ""
         )
-        day = "midnight" if cap.per == "day" else Phrase("the start of {:%Y-%m-%d}", resets_at)
+        day = Phrase("midnight") if cap.per == "day" else Phrase("the start of {:%Y-%m-%d}", resets_at)
         retry = (
             Phrase("Send less")
             if needed > cap.amount > 0

@@ -148,7 +148,7 @@ def _unknown_column(heading: str, cell: str, place: str) -> Refusal:
     column = (
         Phrase("the unknown column {!r}", heading[:100]) if heading else Phrase("a column without a heading")
     )
-    advice = suggest(heading.lower(), Case.model_fields) or f" Use: {', '.join(Case.model_fields)}."
+    advice = suggest(heading.lower(), Case.model_fields) or Phrase(" Use: {}.", ", ".join(Case.model_fields))
     return Refusal("unknown_column", "{}: {!r} is in {}.{}", place, cell[:50], column, advice)
 
 

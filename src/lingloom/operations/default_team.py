@@ -19,7 +19,9 @@ async def set_default_team(loom: Loom, name: str | None, actor: str = ADMIN) -> 
 
     def change(db: Connection) -> None:
         if name is not None and not ((team := teams.get(db, name)).revision and team.enabled):
-            raise Conflict("team_unpublished", f"Nobody can chat with {name!r}. Publish and enable it first.")
+            raise Conflict(
+                "team_unpublished", "Nobody can chat with {!r}. Publish and enable it first.", name
+            )
         if _name(db) != name:
             db.execute(tables.teams.update().values(is_default=tables.teams.c.name == (name or "")))
             audit.record(db, actor, "team.default", name or "")

@@ -121,7 +121,7 @@ class PythonClient:
             return list(vars(modules.load(module, folder)).values())
         except (Exception, SystemExit) as error:
             if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-                places = Phrase("in {} or on Python's path", folder) if folder else "on Python's path"
+                places = Phrase("in {} or on Python's path", folder) if folder else Phrase("on Python's path")
                 raise Unusable("this process finds no module {} {}", module, places) from error
             frames = [x for x in traceback.extract_tb(error.__traceback__) if x.name == "<module>"]
             where = Phrase(" ({}, line {})", frames[-1].filename, frames[-1].lineno) if frames else ""

@@ -10,7 +10,7 @@ from lingbase import replies
 from lingbase.errors import Refusal
 from lingbase.files import decode_text
 from lingbase.limits import MAX_RECORD_BYTES
-from lingbase.phrases import Phrase
+from lingbase.phrases import Phrase, locale
 from lingbase.replies import UsageError
 from lingmessage.cli import text
 from lingmessage.mailbox import Mailbox
@@ -48,8 +48,8 @@ def _body(args: Namespace, *, required: bool) -> str:
     if sys.stdin is None:
         raise UsageError("There is no standard input to read the body from. Give --body.")
     if sys.stdin.isatty():
-        print(text.say("Type the body, then Ctrl-D.", "请输入正文，按 Ctrl-D 结束。"), file=sys.stderr)
-    return decode_text(sys.stdin.buffer.read(MAX_RECORD_BYTES + 1), "Standard input")
+        print(text.say("Type the body, then Ctrl-D."), file=sys.stderr)
+    return decode_text(sys.stdin.buffer.read(MAX_RECORD_BYTES + 1), Phrase("Standard input"))
 
 
 def _options(args: Namespace) -> PostOptions:
@@ -67,7 +67,7 @@ def _posted(args: Namespace, message: Message) -> Reply:
 def _join(mailbox: Mailbox, args: Namespace) -> Reply:
     member = mailbox.join(args.name, display_name=args.display_name, description=args.description)
     fields = {"member": member.name, **_members(mailbox, args).fields}
-    return Reply(fields, [text.say(f"{member.name} is a member.", f"{member.name} 已是成员。")])
+    return Reply(fields, [text.say("{} is a member.", member.name)])
 
 
 def _members(mailbox: Mailbox, args: Namespace) -> Reply:
@@ -141,7 +141,7 @@ def _ack(mailbox: Mailbox, args: Namespace) -> Reply:
     acked = (
         mailbox.ack_all(args.name, thread_id=args.thread) if args.all else mailbox.ack(args.name, args.ids)
     )
-    lines = [text.say(f"Marked {len(acked)} as read.", f"已将 {len(acked)} 条标为已读。")]
+    lines = [text.say("Marked {} as read.", len(acked))]
     return Reply({"acked": len(acked), "message_ids": acked}, lines)
 
 
@@ -181,9 +181,7 @@ def _health(mailbox: Mailbox, args: Namespace) -> Reply:
 
 def _annotate(mailbox: Mailbox, args: Namespace) -> Reply:
     counts = mailbox.annotate(dry_run=not args.force).to_dict()
-    preview = (
-        [] if args.force else [text.say("A preview: --force writes them.", "仅为预览，加 --force 写入。")]
-    )
+    preview = [] if args.force else [text.say("A preview: --force writes them.")]
     return Reply({**counts, "dry_run": not args.force}, [*text.pairs(counts), *preview])
 
 
@@ -191,7 +189,7 @@ def _seed(mailbox: Mailbox, args: Namespace) -> Reply:
     from lingmessage.seed import seed_all
 
     threads = seed_all(mailbox)
-    heading = text.say(f"{len(threads)} sample threads:", f"{len(threads)} 个种子讨论串：")
+    heading = text.say("{} sample threads:", len(threads))
     return Reply({"threads": threads}, [heading, *text.pairs(threads)])
 
 
@@ -258,18 +256,13 @@ def dispatch(args: Namespace, *, as_json: bool) -> None:
     def warn_once(warning: str) -> None:
         if warning not in warned:
             warned.add(warning)
-            replies.warn(warning if as_json else text.translated(warning))
+            replies.warn(warning, "" if as_json else locale())
 
-    try:
-        reply = HANDLERS[args.command](Mailbox(getattr(args, "mailbox", None), on_warning=warn_once), args)
-        if not as_json:
-            for line in reply.lines:
-                replies.print_text(line)
-        if reply.failure:
-            raise reply.failure
-    except Refusal as refusal:
-        if not as_json:
-            refusal.message = Phrase(text.translated(refusal.message))
-        raise
+    reply = HANDLERS[args.command](Mailbox(getattr(args, "mailbox", None), on_warning=warn_once), args)
+    if not as_json:
+        for line in reply.lines:
+            replies.print_text(line)
+    if reply.failure:
+        raise reply.failure
     if as_json:
         _print_json(reply)

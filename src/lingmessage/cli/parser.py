@@ -5,8 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from lingbase import __version__
+from lingbase.phrases import English, Phrase, translate
 from lingbase.replies import Parser, UsageError
 
 TYPE_CHECKING = False
@@ -16,11 +19,11 @@ if TYPE_CHECKING:
     Argument = tuple[list[str], dict[str, Any]]
 
 
-def _argument(names: str, about: str, **settings: Any) -> Argument:
+def _argument(names: str, about: English, **settings: Any) -> Argument:
     return names.split(), {"help": about, **settings}
 
 
-def _switch(names: str, about: str) -> Argument:
+def _switch(names: str, about: English) -> Argument:
     return _argument(names, about, action="store_true")
 
 
@@ -32,7 +35,9 @@ def count(text: str) -> int:
 
 def _paging(size: int) -> list[Argument]:
     return [
-        _argument("--limit", f"how many to show (default: {size})", type=count, default=size, metavar="N"),
+        _argument(
+            "--limit", Phrase("how many to show (default: {})", size), type=count, default=size, metavar="N"
+        ),
         _argument("--offset", "how many to pass over first", type=count, default=0, metavar="N"),
         _switch("--all", "show everything"),
     ]
@@ -48,6 +53,12 @@ COMMON = [
     ),
     _argument("--json", "print one JSON object", action="store_true", default=argparse.SUPPRESS),
 ]
+VERSION = _argument(
+    "--version",
+    "show program's version number and exit",
+    action="version",
+    version=f"lingmessage {__version__}",
+)
 THREAD = _argument("thread_id", "the thread's id", metavar="THREAD")
 PROPOSAL = _argument("proposal_id", "the proposal's message id", metavar="PROPOSAL")
 MEMBER = _argument("name", "the member's name", metavar="NAME")
@@ -81,7 +92,7 @@ ROUNDTABLE = [
     _argument("--max-seconds", "the budget of running time", type=float, metavar="N"),
 ]
 
-COMMANDS: dict[str, tuple[str, list[Argument]]] = {
+COMMANDS: dict[str, tuple[English, list[Argument]]] = {
     "join": (
         "Add a member",
         [
@@ -212,12 +223,35 @@ COMMANDS: dict[str, tuple[str, list[Argument]]] = {
         [_argument("file", "one discussion or an array", metavar="FILE")],
     ),
 }
-EXAMPLES = """examples:
+EXAMPLES = """
   lingmessage join auditor
   lingmessage send --sender lingflow --recipients auditor --topic "Release 1.4" --body "Ready?"
   lingmessage inbox auditor --wait 60
   lingmessage ack auditor --all"""
 TEXT_OPTIONS = ("--body", "--reason", "--subject", "--topic", "--key", "--description")
+
+
+ARGPARSE_TEXTS: tuple[English, ...] = (
+    *("usage: ", "options", "positional arguments", "show this help message and exit"),
+    *("the following arguments are required: %s", "unrecognized arguments: %s", "expected one argument"),
+    *("argument %(argument_name)s: %(message)s", "invalid %(type)s value: %(value)r"),
+    *("invalid choice: %(value)r (choose from %(choices)s)", "ignored explicit argument %r"),
+)
+
+
+@contextmanager
+def speaking(language: str) -> Iterator[None]:
+    """argparse words everything through its `_`, and offers no other way in but compiled gettext files."""
+    names = vars(argparse)
+    gettext, names["_"] = names["_"], lambda text: translate(text, language)
+    try:
+        yield
+    finally:
+        names["_"] = gettext
+
+
+def _say(text: English) -> str:
+    return str(vars(argparse)["_"](text))
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:
@@ -228,20 +262,23 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
 
 def _add(parser: argparse.ArgumentParser, arguments: list[Argument]) -> None:
     for names, settings in arguments:
-        parser.add_argument(*names, **settings)
+        parser.add_argument(*names, **settings).help = _say(settings["help"])
 
 
 def build_parser(only: str | None = None) -> argparse.ArgumentParser:
     """The whole parser; or, for a quick start, one that knows `only` one command."""
     style: dict[str, Any] = {"formatter_class": _formatter, "allow_abbrev": False}
-    about = "A mailbox in which agents and people discuss, vote and decide."
-    parser = Parser("lingmessage", description=about, epilog=EXAMPLES, **style)
-    parser.add_argument("--version", action="version", version=f"lingmessage {__version__}")
-    _add(parser, COMMON)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    about = _say("A mailbox in which agents and people discuss, vote and decide.")
+    parser = Parser("lingmessage", description=about, epilog=_say("examples:") + EXAMPLES, **style)
+    _add(parser, [VERSION, *COMMON])
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title=_say("commands"))
     for name, (about, arguments) in COMMANDS.items():
         if only in (None, name):
-            _add(commands.add_parser(name, help=about, description=f"{about}.", **style), arguments + COMMON)
+            description = _say(Phrase("{}.", Phrase(about)))
+            _add(
+                commands.add_parser(name, help=_say(about), description=description, **style),
+                arguments + COMMON,
+            )
     return parser
 
 
@@ -260,13 +297,13 @@ def parse(words: list[str]) -> argparse.Namespace:
     if (command := _command_in(words)) is None:
         return build_parser().parse_args(words)
     flags = {name for names, _ in COMMANDS[command][1] + COMMON for name in names}
-    joined: list[str] = []
+    mended: list[str] = []
     for word in words:
-        if joined and joined[-1] in TEXT_OPTIONS and word.startswith("-") and word not in (*flags, "--"):
-            joined[-1] += f"={word}"
+        if mended and mended[-1] in TEXT_OPTIONS and word.startswith("-") and word not in (*flags, "--"):
+            mended[-1] += f"={word}"
         else:
-            joined.append(word)
-    args, extra = build_parser(command).parse_known_args(joined)
+            mended.append(word)
+    args, extra = build_parser(command).parse_known_args(mended)
     # argparse also leaves over the words that follow an option.
     plain = not any(word.startswith("-") for word in extra)
     if command == "search" and (plain or not args.text):
@@ -274,5 +311,5 @@ def parse(words: list[str]) -> argparse.Namespace:
     elif command == "ack" and plain:
         args.ids += extra
     elif extra:
-        raise UsageError(f"unrecognized arguments: {' '.join(extra)}. See 'lingmessage {command} --help'.")
+        raise UsageError("unrecognized arguments: {}. See 'lingmessage {} --help'.", " ".join(extra), command)
     return args

@@ -17,7 +17,7 @@ from lingmessage.types import PERSONA_MARK, Message, SignatureStatus, SourceType
 
 def check_channel(channel: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,79}", channel):
-        rule = "Use 1 to 80 letters, digits, '_', '.' and '-'."
+        rule = Phrase("Use 1 to 80 letters, digits, '_', '.' and '-'.")
         raise MailError("invalid_name", "{!r} is not a valid channel name. {}", channel[:100], rule)
 
 

@@ -7,6 +7,7 @@ from itertools import groupby
 from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.errors import Conflict, Forbidden, NotFound
 from lingloom.records import Approval, Caller, Status, Turn
 from lingloom.steps import ApprovalStep, RequestStep, open_requests
@@ -52,12 +53,14 @@ def answer(
             raise missing  # someone else's looks like none at all
         raise Forbidden("not_approver", "Only {} can answer this approval.", approval.approver_in_words)
     if isinstance(given := recorded.get(request.answer_position), ApprovalStep):
-        verb = "approved" if given.approved else "denied"
+        verb = Phrase("approved" if given.approved else "denied")
         raise Conflict(
             "approval_answered", "This call of {} was already {}, by {}.", request.tool, verb, given.by
         )
     if not Status(row.status).is_open:
-        raise Conflict("approval_withdrawn", "This approval is withdrawn: its turn is {}.", row.status)
+        raise Conflict(
+            "approval_withdrawn", "This approval is withdrawn: its turn is {}.", Phrase(row.status)
+        )
 
     reason = storable(reason.strip())
     step = ApprovalStep(

@@ -12,6 +12,7 @@ from typing import Any
 
 from mcp import StdioServerParameters, stdio_client
 
+from lingbase.errors import cause_of
 from lingbase.phrases import Phrase
 from lingloom.tools.base import CutOff, Toolset, Unusable
 from lingloom.tools.mcp import guard
@@ -60,7 +61,7 @@ async def stdio(toolset: Toolset) -> AsyncIterator[tuple[Any, ...]]:
             async with stdio_client(server, report) as streams:
                 yield streams
         except (OSError, ValueError) as error:
-            cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
+            cause = Phrase("{}: {}", error.filename, cause_of(error)) if isinstance(error, OSError) else error
             raise Unusable("its command cannot start: {}", cause) from None
         except ExceptionGroup:  # a pipe broke, and the report says why
             pass

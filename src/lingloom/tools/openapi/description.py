@@ -12,6 +12,7 @@ from urllib.request import url2pathname
 
 import yaml
 
+from lingbase.errors import cause_of
 from lingbase.phrases import Phrase
 from lingloom.tools import http
 from lingloom.tools.base import Toolset, Unusable
@@ -69,7 +70,7 @@ def _read(path: str) -> bytes:
         with open(path, "rb") as file:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise Unusable("{} cannot be read: {}", path, error.strerror) from None
+        raise Unusable("{} cannot be read: {}", path, cause_of(error)) from None
 
 
 async def _fetch(place: str, toolset: Toolset, client: http.Http) -> bytes:

@@ -9,6 +9,7 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lingloom.calls import Calls
 from lingloom.engine.live import LiveTurn
 from lingloom.errors import Conflict, NotFound
@@ -161,7 +162,9 @@ async def answer_turn(loom: OpenLoom, oversight: Overseer, id: str, turn: int, b
     """Answer a waiting turn's question in its user's place, and return without waiting."""
     asking = await loom.turn(id, turn)
     if asking.status is not Status.WAITING:
-        raise Conflict("late_answer", "Turn {} is {}, and waits for no answer.", turn, asking.status)
+        raise Conflict(
+            "late_answer", "Turn {} is {}, and waits for no answer.", turn, Phrase(asking.status.value)
+        )
     await oversight.note("answer", id, turn=turn)  # first, so that no answer lacks its row
     try:
         live = await loom.submit(asking.team, body.text, conversation=id, answer=turn)
