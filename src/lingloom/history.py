@@ -9,10 +9,11 @@ from lingloom.text import estimate_tokens
 
 LEFT_OUT = "\n[… The middle of this text is left out, for its length. …]\n"
 MIN_SHORTENED_TOKENS = 100
+_TOKENS = attrgetter("tokens")
 
 
 def tokens_of(history: Sequence[Exchange]) -> int:
-    return sum(map(attrgetter("tokens"), history))
+    return sum(map(_TOKENS, history))
 
 
 def fit_history(history: Sequence[Exchange], budget: int) -> list[Exchange]:

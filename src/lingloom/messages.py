@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from lingloom.text import estimate_tokens
+
 
 class Record(BaseModel):
     """Frozen data that is stored as JSON."""
@@ -75,12 +77,15 @@ class Message(NamedTuple):
     echo: Mapping[str, Any] | None = None
     """Fields of the service's own, which it wants back unchanged."""
 
-    def texts(self) -> list[str]:
-        """All the text that a model reads of it."""
-        if not self.parts:
-            return [self.content]
-        calls = (part.name + part.arguments for part in self.parts if isinstance(part, ToolCall))
-        return [self.content, *calls, *(part.text for part in self.parts if isinstance(part, ToolResult))]
+    def tokens(self) -> int:
+        """An estimate for all the text that a model reads of it."""
+        tokens = estimate_tokens(self.content)
+        for part in self.parts:
+            if isinstance(part, ToolCall):
+                tokens += estimate_tokens(part.name + part.arguments)
+            elif isinstance(part, ToolResult):
+                tokens += estimate_tokens(part.text)
+        return tokens
 
     @property
     def images(self) -> list[Image]:

@@ -20,6 +20,7 @@ from pydantic import (
 from lingbase.limits import MAX_TEXT_CHARS
 from lingbase.names import NAME_PATTERN, NAME_RULE
 from lingbase.phrases import English, Phrase, joined
+from lingloom.text import estimate_tokens
 
 MAX_NODES = 32
 MAX_EDGES = 128
@@ -173,6 +174,11 @@ class PublishedTool(ToolSpec):
     """It may act without an approval."""
     is_idempotent: bool = False
     max_result_chars: int = 20_000
+
+    @cached_property
+    def tokens(self) -> int:
+        """An estimate of what it adds to a prompt."""
+        return estimate_tokens(self.model_dump_json(include={"name", "description", "parameters"}))
 
     @property
     def effect(self) -> Literal["reads", "acts", "waits"]:

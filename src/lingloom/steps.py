@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from pydantic import ConfigDict, Field
 
 from lingloom.messages import Record, ToolCall, ToolChoice
+from lingloom.text import to_json
 from lingloom.times import now_ms, to_datetime
 
 CLIENT = "(client)"
@@ -104,7 +105,7 @@ class Step(Record):
         return StepRow(
             *(self.position, *self.key, self.kind, self.model, *self.usage, self.cost),
             *(self.started_ms, self.duration_ms, self.elapsed_ms),
-            *(json.dumps(data, separators=(",", ":")) if data else None, self.text, self.reasoning),
+            *(to_json(data) if data else None, self.text, self.reasoning),
         )
 
     @staticmethod

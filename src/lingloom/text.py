@@ -2,6 +2,10 @@
 
 import json
 import re
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import from_json
 
 from lingbase.phrases import unless_changed
 
@@ -11,12 +15,21 @@ _BLANK = re.compile(
 )
 """Fillers and variation selectors, which count as printable and show as nothing."""
 
+to_json: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":")).encode
+
 
 def storable(text: str) -> str:
     """Replace what a database cannot hold: NUL and lone surrogates."""
     if text.isascii() and "\x00" not in text:
         return text
     return unless_changed(text, _UNSTORABLE.sub("\ufffd", text))
+
+
+def parse_json(text: str) -> Any:
+    """Raises `ValueError` also for what Python's own parser lets through, such as NaN."""
+    value = from_json(text, allow_inf_nan=False)
+    json.dumps(value, allow_nan=False)  # a number such as 1e999 parses as infinity
+    return value
 
 
 def exact_json(value: object, indent: int | None = None) -> str:

@@ -16,8 +16,7 @@ from lingloom.accounts.users import UserFields
 from lingloom.errors import Forbidden
 from lingloom.settings import Settings
 from lingloom.store.schema import accounts as tables
-from lingloom.store.sql import to_json
-from lingloom.text import storable
+from lingloom.text import storable, to_json
 
 PREFIX = "LINGLOOM_OIDC_"
 ACTOR = "(provider)"

@@ -20,8 +20,8 @@ from lingloom.store import audit
 from lingloom.store.schema import accounts as tables
 from lingloom.store.schema.accounts import keys
 from lingloom.store.schema.catalog import teams
-from lingloom.store.sql import Prepared, holding, paged, to_json
-from lingloom.text import storable
+from lingloom.store.sql import Prepared, holding, paged
+from lingloom.text import storable, to_json
 from lingloom.times import now_ms, to_datetime
 
 MAX_REQUESTS_PER_MINUTE = 1_000_000

@@ -18,8 +18,8 @@ from lingloom.store import audit
 from lingloom.store.schema.accounts import groups, sessions, users
 from lingloom.store.schema.log import conversations
 from lingloom.store.scope import EVERYONE, Scope
-from lingloom.store.sql import Prepared, find, holding, paged, to_json
-from lingloom.text import storable
+from lingloom.store.sql import Prepared, find, holding, paged
+from lingloom.text import storable, to_json
 from lingloom.times import now_ms, to_datetime
 
 WITH_GROUP = select(users, groups.c.active.label("group_active")).select_from(users.outerjoin(groups))

@@ -15,9 +15,8 @@ from lingloom.errors import Conflict
 from lingloom.specs import AgentSpec, Blueprint, PublishedTool, TeamSpec
 from lingloom.store.schema.catalog import revisions, teams
 from lingloom.store.schema.log import conversations
-from lingloom.store.sql import to_json
 from lingloom.templates.rules import with_edges
-from lingloom.text import storable
+from lingloom.text import storable, to_json
 from lingloom.times import now_ms, to_datetime
 
 _WITH_REVISION = select(teams, revisions.c.version, revisions.c.blueprint).outerjoin(

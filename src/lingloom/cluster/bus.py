@@ -8,7 +8,7 @@ from typing import Any
 
 from psycopg import AsyncConnection, sql
 
-from lingloom.store.sql import to_json
+from lingloom.text import to_json
 
 log = logging.getLogger("lingloom.cluster")
 

@@ -17,7 +17,7 @@ from pgqueuer.domain.types import Channel, QueueEntrypoint, QueueManagerId
 from pgqueuer.ports.repository import EntrypointExecutionParameter
 from psycopg import AsyncConnection
 
-from lingloom.store.sql import to_json
+from lingloom.text import to_json
 
 CHANNEL = "lingloom_queue"
 _ENTRYPOINT = QueueEntrypoint("turn")

@@ -33,6 +33,7 @@ class LiveTurn:
         self._on_end = on_end
         self._merged = [Event("accepted", turn=turn), *(Event("step_end", "", s.key, s) for s in turn.steps)]
         self._latest: list[Event] = []
+        self._answer: list[str] = []
         self._unread: dict[object, list[Event]] = {}
         """By follower."""
         self._error: BaseException | None = None
@@ -49,6 +50,8 @@ class LiveTurn:
             self._merge_latest()
         if event.step:
             self.steps[event.step.position] = event.step
+        elif event.kind == "answer":
+            self._answer.append(event.text)
         self._wake()
 
     def announce_wait(self) -> None:
@@ -77,7 +80,7 @@ class LiveTurn:
             self.publish(Event("answer", text[len(sent) :]))
 
     def answer_so_far(self) -> str:
-        return "".join([event.text for event in self._so_far() if event.kind == "answer"])
+        return "".join(self._answer)
 
     def abort(self, error: BaseException) -> None:
         """Tell followers that this process can no longer report on the turn."""

@@ -10,7 +10,7 @@ from lingloom.messages import File
 from lingloom.store import documents, files
 from lingloom.store.passages import Piece
 from lingloom.store.schema.log import turns
-from lingloom.store.sql import to_json
+from lingloom.text import to_json
 
 
 class Upload(NamedTuple):

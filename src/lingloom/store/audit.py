@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement, Connection, or_, select
 
 from lingloom.records import Page
 from lingloom.store.schema.accounts import audit, users
-from lingloom.store.sql import holding, paged, to_json
+from lingloom.store.sql import holding, paged
+from lingloom.text import to_json
 from lingloom.times import now_ms, to_datetime
 
 _MOST_WORDS = 10

@@ -10,8 +10,9 @@ from sqlalchemy import Connection, bindparam, select
 
 from lingloom.steps import StepKey
 from lingloom.store.schema.log import turns
-from lingloom.store.sql import Prepared, binds, to_json
+from lingloom.store.sql import Prepared, binds
 from lingloom.store.steps import HOLDS_FENCE, Fence
+from lingloom.text import to_json
 
 ALL_BOOKED = "*"
 

@@ -11,8 +11,8 @@ from lingloom.steps import ReplyStep, SearchStep, Step, Usage
 from lingloom.store import attachments, conversations, documents, files, passages, steps
 from lingloom.store.rows import ConversationRow
 from lingloom.store.schema import log
-from lingloom.store.sql import to_json
 from lingloom.store.turns import ANSWERED_BY
+from lingloom.text import to_json
 from lingloom.times import now_ms
 
 # A copy was never run and spent nothing, so it has no owner, no key and no usage.

@@ -1,10 +1,9 @@
 """Small tools for running statements."""
 
-import json
 from collections import namedtuple
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, starmap
 from operator import add
 from typing import Any, Generic, TypeVar
 
@@ -17,8 +16,6 @@ from lingloom.text import storable
 T = TypeVar("T")
 
 MAX_PAGE = 500
-
-to_json: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Prepared:
@@ -61,7 +58,7 @@ class Query(Generic[T]):
         self._prepared = Prepared(statement)
 
     def all(self, db: Connection, /, **values: Any) -> list[T]:
-        return [self._row(*found) for found in self._prepared.run(db, **values)]
+        return list(starmap(self._row, self._prepared.run(db, **values)))
 
     def first(self, db: Connection, /, **values: Any) -> T | None:
         return next(iter(self.all(db, **values)), None)

@@ -10,8 +10,9 @@ from lingloom.steps import ApprovalStep, ClientCallStep, RequestStep, Step, Step
 from lingloom.store.schema.accounts import users
 from lingloom.store.schema.catalog import revisions
 from lingloom.store.schema.log import IS_OPEN, conversations, steps, turns
-from lingloom.store.sql import Prepared, binds, to_json
+from lingloom.store.sql import Prepared, binds
 from lingloom.store.writer import Batched
+from lingloom.text import to_json
 
 
 class Fence(NamedTuple):
@@ -31,6 +32,7 @@ class Entries(NamedTuple):
 HOLDS_FENCE = (turns.c.id == bindparam("turn_id"), turns.c.epoch == bindparam("held_epoch"))
 
 _COLUMNS = list(steps.c.keys())
+_PARAMETERS = ("turn_id", "held_epoch", *StepRow._fields)
 _INSERT = Prepared(
     steps.insert().from_select(
         _COLUMNS,
@@ -126,4 +128,4 @@ def _insert(db: Connection, new: Sequence[tuple[Fence, Step]]) -> set[tuple[int,
 
 
 def _values(fence: Fence, step: Step) -> dict[str, Any]:
-    return {"turn_id": fence.turn_id, "held_epoch": fence.epoch, **step.to_row()._asdict()}
+    return dict(zip(_PARAMETERS, fence + step.to_row(), strict=True))

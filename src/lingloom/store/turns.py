@@ -37,6 +37,7 @@ from lingloom.times import now_ms, to_datetime
 NO_ANSWER = "[Stopped before an answer.]"
 ANSWERED_BY = "answered_by_revision"
 """In the options of a turn that was copied to a fork on another revision."""
+EXTRA_COLUMNS = tuple(f"extra_{name}" for name in Extra._fields)
 _HISTORY_PAGE = 128
 _MOST_ASKING = 200
 
@@ -123,7 +124,7 @@ _END = Query(
         **binds(turns, "limit_name", "error_code", "error_message"), owner=null(), epoch=turns.c.epoch + 1
     )
     .values(**binds(turns, "failures"), held_ms=null(), unsent=null())
-    .returning(*(turns.c[f"extra_{name}"] for name in Extra._fields)),
+    .returning(*turns.c[EXTRA_COLUMNS]),
 )
 _IS_HISTORY = (_IN_CONVERSATION, turns.c.number < bindparam("before"), turns.c.exchange_tokens.is_not(None))
 _HISTORY = Prepared(

@@ -18,8 +18,8 @@ from lingloom.errors import Conflict, NotFound
 from lingloom.store import embedders
 from lingloom.store.database import Database
 from lingloom.store.schema import accounts, catalog, knowledge
-from lingloom.store.sql import advisory_lock, find, to_json
-from lingloom.text import storable
+from lingloom.store.sql import advisory_lock, find
+from lingloom.text import storable, to_json
 
 T = TypeVar("T")
 

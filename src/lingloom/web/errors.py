@@ -22,7 +22,7 @@ from lingloom.errors import (
     Unavailable,
 )
 from lingloom.specs import Spec
-from lingloom.store.sql import to_json
+from lingloom.text import to_json
 from lingloom.web.chinese import explain
 
 _BY_CLASS = {

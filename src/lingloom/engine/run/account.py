@@ -1,8 +1,7 @@
 """A run's account: permission under the caps for each call, and the booking of calls that leave no step."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from functools import partial, reduce
 
 from lingbase.errors import Refusal
@@ -10,6 +9,7 @@ from lingbase.phrases import Phrase
 from lingloom.engine.caps import Permission, PlannedCall, ask_permission
 from lingloom.engine.run.charges import planned_call, prompt_step
 from lingloom.engine.run.context import Context
+from lingloom.engine.run.journal import Work
 from lingloom.errors import OverLimit
 from lingloom.providers.base import Call
 from lingloom.records import Event
@@ -69,9 +69,8 @@ class Account:
         self._budget.tokens_left -= step.usage.total
         self.book([step])
 
-    @asynccontextmanager
-    async def permission_for(self, key: StepKey, call: Call) -> AsyncIterator[None]:
-        """Wait for a place at the connection, and for room under the caps. It holds no place meanwhile."""
+    async def when_permitted(self, key: StepKey, call: Call, send: Work[ReplyStep]) -> ReplyStep:
+        """Send once there is a place at the connection and room under the caps, holding none meanwhile."""
         await self._gateway.prepare(call.endpoint, call.agent)
         pauses = iter(CAP_PAUSES)
         try:
@@ -83,8 +82,7 @@ class Account:
                             self._note_unsent(self._unsent - {key})
                         self._end_wait(key)
                         with self._budget:
-                            yield
-                        return
+                            return await send()
                 self._begin_wait(key)
                 await asyncio.sleep(next(pauses, CAP_PAUSES[-1]))
         finally:

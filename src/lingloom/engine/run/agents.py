@@ -31,7 +31,7 @@ class AgentLoop:
         self.sources = Sources(context)
         self.client = ClientTools(context.journal, demands, context.claim.recorded)
         self.prompts: dict[StepKey, Prompt] = {}
-        """What each recorded reply was sent."""
+        """In a replay, what each recorded reply was sent."""
         self.said: ReplyStep | None = None
         """What the person has been told so far: a question, or as much of the answer as there is."""
         self.schema = demands.output_schema or context.blueprint.team.output_schema
@@ -67,7 +67,8 @@ class AgentLoop:
             reply = await self._reply(
                 ModelRequest(key, agent, call, asked, paragraphs, is_out_of_calls), theirs
             )
-            self.prompts[key] = call.prompt
+            if self._context.journal.is_replay:
+                self.prompts[key] = call.prompt
             if reply.question:
                 call = call._replace(person_said=self._person_said(reply))
                 key = key.later()

@@ -2,12 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
 
 from lingloom.specs import TeamSpec
 from lingloom.steps import Step
 from lingloom.templates.base import BudgetSpent
+
+T = TypeVar("T")
 
 SAFE_OUTPUT_TOKENS = 4096
 """Services refuse an output limit above their own, so a larger remainder is not passed on to them."""
@@ -50,13 +53,12 @@ class Budget:
             self._banked = self.elapsed
         self._calls -= 1
 
-    @asynccontextmanager
-    async def deadline(self) -> AsyncIterator[None]:
-        """End a call when the turn's time is up."""
+    async def in_time(self, call: Awaitable[T]) -> T:
+        """End the call when the turn's time is up."""
         scope = asyncio.timeout(self._max_seconds - self.elapsed)
         try:
             async with scope:
-                yield
+                return await call
         except TimeoutError:
             if not scope.expired():  # the call's own error
                 raise

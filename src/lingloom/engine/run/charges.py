@@ -4,7 +4,7 @@ from lingloom.engine.caps import PlannedCall
 from lingloom.history import tokens_of
 from lingloom.messages import Message
 from lingloom.providers.base import Call, Reply
-from lingloom.specs import Prices, PublishedTool
+from lingloom.specs import Prices
 from lingloom.steps import ReplyStep, StepKey, Usage
 from lingloom.store.spending import Amount
 from lingloom.text import estimate_tokens
@@ -23,8 +23,10 @@ def cost_of(prices: Prices | None, usage: Usage, cached_tokens: int = 0) -> floa
 
 
 def estimate_usage(call: Call, reply: Reply) -> Usage:
-    written = [reply.reasoning, *Message("assistant", reply.text, tuple(reply.tool_calls)).texts()]
-    return Usage(history_tokens(call) + request_tokens(call), sum(map(estimate_tokens, written)))
+    said = Message("assistant", reply.text, tuple(reply.tool_calls))
+    return Usage(
+        history_tokens(call) + request_tokens(call), said.tokens() + estimate_tokens(reply.reasoning)
+    )
 
 
 def prompt_step(key: StepKey, call: Call) -> ReplyStep:
@@ -47,7 +49,9 @@ def history_tokens(call: Call) -> int:
 
 def request_tokens(call: Call) -> int:
     """An estimate of all that is sent besides the history."""
-    sent = [call.prompt.system, *map(PublishedTool.to_text, call.tools)]
+    tokens = estimate_tokens(call.prompt.system)
     for message in call.prompt.messages:
-        sent += message.texts()
-    return sum(map(estimate_tokens, sent))
+        tokens += message.tokens()
+    for tool in call.tools:
+        tokens += tool.tokens
+    return tokens

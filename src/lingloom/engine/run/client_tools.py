@@ -11,10 +11,12 @@ from lingloom.specs import PublishedTool
 from lingloom.steps import CLIENT, ClientCallStep, Step, ToolStep
 from lingloom.templates.base import Question
 
+_NO_CHOICE = ToolChoice.model_construct()
+
 
 class ClientTools:
     def __init__(self, journal: Journal, demands: Demands, recorded: Iterable[Step]) -> None:
-        self.choice = demands.tool_choice or ToolChoice()
+        self.choice = demands.tool_choice or _NO_CHOICE
         """The client's latest, as far as this run has come."""
         self.unread = sum(isinstance(step, ToolStep) and step.toolset == CLIENT for step in recorded)
         """The recorded results that this run has yet to come to."""

@@ -8,7 +8,6 @@ import json
 import time
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar, cast
 
 from lingloom.engine.claim import Claim
@@ -22,6 +21,8 @@ from lingloom.store.steps import Entries
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Step)
+
+Work = Callable[[], Awaitable[S]]
 
 SURE_OF_TURN_SECONDS = 3
 """After a longer pause the process may have been frozen, and a successor may have made the next call."""
@@ -61,13 +62,13 @@ class Journal:
         self._database = database
         self._live = live
         self._budget = budget
-        self._is_replay = is_replay
+        self.is_replay = is_replay
         self._first_new_position = next_position(self.steps)
         self._unread: defaultdict[StepKey, deque[Step]] = defaultdict(deque)
         for step in self.steps:
             self._unread[step.key].append(step)
 
-    async def step(self, key: StepKey, do: Callable[[], Awaitable[S]]) -> S:
+    async def step(self, key: StepKey, do: Work[S]) -> S:
         """Return the recorded step, or do it. What was in flight at a crash is done again."""
         if recorded := self._read(key, Step):
             return cast(S, recorded)
@@ -75,12 +76,18 @@ class Journal:
         return self._add(await do())
 
     async def effect(
-        self, intent: IntentStep, ready: AbstractAsyncContextManager[object], do: Callable[[], Awaitable[S]]
+        self, intent: IntentStep, when_ready: Callable[[Work[S]], Awaitable[S]], do: Work[S]
     ) -> S:
         """Like `step`, for work that must not be repeated unasked. It raises `OutcomeUnknown` instead.
 
-        The intent is recorded inside `ready`, so a failure to get ready leaves no doubt behind.
+        The intent is recorded inside `when_ready`, so a failure to get ready leaves no doubt behind.
         """
+
+        async def after_intent() -> S:
+            self._add(intent)
+            await self.commit()
+            return self._add(await do())
+
         was_begun = self._read(intent.key, IntentStep)
         unread = self._unread[intent.key]
         if unread and unread[0].is_result:
@@ -88,10 +95,7 @@ class Journal:
         if was_begun:
             raise OutcomeUnknown
         await self._before_work()
-        async with ready:
-            self._add(intent)
-            await self.commit()
-            return self._add(await do())
+        return await when_ready(after_intent)
 
     def wait(self, key: StepKey, answer: type[S], request: Step | None = None) -> S:
         """Return a person's answer, or raise `Waiting`. Without a `request`, the key's last step asks."""
@@ -154,19 +158,19 @@ class Journal:
         return cast(S, unread.popleft()) if unread and isinstance(unread[0], kind) else None
 
     def _add(self, step: S) -> S:
-        elapsed_ms = int(self._budget.elapsed * 1000)
-        step = step.model_copy(update={"position": next_position(self.steps), "elapsed_ms": elapsed_ms})
+        # In place, since the step is new and nobody else has it yet.
+        vars(step).update(position=next_position(self.steps), elapsed_ms=int(self._budget.elapsed * 1000))
         self.steps.append(step)
         self._unwritten.append(step)
         return step
 
     async def _before_work(self) -> None:
         await self.commit()
-        if self._is_replay:
+        if self.is_replay:
             raise EndOfLog
 
     async def commit(self) -> None:
-        if not self._unwritten or self._is_replay:
+        if not self._unwritten or self.is_replay:
             return
         entries, self._confirmed_at = self.take_unwritten(), time.monotonic()
         if not await self._database.keep(steps.record, self._fence, entries):

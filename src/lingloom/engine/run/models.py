@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from lingloom.engine.run.account import Account
 from lingloom.engine.run.charges import cost_of, estimate_usage, history_tokens, request_tokens
 from lingloom.engine.run.context import Context
 from lingloom.engine.run.fallback import Alternatives, all_failed
-from lingloom.engine.run.journal import OutcomeUnknown, Waiting
+from lingloom.engine.run.journal import OutcomeUnknown, Waiting, Work
 from lingloom.engine.run.stream import StepListener, StopReached
 from lingloom.errors import ProviderError
 from lingloom.history import fit_history
@@ -31,17 +30,7 @@ class ModelRequest(NamedTuple):
     paragraphs: str
     """What the agent has written of the answer before its earlier calls."""
     is_out_of_calls: bool
-
-
-class _Try(NamedTuple):
-    """A request as one of the agent's models gets it."""
-
-    request: ModelRequest
-    call: Call
     is_fallback: bool = False
-
-    def with_fallback(self, has_fallback: bool) -> "_Try":
-        return self._replace(call=self.call._replace(has_fallback=has_fallback))
 
 
 class ModelCalls:
@@ -57,86 +46,82 @@ class ModelCalls:
 
     async def reply(self, request: ModelRequest) -> ReplyStep:
         key, call = request.key, request.call
+        if call.agent.workflow_id:
+            return await self._run_workflow(request)
+        ask: Work[ReplyStep] = partial(self._ask_each, request)
+        if self._test:
+            ask = self._test.reusing(key, call, request.question, partial(self._ask_instead, request))
+        step = await self._journal.step(key, ask)
+        self._alternatives.note(call, step)
+        return step
 
-        def buy(question: Question | None = None) -> Awaitable[ReplyStep]:
-            return self._ask_each(request._replace(question=question) if question else request)
-
-        ask = self._test.reusing(key, call, request.question, buy) if self._test else buy
-        if call.agent.workflow_id is None:
-            step = await self._journal.step(key, ask)
-            self._alternatives.note(call, step)
-            return step
-        call = await self.account.priced(request.agent, call)
+    async def _run_workflow(self, request: ModelRequest) -> ReplyStep:
+        key = request.key
+        if self._test:
+            self._test.allow_coze(key)
+        call = await self.account.priced(request.agent, request.call)
+        when_permitted = partial(self.account.when_permitted, key, call)
         while True:
             try:
-                return await self._journal.effect(
-                    IntentStep(key=key),
-                    self.account.permission_for(key, call),
-                    partial(self._send, _Try(request, call), call),
-                )
+                send = partial(self._send, request, call)
+                return await self._journal.effect(IntentStep(key=key), when_permitted, send)
             except OutcomeUnknown:
                 self._require_resume(key)
+
+    async def _ask_instead(self, request: ModelRequest, question: Question) -> ReplyStep:
+        return await self._ask_each(request._replace(question=question))
 
     async def _ask_each(self, request: ModelRequest) -> ReplyStep:
         """Ask the agent's models in turn. Those that keep failing come last."""
         was_lost = self.account.was_in_flight(request.key)
-        calls = [
-            await self.account.priced(request.agent, call) for call in self._alternatives.of(request.call)
-        ]
+        calls = self._alternatives.of(request.call)
+        for index, call in enumerate(calls):
+            calls[index] = await self.account.priced(request.agent, call)
         if was_lost:
             self.account.book_prompt(request.key, calls[0])
         if len(calls) == 1:
-            return await self._ask(_Try(request, calls[0]))
+            return await self._ask(request, calls[0])
         said = self._live.answer_so_far()
-        tries = [
-            _Try(request, call, call.agent.served != request.call.agent.served).with_fallback(True)
-            for call in calls
-        ]
+        calls = [call._replace(has_fallback=True) for call in calls]
         errors: list[tuple[Call, ProviderError]] = []
-        while tries:
-            attempt = tries.pop(0)
+        while calls:
+            call = calls.pop(0)
+            as_last = call._replace(has_fallback=False)
+            is_fallback = call.agent.served != request.call.agent.served
             try:
-                return await self._ask(attempt if tries else attempt.with_fallback(False))
+                return await self._ask(request._replace(is_fallback=is_fallback), call if calls else as_last)
             except PassedOver:
-                tries.append(attempt.with_fallback(False))
+                calls.append(as_last)
             except ProviderError as error:
-                errors.append((attempt.call, error))
+                errors.append((call, error))
                 if error.code in OF_THE_REQUEST or self._live.answer_so_far() != said:
                     break
         raise all_failed(errors)
 
-    async def _ask(self, attempt: _Try) -> ReplyStep:
-        if (resolved := await self._gateway.resolve(attempt.call)) is not attempt.call:
-            attempt = attempt._replace(call=resolved)
-        if attempt.call.has_fallback and self._gateway.health.is_resting(attempt.call):
+    async def _ask(self, request: ModelRequest, call: Call) -> ReplyStep:
+        call = await self._gateway.resolve(call)
+        if call.has_fallback and self._gateway.health.is_resting(call):
             raise PassedOver  # at once, without waiting for a slot there
-        async with self.account.permission_for(attempt.request.key, attempt.call):
-            return await self._send_what_fits(attempt)
+        send = self._send_what_fits if call.agent.model else self._send  # Coze keeps the history itself
+        return await self.account.when_permitted(request.key, call, partial(send, request, call))
 
-    async def _send_what_fits(self, attempt: _Try) -> ReplyStep:
+    async def _send_what_fits(self, request: ModelRequest, call: Call) -> ReplyStep:
         """While the service says that the prompt is too long, ask again with less history."""
-        call, windows = attempt.call, self._gateway.windows
-        if call.agent.model is None:  # Coze keeps the history itself
-            return await self._send(attempt, call)
-        fixed, said = request_tokens(call), self._live.answer_so_far()
-        known = await self._gateway.prompt_limit(call, fixed, history_tokens(call))
-        size = known
+        fixed, earlier, said = request_tokens(call), history_tokens(call), self._live.answer_so_far()
+        size = known = await self._gateway.prompt_limit(call, fixed, earlier)
         while True:
-            room = None if size is None or size >= fixed + history_tokens(call) else max(0, size - fixed)
+            room = None if size is None or size >= fixed + earlier else max(0, size - fixed)
             sent = call if room is None else with_less_history(call, room)
             try:
-                step = await self._send(attempt, sent, room)
+                step = await self._send(request, sent, room)
                 break
             except ProviderError as error:
-                if (
-                    error.code != TOO_LONG.code
-                    or not sent.prompt.history
-                    or self._live.answer_so_far() != said
-                ):
+                may_fit = error.code == TOO_LONG.code and sent.prompt.history
+                if not may_fit or self._live.answer_so_far() != said:
                     raise
             size = (fixed + history_tokens(sent)) * 3 // 4
         if size is not None and size != known:  # only success proves that the history was the cause
-            windows.remember(call, size)
+            self._gateway.windows.remember(call, size)
         return step
 
     def _require_resume(self, key: StepKey) -> None:
@@ -152,14 +137,12 @@ class ModelCalls:
                 self._claim.conversation.name,
             ) from None
 
-    async def _send(self, attempt: _Try, call: Call, history_room: int | None = None) -> ReplyStep:
-        request = attempt.request
+    async def _send(self, request: ModelRequest, call: Call, history_room: int | None = None) -> ReplyStep:
         key, question = request.key, request.question
         state_name = f"state:{key.node}"
-        call = call._replace(
-            max_output_tokens=self._budget.output_limit(call.agent.max_output_tokens),
-            state=self._journal.memory.get(state_name),
-        )
+        output_limit = self._budget.output_limit(call.agent.max_output_tokens)
+        if (state := self._journal.memory.get(state_name)) is not None or output_limit:
+            call = call._replace(max_output_tokens=output_limit, state=state)
         listener = StepListener(self._live, key, question, request.paragraphs, self._budget.share)
         started = time.monotonic()
         with observer.current.call(call, key) as observe:
@@ -169,7 +152,7 @@ class ModelCalls:
             }
             if history_room is not None:
                 fields["history_room"] = history_room
-            if attempt.is_fallback:
+            if request.is_fallback:
                 fields["fallback_connection"] = call.agent.connection
             goes_on = reply.is_question or (reply.tool_calls and not fields["limit"])
             if question.read and (question.is_last or not goes_on):
@@ -186,8 +169,7 @@ class ModelCalls:
     ) -> tuple[Reply, str | None]:
         """The reply, and the limit that cut it short."""
         try:
-            async with self._budget.deadline():
-                reply = await self._gateway.complete(call, listener)
+            reply = await self._budget.in_time(self._gateway.complete(call, listener))
         except BudgetSpent as spent:
             return listener.heard(), spent.limit
         except StopReached:
@@ -199,7 +181,8 @@ class ModelCalls:
             self.account.dropped.append(self._spend(key, call, listener.heard(), started, {}))
             raise
         finally:
-            self.account.book([self._spend(key, call, lost, started, {}) for lost in listener.lost])
+            for lost in listener.lost:
+                self.account.book([self._spend(key, call, lost, started, {})])
         if not reply.truncated:
             return reply, None
         is_own_limit = call.max_output_tokens == call.agent.max_output_tokens

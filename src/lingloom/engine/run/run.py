@@ -1,7 +1,6 @@
 """One run of one turn: what its program is given, and how the turn ends."""
 
 import json
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -56,7 +55,7 @@ class TurnRun:
         self._demands = demands
         self.prompts, self.account = self._loop.prompts, self._loop.models.account
         self.passages = self._loop.sources.passages
-        self._attempts: Counter[tuple[int, str]] = Counter()
+        self._attempts: dict[tuple[int, str], int] = {}
         self._kept: ReplyStep | None = None
         self._limit: str | None = None
         """One that an agent reached, and that still let the turn go on."""
@@ -126,9 +125,8 @@ class TurnRun:
         self._kept = step
 
     def _next_key(self, round: int, node: str) -> StepKey:
-        key = StepKey(round, node, self._attempts[round, node])
-        self._attempts[round, node] += 1
-        return key
+        attempt = self._attempts[round, node] = self._attempts.get((round, node), -1) + 1
+        return StepKey(round, node, attempt)
 
     def _ending(self, status: Status, answer: ReplyStep | str, limit: str | None = None) -> Ending:
         """An answer that is one step's text is stored as a pointer to that step."""

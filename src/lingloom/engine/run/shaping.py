@@ -4,13 +4,10 @@ Where the template's last step could not be asked for that shape, one more call 
 """
 
 import asyncio
-import json
 import re
 from collections.abc import Mapping
 from itertools import count
 from typing import Any
-
-from pydantic_core import from_json
 
 from lingbase.errors import Refusal
 from lingbase.phrases import Phrase
@@ -21,6 +18,7 @@ from lingloom.messages import Message
 from lingloom.specs import Node
 from lingloom.steps import OutputStep, ReplyStep, StepKey
 from lingloom.templates.base import BudgetSpent, Question, Run, from_user, section
+from lingloom.text import parse_json
 
 OUTPUT = "__output__"
 CONVERT = "Give this answer in the form that is required. Keep its content, and add none."
@@ -71,8 +69,7 @@ class Shaper:
 
             bare = (fenced[1] if (fenced := _FENCED.fullmatch(text)) else text).strip()
             try:
-                value = from_json(bare, allow_inf_nan=False)
-                json.dumps(value, allow_nan=False)  # a number such as 1e999 parses as infinity
+                value = parse_json(bare)
             except ValueError as error:
                 return OutputStep(key=key, fault=Phrase("It is not JSON: {}.", error))
             fault = find_faults(schema, value) or self._demands.model_fault(bare)

@@ -1,20 +1,16 @@
 """A turn's calls to tools. Reads run at once. Acts run in order, each once, and none unasked."""
 
-import json
 import time
 import uuid
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
-
-from pydantic_core import from_json
 
 from lingloom.engine import observer
 from lingloom.engine.run.client_tools import ClientTools
 from lingloom.engine.run.context import Context
 from lingloom.engine.run.earlier_acts import EarlierActs
-from lingloom.engine.run.journal import OutcomeUnknown, Waiting
+from lingloom.engine.run.journal import OutcomeUnknown, Waiting, Work
 from lingloom.engine.run.prompt import passages_text
 from lingloom.engine.run.sources import SEARCH_TOOL, Sources
 from lingloom.messages import ToolCall
@@ -34,6 +30,7 @@ from lingloom.steps import (
 )
 from lingloom.store import revisions
 from lingloom.store.writer import Brief
+from lingloom.text import parse_json
 from lingloom.times import now_ms
 from lingloom.tools.base import CutOff, ToolContext, Toolset
 
@@ -153,8 +150,7 @@ class ToolCalls:
         if isinstance(call, ToolStep):
             return call
         try:
-            async with self._ready(call), self._budget.deadline():
-                return await self._send(call)
+            return await self._when_ready(call, lambda: self._budget.in_time(self._send(call)))
         except CutOff as cut:
             return call.result("error", str(cut))
 
@@ -173,7 +169,7 @@ class ToolCalls:
             try:
                 intent = IntentStep(**call.fields)
                 send = partial(self._send, call, is_repeat=tries > 0)
-                return await self._journal.effect(intent, self._ready(call), send)
+                return await self._journal.effect(intent, partial(self._when_ready, call), send)
             except CutOff as cut:
                 cause = str(cut)
             except OutcomeUnknown:
@@ -196,8 +192,7 @@ class ToolCalls:
 
         return await self._journal.step(call.key, denial)
 
-    @asynccontextmanager
-    async def _ready(self, call: _Call) -> AsyncIterator[None]:
+    async def _when_ready(self, call: _Call, send: Work[ToolStep]) -> ToolStep:
         services = self._services
         if not self._toolsets:
             # Asked through the writer, which waits for a database that is restarting.
@@ -205,7 +200,7 @@ class ToolCalls:
             self._toolsets = {row[0]: services.vault.toolset(*row) for row in stored}
         await services.toolbox.prepare(self._toolsets[call.tool.toolset], call.tool)
         with self._budget:
-            yield
+            return await send()
 
     async def _send(self, call: _Call, *, is_repeat: bool = False) -> ToolStep:
         conversation, row = self._claim.conversation, self._claim.row
@@ -230,8 +225,7 @@ class ToolCalls:
 
 def _parsed(arguments: str) -> dict[str, Any] | None:
     try:
-        parsed = from_json(arguments.strip() or "{}", allow_inf_nan=False)
-        json.dumps(parsed, allow_nan=False)  # a number such as 1e999 parses as infinity
+        parsed = parse_json(arguments.strip() or "{}")
     except ValueError:
         return None
     return parsed if isinstance(parsed, dict) else None

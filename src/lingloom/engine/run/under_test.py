@@ -76,7 +76,7 @@ class UnderTest:
     ) -> Callable[[], Awaitable[ReplyStep]]:
         """The work of a step. Call this once for each model call, also for one that is recorded."""
         if call.agent.model is None:
-            self._allow_coze(key)
+            self.allow_coze(key)
             return lambda: buy(question)  # its prompt and memory are at Coze, where they may have changed
         # Equal calls of one turn are separate samples, as when two reviewers are the same agent.
         sent = _digest(call)
@@ -94,7 +94,7 @@ class UnderTest:
 
         return reply
 
-    def _allow_coze(self, key: StepKey) -> None:
+    def allow_coze(self, key: StepKey) -> None:
         if not self._rules.calls_coze:
             message = Phrase(
                 "Node {!r} is a Coze bot or workflow, which can act, so it was not called.", key.node

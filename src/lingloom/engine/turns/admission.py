@@ -16,12 +16,12 @@ from lingloom.engine.turns.ownership import QUEUE, end_wait
 from lingloom.errors import Conflict, Forbidden, NotFound, OverLimit
 from lingloom.records import API_SOURCE, Caller, Status, Turn
 from lingloom.steps import PersonStep, next_position
-from lingloom.store import attachments, client_history, conversations, revisions, sql, steps, turns
+from lingloom.store import attachments, client_history, conversations, revisions, steps, turns
 from lingloom.store.attachments import Upload
 from lingloom.store.client_history import ClientHistory
 from lingloom.store.rows import ConversationRow
 from lingloom.store.writer import Brief
-from lingloom.text import estimate_tokens, storable
+from lingloom.text import estimate_tokens, storable, to_json
 
 MAX_OPEN_TURNS = 100
 MAX_ID_CHARS = 400
@@ -288,7 +288,7 @@ def _add_turn(
         owner=owner,
         key_id=request.caller.key_id,
         reserved_tokens=reserved,
-        options=sql.to_json(request.options) if request.options else None,
+        options=to_json(request.options) if request.options else None,
         parts=attachments.add(db, conversation.id, request.uploads),
         input=request.text,
     )

@@ -220,7 +220,7 @@ class Engine:
             self._shares.remove(turn.user)
 
     async def _work(self, name: str, queue: _Queue) -> None:
-        error: Exception = _shutting_down()
+        error: Exception | None = None
         try:
             while queue.turns:
                 queue.changed.clear()
@@ -235,7 +235,7 @@ class Engine:
             error = fault
         finally:
             for live in list(queue.turns.values()):
-                live.abort(error)
+                live.abort(error or _shutting_down())
             del self._queues[name]
 
     async def _next_claim(self, name: str, queue: _Queue) -> Claim | None:

@@ -5,8 +5,7 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lingbase.errors import Refusal, describe_os_error
 from lingloom.engine import observer
@@ -24,7 +23,7 @@ from lingloom.records import Problem, Status, Turn
 from lingloom.specs import Blueprint
 from lingloom.steps import ReplyStep, StepKey
 from lingloom.store import revisions, turns
-from lingloom.store.turns import Ending
+from lingloom.store.turns import EXTRA_COLUMNS, Ending
 from lingloom.templates.base import Program
 from lingloom.text import storable
 
@@ -110,9 +109,9 @@ class Runner:
         if account.dropped or doubtful:
             await self._database.keep(book_cut_off_calls, claim, account.dropped, doubtful)
         if ending and extra:
-            row = claim.row._replace(**ending.columns())
-            turn = turns.describe(claim.conversation, row, journal.steps, lambda _: run.passages)
-            live.catch_up(replace(turn, extra=extra))
+            spent: dict[str, Any] = dict(zip(EXTRA_COLUMNS, extra, strict=True))
+            row = claim.row._replace(**ending.columns(), **spent)
+            live.catch_up(turns.describe(claim.conversation, row, journal.steps, lambda _: run.passages))
 
     async def _attempt(self, claim: Claim, run: TurnRun, live: LiveTurn) -> Ending | None:
         scope = asyncio.timeout(None)  # never due by itself: it lets `cancel` end this part of the task alone

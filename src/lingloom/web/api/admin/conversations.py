@@ -19,7 +19,7 @@ from lingloom.operations.spreadsheet import MEDIA_TYPE
 from lingloom.records import Citation, Page, Status, Turn
 from lingloom.steps import StepKey
 from lingloom.store.conversations import ConversationFilter
-from lingloom.store.sql import to_json
+from lingloom.text import to_json
 from lingloom.web import downloads
 from lingloom.web.api.admin import exports
 from lingloom.web.api.admin.common import Body, Day, InGroup, Json, Paged, Search, admin_router, attachment

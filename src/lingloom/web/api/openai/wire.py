@@ -14,7 +14,7 @@ from lingloom.calls import describe_wait
 from lingloom.errors import CAP_CODES, NotFound, own_fault
 from lingloom.records import Status, Turn
 from lingloom.steps import CLIENT, ClientCallStep, ToolStep
-from lingloom.store.sql import to_json
+from lingloom.text import to_json
 from lingloom.web.errors import BodyTooLarge, headers_of, status_of
 
 log = logging.getLogger("lingloom.api")
