@@ -165,8 +165,8 @@ class ReplyStep(RoutingStep):
 
     limit: str | None = None
     """What cut it short, or kept it from calling tools. The calls of such a reply are not made."""
-    tool_calls: list[ToolCall] = Field(default=[])
-    echo: dict[str, Any] = Field(default={})
+    tool_calls: tuple[ToolCall, ...] = ()
+    echo: dict[str, Any] | None = None
     """Fields that came with the calls, which the service wants back unchanged."""
     estimated: bool = False
     """The service reported no usage."""
@@ -184,7 +184,7 @@ class ReplyStep(RoutingStep):
     """It asks the person something, and the agent goes on once they answer."""
     is_answer: bool = False
     """A router's reply whose text is the turn's answer, even if it was cut short."""
-    suggestions: list[str] = Field(default=[])
+    suggestions: tuple[str, ...] = ()
     unusable: str | None = None
     """Why the program could not read it."""
     reply: str | None = None

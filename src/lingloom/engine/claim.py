@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from lingloom.history import fit_history, tokens_of
 from lingloom.messages import Exchange
+from lingloom.records import Turn
 from lingloom.steps import Step
 from lingloom.store import client_history, revisions, turns
 from lingloom.store.rows import ConversationRow, TurnRow
@@ -34,6 +35,9 @@ class Claim(NamedTuple):
     @property
     def payer(self) -> Payer:
         return payer_of(self.conversation, self.row)
+
+    def describe(self) -> Turn:
+        return turns.describe(self.conversation, self.row, self.recorded)
 
 
 def payer_of(conversation: ConversationRow, row: TurnRow) -> Payer:

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from lingloom.history import tokens_of
 from lingloom.messages import Exchange, Image, Message, ToolCall, ToolResult
 from lingloom.specs import AgentSpec, ConnectionSpec, PublishedTool
 from lingloom.steps import Usage
+from lingloom.text import estimate_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +83,14 @@ class Call(NamedTuple):
     must_call: bool = False
     has_fallback: bool = False
     """Another model can take the call, so this one is left early if it fails or stays silent."""
+
+    def request_tokens(self) -> int:
+        """An estimate of all that is sent besides the history."""
+        messages, tools = map(Message.tokens, self.prompt.messages), (tool.tokens for tool in self.tools)
+        return estimate_tokens(self.prompt.system) + sum(messages) + sum(tools)
+
+    def tokens(self) -> int:
+        return self.request_tokens() + tokens_of(self.prompt.history)
 
 
 class Reply(NamedTuple):

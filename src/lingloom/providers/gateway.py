@@ -134,22 +134,23 @@ class Gateway:
         if endpoint.spec.enabled:
             await _explained(self._provider(endpoint).prepare(endpoint, agent), endpoint)
 
+    def passes_over(self, call: Call) -> bool:
+        return call.has_fallback and self.health.is_resting(call)
+
     async def complete(self, call: Call, listener: Listener) -> Reply:
         """Get one whole reply, or raise `ProviderError`. With a fallback, a failing model is left early."""
         _check_usable(call.endpoint)
-        if call.has_fallback and self.health.is_resting(call):
+        if self.passes_over(call):
             raise PassedOver
         retries = 0
         while True:
             outcome, may_repeat = await self._attempt(call, listener)
             if isinstance(outcome, Reply):
                 return outcome
-            if not may_repeat or (call.has_fallback and self.health.is_resting(call)):
+            if not may_repeat or self.passes_over(call):
                 raise outcome
             await _pause_or_raise(outcome, retries, call.endpoint, listener.on_retry)
-            if call.has_fallback and self.health.is_resting(
-                call
-            ):  # other calls have found that out meanwhile
+            if self.passes_over(call):  # other calls have found that out meanwhile
                 raise outcome
             retries += 1
 
@@ -169,9 +170,10 @@ class Gateway:
             cause, error = failure.cause, failure.explain(call.endpoint)
         else:
             self.health.note_success(call)
-            (self._opening_in_thought.add if reply.opened_in_thought else self._opening_in_thought.discard)(
-                model
-            )
+            if reply.opened_in_thought:
+                self._opening_in_thought.add(model)
+            else:
+                self._opening_in_thought.discard(model)
             return whole, False
         # A service charges for a call that we hang up on, even before its first token.
         if reply.usage or reply.has_begun or cause.code == failures.SILENT.code:
@@ -181,14 +183,14 @@ class Gateway:
             self.health.note_failure(call, pause if pause > MAX_RETRY_AFTER_WITH_FALLBACK else 0)
         return error, reply.can_repeat and not listener.has_answered and cause is not failures.NEVER_BEGAN
 
-    async def prompt_limit(self, call: Call, request: int, history: int) -> int | None:
-        """The most tokens that the model is known to take, for a call with so many in its two parts."""
+    async def prompt_limit(self, call: Call) -> int | None:
+        """The most tokens that the model is known to take."""
         endpoint, size = call.endpoint, self.windows.size(call)
         _check_usable(endpoint)
-        window = await self._provider(endpoint).window(call, request + history)
+        window = await self._provider(endpoint).window(call)
         if window is None:
             return size
-        if request > window:
+        if (request := call.request_tokens()) > window:
             detail = Phrase("about {:,} tokens, where it reads {:,}", request, window)
             raise Failure(failures.WOULD_BE_CUT, detail).explain(endpoint)
         for_reply = min(call.agent.max_output_tokens or window // 4, window // 2)

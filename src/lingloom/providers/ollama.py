@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from lingloom.providers.base import Endpoint
+from lingloom.providers.base import Call, Endpoint
 from lingloom.providers.failures import GARBLED, Failure
 from lingloom.providers.http import Http
 from lingloom.providers.openai_reply import read_whole
@@ -27,10 +27,10 @@ class OllamaWindows:
         self._other_services: set[str] = set()
         self._known: dict[tuple[str, str], tuple[int | None, float]] = {}
 
-    async def window(self, endpoint: Endpoint, model: str, tokens: int) -> int | None:
+    async def window(self, call: Call) -> int | None:
         """None for any other service, which is asked only once."""
-        url = endpoint.spec.url
-        if tokens <= SURE_TO_FIT or not url.endswith("/v1") or url in self._other_services:
+        endpoint, model, url = call.endpoint, call.agent.model or "", call.endpoint.spec.url
+        if not url.endswith("/v1") or url in self._other_services or call.tokens() <= SURE_TO_FIT:
             return None
         window, until = self._known.get((url, model), (None, 0))
         if time.monotonic() >= until:

@@ -98,8 +98,8 @@ class OpenAIProvider(Provider):
                 )
         return failures.NOT_FOUND
 
-    async def window(self, call: Call, tokens: int) -> int | None:
-        return await self._ollama.window(call.endpoint, call.agent.model or "", tokens)
+    async def window(self, call: Call) -> int | None:
+        return await self._ollama.window(call)
 
     async def embed(self, endpoint: Endpoint, model: str, texts: Sequence[str]) -> "Embeddings":
         from lingloom.providers.embeddings import request_embeddings  # numpy is slow to import

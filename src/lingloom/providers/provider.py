@@ -32,8 +32,8 @@ class Provider(ABC):
         """List the service's models, with a request that needs the token."""
         return []
 
-    async def window(self, call: Call, tokens: int) -> int | None:
-        """The tokens that the model reads, if its service would silently cut a prompt of so many."""
+    async def window(self, call: Call) -> int | None:
+        """The tokens that the model reads, if its service would silently cut a prompt of this size."""
         return None
 
     def capacity(self, endpoint: Endpoint) -> int:

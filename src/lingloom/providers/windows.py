@@ -13,8 +13,8 @@ class Windows:
         self._found: dict[tuple[object, ...], tuple[int, float]] = {}
 
     def size(self, call: Call) -> int | None:
-        size, until = self._found.get(_key(call), (None, 0))
-        return size if time.monotonic() < until else None
+        found = self._found and self._found.get(_key(call))
+        return found[0] if found and time.monotonic() < found[1] else None
 
     def remember(self, call: Call, size: int) -> None:
         self._found[_key(call)] = size, time.monotonic() + KEEP_SECONDS

@@ -1,16 +1,14 @@
 """Asking an agent: its model, then the tools or the person that it asks for, then its model again."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 
-from lingloom.engine.acts import describe_acts
 from lingloom.engine.demands import Demands
 from lingloom.engine.run import prompt
 from lingloom.engine.run.budget import SAFE_OUTPUT_TOKENS
 from lingloom.engine.run.client_tools import ClientTools
 from lingloom.engine.run.context import Context
 from lingloom.engine.run.models import ModelCalls, ModelRequest
-from lingloom.engine.run.sources import SEARCH_TOOL, Material, Sources
+from lingloom.engine.run.sources import NO_MATERIAL, SEARCH_TOOL, Material, Sources
 from lingloom.engine.run.stream import PARAGRAPH_BREAK
 from lingloom.engine.run.tools import ToolCalls
 from lingloom.engine.run.vision import needing_vision
@@ -47,11 +45,13 @@ class AgentLoop:
     async def ask(self, key: StepKey, node: Node, question: Question) -> ReplyStep:
         """The agent's last reply. If that is the answer, its text begins with what the agent said before."""
         agent = self._context.blueprint.agents[node.agent]
-        material = Material() if question.is_converting else await self.sources.for_request(agent)
+        material = NO_MATERIAL if question.is_converting else await self.sources.for_request(agent)
         call = self._first_call(node, question, material)
         if self._stops and agent.model:  # a Coze run that is dropped would go on at the service
             question = question._replace(stops=self._stops)
-        with needing_vision(call) if material.images else nullcontext():
+        if not material.images:
+            return await self._loop(key, node.agent, call, question)
+        with needing_vision(call):
             return await self._loop(key, node.agent, call, question)
 
     async def _loop(self, key: StepKey, agent: str, call: Call, question: Question) -> ReplyStep:
@@ -63,10 +63,9 @@ class AgentLoop:
             # An answer that may yet be converted is not shown as it is written.
             is_shown = not (self.schema or self.client.choice.is_required)
             asked = question if is_shown else question._replace(is_last=False, opening=None)
-            theirs = [] if is_out_of_calls else self.client.offered(question, call)
-            reply = await self._reply(
-                ModelRequest(key, agent, call, asked, paragraphs, is_out_of_calls), theirs
-            )
+            theirs = () if is_out_of_calls else self.client.offered(question, call)
+            request = ModelRequest(key, agent, call, asked, paragraphs, is_out_of_calls)
+            reply = await (self._reply_with(theirs, request) if theirs else self.models.reply(request))
             if self._context.journal.is_replay:
                 self.prompts[key] = call.prompt
             if reply.question:
@@ -88,16 +87,15 @@ class AgentLoop:
             if any(result.toolset == CLIENT for result in results):
                 self.said, paragraphs = None, ""  # the client got that text with the calls
 
-    async def _reply(self, request: ModelRequest, theirs: Sequence[PublishedTool]) -> ReplyStep:
-        if theirs:
-            must_call = self.client.choice.is_required
-            call = request.call._replace(tools=[*request.call.tools, *theirs], must_call=must_call)
-            try:
-                return await self.models.reply(request._replace(call=call))
-            except ProviderError as error:
-                # Chat clients offer tools that their users never chose, also to models that can call none.
-                if must_call or error.code != REJECTED.code or "tool" not in error.message.lower():
-                    raise
+    async def _reply_with(self, theirs: Sequence[PublishedTool], request: ModelRequest) -> ReplyStep:
+        must_call = self.client.choice.is_required
+        call = request.call._replace(tools=[*request.call.tools, *theirs], must_call=must_call)
+        try:
+            return await self.models.reply(request._replace(call=call))
+        except ProviderError as error:
+            # Chat clients offer tools that their users never chose, also to models that can call none.
+            if must_call or error.code != REJECTED.code or "tool" not in error.message.lower():
+                raise
         return await self.models.reply(request)
 
     def _person_said(self, question: ReplyStep) -> str:
@@ -112,7 +110,8 @@ class AgentLoop:
         # A client may lower the limit on replies, except on a router's, which is of no use unless whole.
         if asked and not question.is_routing and asked < (agent.max_output_tokens or SAFE_OUTPUT_TOKENS):
             agent = agent.model_copy(update={"max_output_tokens": asked})
-        tools = [] if question.is_converting else self._own_tools(node, question, material)
+        has_tools = node.agent in blueprint.tools and not question.is_converting
+        tools = self._own_tools(node, question, material) if has_tools else ()
         # Held to a schema, many models can call no tool.
         is_free = question.is_converting or not (tools or self.client.choice.names or agent.workflow_id)
         if self.schema and question.is_last and is_free and not self.client.choice.is_required:
@@ -122,7 +121,7 @@ class AgentLoop:
         return Call(
             self._endpoints[agent.connection],
             agent,
-            prompt.first_prompt(self._context, node, question, material, describe_acts(self._tools.acts)),
+            prompt.first_prompt(self._context, node, question, material, self._tools.acts),
             user=claim.conversation.user_name,
             turn=claim.row.number,
             schema=question.schema,
@@ -131,7 +130,7 @@ class AgentLoop:
 
     def _own_tools(self, node: Node, question: Question, material: Material) -> list[PublishedTool]:
         blueprint = self._context.blueprint
-        tools = [tool for tool in blueprint.tools.get(node.agent, ()) if tool.reads or question.may_act]
+        tools = [tool for tool in blueprint.tools[node.agent] if tool.reads or question.may_act]
         has_documents = blueprint.agents[node.agent].knowledge or material.excerpted
         # An agent without tools may have a model that cannot call any.
         may_search = tools and has_documents and all(tool.name != SEARCH_TOOL.name for tool in tools)

@@ -1,7 +1,6 @@
 """What a call to a model used, and what that costs."""
 
 from lingloom.engine.caps import PlannedCall
-from lingloom.history import tokens_of
 from lingloom.messages import Message
 from lingloom.providers.base import Call, Reply
 from lingloom.specs import Prices
@@ -24,9 +23,7 @@ def cost_of(prices: Prices | None, usage: Usage, cached_tokens: int = 0) -> floa
 
 def estimate_usage(call: Call, reply: Reply) -> Usage:
     said = Message("assistant", reply.text, tuple(reply.tool_calls))
-    return Usage(
-        history_tokens(call) + request_tokens(call), said.tokens() + estimate_tokens(reply.reasoning)
-    )
+    return Usage(call.tokens(), said.tokens() + estimate_tokens(reply.reasoning))
 
 
 def prompt_step(key: StepKey, call: Call) -> ReplyStep:
@@ -41,17 +38,3 @@ def planned_call(call: Call, output_limit: int | None) -> PlannedCall:
     whole = prompt._replace(output_tokens=output_limit or EXPECTED_OUTPUT_TOKENS)
     amounts = (Amount(usage.total, cost_of(prices, usage)) for usage in (prompt, whole))
     return PlannedCall(call.agent.target, prices is not None, *amounts)
-
-
-def history_tokens(call: Call) -> int:
-    return tokens_of(call.prompt.history)
-
-
-def request_tokens(call: Call) -> int:
-    """An estimate of all that is sent besides the history."""
-    tokens = estimate_tokens(call.prompt.system)
-    for message in call.prompt.messages:
-        tokens += message.tokens()
-    for tool in call.tools:
-        tokens += tool.tokens
-    return tokens

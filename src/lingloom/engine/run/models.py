@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lingloom.engine import observer
 from lingloom.engine.run.account import Account
-from lingloom.engine.run.charges import cost_of, estimate_usage, history_tokens, request_tokens
+from lingloom.engine.run.charges import cost_of, estimate_usage
 from lingloom.engine.run.context import Context
 from lingloom.engine.run.fallback import Alternatives, all_failed
 from lingloom.engine.run.journal import OutcomeUnknown, Waiting, Work
@@ -100,17 +100,17 @@ class ModelCalls:
 
     async def _ask(self, request: ModelRequest, call: Call) -> ReplyStep:
         call = await self._gateway.resolve(call)
-        if call.has_fallback and self._gateway.health.is_resting(call):
+        if self._gateway.passes_over(call):
             raise PassedOver  # at once, without waiting for a slot there
         send = self._send_what_fits if call.agent.model else self._send  # Coze keeps the history itself
         return await self.account.when_permitted(request.key, call, partial(send, request, call))
 
     async def _send_what_fits(self, request: ModelRequest, call: Call) -> ReplyStep:
         """While the service says that the prompt is too long, ask again with less history."""
-        fixed, earlier, said = request_tokens(call), history_tokens(call), self._live.answer_so_far()
-        size = known = await self._gateway.prompt_limit(call, fixed, earlier)
+        said = self._live.answer_so_far()
+        size = known = await self._gateway.prompt_limit(call)
         while True:
-            room = None if size is None or size >= fixed + earlier else max(0, size - fixed)
+            room = None if size is None or size >= call.tokens() else max(0, size - call.request_tokens())
             sent = call if room is None else with_less_history(call, room)
             try:
                 step = await self._send(request, sent, room)
@@ -119,7 +119,7 @@ class ModelCalls:
                 may_fit = error.code == TOO_LONG.code and sent.prompt.history
                 if not may_fit or self._live.answer_so_far() != said:
                     raise
-            size = (fixed + history_tokens(sent)) * 3 // 4
+            size = sent.tokens() * 3 // 4
         if size is not None and size != known:  # only success proves that the history was the cause
             self._gateway.windows.remember(call, size)
         return step
@@ -196,8 +196,6 @@ class ModelCalls:
         self._budget.tokens_left -= usage.total
         agent, took = call.agent, int((time.monotonic() - started) * 1000)
         cost = cost_of(agent.prices, usage, reply.cached_tokens)
-        if reply.cached_tokens:
-            fields = {**fields, "cached_tokens": reply.cached_tokens}
         return ReplyStep(
             key=key,
             reasoning=reply.reasoning,
@@ -209,9 +207,10 @@ class ModelCalls:
             duration_ms=took,
             estimated=reply.usage is None,
             question=reply.is_question,
-            tool_calls=list(reply.tool_calls),
-            echo=dict(reply.echo or {}),
-            suggestions=list(reply.suggestions),
+            cached_tokens=reply.cached_tokens,
+            tool_calls=tuple(reply.tool_calls),
+            echo=dict(reply.echo) if reply.echo else None,
+            suggestions=tuple(reply.suggestions),
             **{"text": reply.text, **fields},
         )
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from zoneinfo import ZoneInfo
 
+from lingloom.engine.acts import describe_acts
 from lingloom.engine.run.context import Context
 from lingloom.engine.run.sources import Material
 from lingloom.history import fit_history
@@ -34,8 +35,10 @@ KEEP_MARKS = (
 _VARIABLE = re.compile(r"\{\{ *(user|group|date) *\}\}")
 
 
-def first_prompt(context: Context, node: Node, question: Question, material: Material, acts: str) -> Prompt:
-    """`acts` tells of the tools that have acted earlier in this turn."""
+def first_prompt(
+    context: Context, node: Node, question: Question, material: Material, acts: Sequence[ToolStep]
+) -> Prompt:
+    """`acts` are those of this turn so far."""
     claim, agent = context.claim, context.blueprint.agents[node.agent]
     instructions = _filled(_joined(agent.instructions, str(node.config.get("instructions") or "")), context)
     history = claim.history
@@ -54,7 +57,7 @@ def first_prompt(context: Context, node: Node, question: Question, material: Mat
             request = _joined(*sections, request if has_heading else section("Request", request))
         messages[0] = Message("user", request, tuple(material.images))
     if acts:
-        messages[-1] = messages[-1]._replace(content=messages[-1].content + acts)
+        messages[-1] = messages[-1]._replace(content=messages[-1].content + describe_acts(acts))
     keep_marks = KEEP_MARKS if may_cite and material.passages is None else ""
     return Prompt(_joined(instructions, claim.client_system, question.brief, keep_marks), history, messages)
 

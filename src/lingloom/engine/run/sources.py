@@ -47,6 +47,9 @@ class Material(NamedTuple):
     images: Sequence[Image] = ()
 
 
+NO_MATERIAL = Material()
+
+
 class Sources:
     def __init__(self, context: Context) -> None:
         self.passages: dict[int, Passage] = {}
@@ -63,7 +66,7 @@ class Sources:
         """Agents with the same knowledge share one search."""
         claim, blueprint = self._context.claim, self._context.blueprint
         if not (agent.knowledge or blueprint.team.uploads):
-            return Material()
+            return NO_MATERIAL
         async with self._searching:
             attached = self._attached = self._attached or await self._load_attached()
             if not (agent.knowledge or any(file.document_id for file in attached.files)):
@@ -86,7 +89,7 @@ class Sources:
     async def _load_attached(self) -> Material:
         claim = self._context.claim
         if not self._context.blueprint.team.uploads:
-            return Material()
+            return NO_MATERIAL
         attached = await self._read(attachments.of_conversation, claim.conversation.id, claim.row.number)
         images = [file for file in attached if file.document_id is None][-MAX_IMAGES:]
         room, excerpted = WHOLE_TOKENS, []

@@ -36,7 +36,7 @@ class _Kept(Record):
     model: str | None
     limit: str | None
     tool_calls: list[ToolCall]
-    echo: dict[str, Any]
+    echo: dict[str, Any] | None
     price: Reused
 
 

@@ -21,7 +21,6 @@ from lingloom.engine.turns.runner import Runner
 from lingloom.engine.turns.watch import Watcher
 from lingloom.errors import Unavailable
 from lingloom.records import Caller, Turn
-from lingloom.store import turns
 from lingloom.store.database import Database
 from lingloom.store.liveness import Liveness
 from lingloom.store.writer import Job
@@ -178,13 +177,13 @@ class Engine:
 
     def _admitted(self, admitted: Admitted) -> LiveTurn:
         if admitted.claim:
-            return self._follow_claimed(admitted.claim)
+            return self._follow_claimed(admitted.claim, admitted.turn)
         if admitted.is_for_queue:
             self._handed_out.add(admitted.turn.id)
         return self.follow(admitted.turn)
 
-    def _follow_claimed(self, claim: Claim) -> LiveTurn:
-        live = self.follow(turns.describe(claim.conversation, claim.row, claim.recorded))
+    def _follow_claimed(self, claim: Claim, turn: Turn | None = None) -> LiveTurn:
+        live = self.follow(turn or claim.describe())
         self._queues[claim.conversation.name].claims[claim.row.id] = claim
         self._wake(live)
         return live

@@ -70,7 +70,7 @@ class Runner:
     async def prompts(self, claim: Claim) -> dict[StepKey, Prompt]:
         """What each reply was sent. Steps do not copy their prompts, so this replays the program."""
         blueprint = await self.blueprint(claim.conversation.revision_id)
-        unfollowed = LiveTurn(turns.describe(claim.conversation, claim.row, claim.recorded))
+        unfollowed = LiveTurn(claim.describe())
         if unfollowed.turn.revision != claim.conversation.version:
             return {}
         run = TurnRun(claim, blueprint, self._services, self._prices, unfollowed, is_replay=True)
