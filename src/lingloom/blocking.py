@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Unpack
 
 from lingloom.catalog.definitions import Agent, Team, functions
-from lingloom.loom import Asking, Loom
+from lingloom.engine.turns.asking import Asking
+from lingloom.loom import Loom
 from lingloom.records import Turn
 from lingloom.tools.decorator import Function
 

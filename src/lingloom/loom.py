@@ -1,14 +1,11 @@
 """The Python API, which every other interface calls."""
 
 import asyncio
-import itertools
-import logging
-import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from sqlalchemy import Connection
 
@@ -20,16 +17,14 @@ from lingloom.catalog.definitions import Definition
 from lingloom.catalog.edit import Edit
 from lingloom.catalog.transfer import Applied
 from lingloom.documents.reader import Reader
-from lingloom.engine.demands import Output, stored_options, with_model
+from lingloom.engine.demands import with_model
 from lingloom.engine.live import LiveTurn
 from lingloom.engine.run.context import Services
 from lingloom.engine.turns import approvals, client_calls, commands, forks, sources
-from lingloom.engine.turns.admission import Request, checked
+from lingloom.engine.turns.asking import Asking, or_new_id, to_request
 from lingloom.engine.turns.engine import Engine
 from lingloom.engine.turns.runner import Runner
 from lingloom.engine.turns.sources import Download
-from lingloom.engine.turns.uploads import Attachable, read_uploads
-from lingloom.errors import Unavailable, check_keywords
 from lingloom.evals.feedback import Feedback
 from lingloom.knowledge.purchases import Purchases
 from lingloom.knowledge.searcher import Searcher
@@ -42,7 +37,6 @@ from lingloom.settings import Settings
 from lingloom.specs import Blueprint
 from lingloom.steps import StepKey
 from lingloom.store import conversations
-from lingloom.store.client_history import digested
 from lingloom.store.conversations import ConversationFilter
 from lingloom.store.database import Database
 from lingloom.store.liveness import liveness_for
@@ -60,35 +54,6 @@ if TYPE_CHECKING:
     from lingloom.discuss.planning import Plan, Planning
     from lingloom.evals.evals import Evals
     from lingloom.knowledge.knowledge import Knowledge
-
-log = logging.getLogger("lingloom")
-
-RECOVERY_SECONDS = 1.0
-EXPIRY_ROUNDS = 20
-
-
-class Asking(TypedDict, total=False):
-    conversation: str | None
-    """A new id starts a conversation, as does none."""
-    answer: int | None
-    """The waiting turn that this message answers. It is refused if that turn waits no longer."""
-    message_id: str | None
-    """Makes a repeat harmless: it joins the turn that the first one went to."""
-    caller: Caller
-    source: str
-    revision_id: int | None
-    """Start the conversation on this revision, from `Catalog.pin`."""
-    options: Mapping[str, Any] | None
-    """Stored with the message, for its program to read."""
-    system: str
-    history: Sequence[tuple[str, str]]
-    """With `system`, what came before a new conversation: pairs of a message and its answer."""
-    output: Output | None
-    """A pydantic model or a JSON schema, which the answer must fit. See `Turn.output`."""
-    metadata: Mapping[str, Any]
-    """JSON of your own, which is kept with the turn and exported."""
-    attachments: Sequence[Attachable]
-    """Images and documents, for a team with `uploads`: paths, or `Attachment(name, data)`."""
 
 
 class Loom:
@@ -188,7 +153,7 @@ class Loom:
 
         On a server that shares PostgreSQL with others, another process may run it.
         """
-        return await (self._member or self._engine).submit(await self._request(team, text, how))
+        return await (self._member or self._engine).submit(await to_request(self.reader, team, text, how))
 
     async def fork(
         self,
@@ -203,7 +168,7 @@ class Loom:
 
         A repeat with the same `new_id` returns the first one's fork.
         """
-        how = forks.Forking(conversation, _or_new_id(new_id), caller, latest)
+        how = forks.Forking(conversation, or_new_id(new_id), caller, latest)
         return await self.database.write(forks.fork, how, turn)
 
     async def resubmit(
@@ -217,7 +182,7 @@ class Loom:
         caller: Caller = OPERATOR,
     ) -> LiveTurn:
         """`fork` just before a turn, and `submit` its message there with its files, or `text` instead."""
-        how = forks.Forking(conversation, _or_new_id(new_id), caller, latest)
+        how = forks.Forking(conversation, or_new_id(new_id), caller, latest)
         return await self._engine.resubmit(forks.Resubmitting(how, turn, text))
 
     async def discuss(self, topic: str, **how: Unpack["Discussing"]) -> "Discussion":
@@ -377,24 +342,10 @@ class Loom:
             self._member = Member(self.database.url, self._liveness.me, self._engine, own_turns)
         upkeep = asyncio.create_task(self.knowledge.keep_up())
         try:
-            await self._keep_adopting()
+            await self._engine.keep_adopting()
         finally:
             upkeep.cancel()
             await asyncio.wait([upkeep])
-
-    async def _keep_adopting(self) -> None:
-        is_failing = False
-        for round in itertools.count():
-            try:
-                await self._engine.adopt_abandoned()
-                if round % EXPIRY_ROUNDS == 0:
-                    await self.database.write(client_calls.expire)
-                is_failing = False
-            except Unavailable as error:
-                if not is_failing:
-                    log.warning("%s", error)
-                is_failing = True
-            await asyncio.sleep(RECOVERY_SECONDS)
 
     async def drain(self, seconds: float) -> None:
         """Accept no more turns. Give running ones this long to end, and leave the rest to other processes."""
@@ -421,30 +372,10 @@ class Loom:
         if not await self.database.read(is_set_up):
             await self.database.write(first_run)
 
-    async def _request(self, team: str, text: str, how: Asking) -> Request:
-        check_keywords(how, Asking)
-        request = Request(
-            team,
-            text,
-            _or_new_id(how.get("conversation")),
-            how.get("caller", OPERATOR),
-            how.get("source", "python"),
-            how.get("message_id"),
-            how.get("answer"),
-            how.get("revision_id"),
-            stored_options(how.get("options"), how.get("output"), how.get("metadata")),
-        )
-        if "system" in how or "history" in how:
-            brought = digested(request.caller.user, how.get("system", ""), how.get("history", ()))
-            request = request._replace(brought=brought)
-        if attached := how.get("attachments"):
-            request = request._replace(uploads=await read_uploads(self.reader, attached))
-        return checked(request)
-
     @asynccontextmanager
     async def _attached(self, team: str, text: str, how: Asking) -> AsyncIterator[LiveTurn]:
         """A turn that stops when its caller goes away, even while the message is still being stored."""
-        submitting = self._engine.submit(await self._request(team, text, how))
+        submitting = self._engine.submit(await to_request(self.reader, team, text, how))
         try:
             yield await asyncio.shield(submitting)
         except (asyncio.CancelledError, GeneratorExit):
@@ -452,10 +383,6 @@ class Loom:
                 if not (live := await submitting).has_ended:
                     await self.stop(live.turn.conversation, live.turn.turn)
             raise
-
-
-def _or_new_id(conversation: str | None) -> str:
-    return uuid.uuid4().hex[:12] if conversation is None else conversation
 
 
 def _program_for(template: str) -> Program:

@@ -14,7 +14,8 @@ from lingbase.replies import print_json, print_text
 from lingloom.cli.common import print_json_list, reply, text_or_stdin, wants_json, with_loom
 
 if TYPE_CHECKING:
-    from lingloom.loom import Asking, Loom
+    from lingloom.engine.turns.asking import Asking
+    from lingloom.loom import Loom
     from lingloom.records import Turn
 
 TURNS_A_PAGE = 100

@@ -15,7 +15,8 @@ from lingloom.records import ADMIN, Caller, Turn
 
 if TYPE_CHECKING:
     from lingloom.engine.live import LiveTurn
-    from lingloom.loom import Asking, Loom
+    from lingloom.engine.turns.asking import Asking
+    from lingloom.loom import Loom
 
 # Not the operator, who can read every user's conversations.
 _CALLER = Caller(user=ADMIN, is_admin=True)

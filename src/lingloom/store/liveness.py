@@ -57,7 +57,7 @@ def owners_folder(database_path: Path) -> Path:
 
 def liveness_for(database: Database) -> Liveness:
     if database.path is None:
-        from lingloom.store.postgres.heartbeat import Heartbeat  # loads the driver
+        from lingloom.store.heartbeat import Heartbeat  # loads the driver
 
         return Heartbeat(database)
     return LockLiveness(database.path)

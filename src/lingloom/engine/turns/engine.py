@@ -4,6 +4,7 @@ Each conversation with a followed turn has one task. It alone runs that conversa
 """
 
 import asyncio
+import itertools
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,6 +30,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 log = logging.getLogger("lingloom.engine")
+
+RECOVERY_SECONDS = 1.0
+EXPIRY_ROUNDS = 20
 
 
 @dataclass
@@ -136,6 +140,21 @@ class Engine:
     async def adopt_abandoned(self) -> list[LiveTurn]:
         found = await self._database.read(commands.abandoned, self._liveness, set(self.followed), self.room)
         return [] if self.is_closing else [self.follow(turn) for turn in found]
+
+    async def keep_adopting(self) -> None:
+        """Also end the turns whose clients never sent their results. Runs until cancelled."""
+        is_failing = False
+        for round in itertools.count():
+            try:
+                await self.adopt_abandoned()
+                if round % EXPIRY_ROUNDS == 0:
+                    await self._database.write(client_calls.expire)
+                is_failing = False
+            except Unavailable as error:
+                if not is_failing:
+                    log.warning("%s", error)
+                is_failing = True
+            await asyncio.sleep(RECOVERY_SECONDS)
 
     async def close(self, grace_seconds: float = 0) -> None:
         """Accept no more turns, and let the others finish for a while. The rest stay in the log."""

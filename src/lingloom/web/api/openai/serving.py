@@ -17,10 +17,11 @@ from lingbase.errors import Refusal
 from lingloom.engine import observer
 from lingloom.engine.acts import describe_acts
 from lingloom.engine.live import LiveTurn
+from lingloom.engine.turns.asking import Asking
 from lingloom.engine.turns.client_calls import Results
 from lingloom.engine.turns.questions import answered_by
 from lingloom.errors import Conflict, NotFound, TurnFailed
-from lingloom.loom import Asking, Loom
+from lingloom.loom import Loom
 from lingloom.records import API_SOURCE, Caller, Status, Turn
 from lingloom.store.client_history import digested
 from lingloom.web.api.openai import wire
