@@ -16,17 +16,18 @@ from starlette.routing import compile_path
 
 from benchmarks import report
 from benchmarks.busy_site import busy_site
+from benchmarks.installation import SIZES
 from benchmarks.route_tour import bulk, tour
 from benchmarks.serving import resident_mb
 from tests.support.browser import Chromium, launched_chromium
 from tests.support.routes import routes_of
 
-SIZES = (200, 10_000, 100_000)
 REPEATS = 3
-# Beside the pages of the console's own table. Its `:name` is a wide team, and its `:id` a long conversation.
+# Beside the pages of the console's own table. Those are opened on a wide team and a long conversation.
 MORE_PAGES = (
     *("conversations/wordy", "users?view=groups", "work?workdir=w&task=T40"),
     *("mail?view=search&q=缓存", "mail?thread={long}"),
+    *("knowledge?base=course", "test-runs/2?against=1", "conversations/cited"),
 )
 _OPEN_PAGE = """async (path) => {
   const { go } = await import("/admin/static/js/lib/router.js");
@@ -49,10 +50,10 @@ class Meter:
         self._key = {"Authorization": f"Bearer {server.key()}"}
         self.ms, self.mb, self.requests, self.peak = defaultdict(list), defaultdict(float), set(), 0
 
-    def call(self, line, body=None, *, client=None, form=None, headers=None, **values):
-        method, _, path = line.format(**values).rpartition(" ")
+    def call(self, line, body=None, *, client=None, form=None, files=None, headers=None, **values):
+        method, _, path = line.partition("#")[0].format(**values).rpartition(" ")
         url = path if path.startswith("/") else f"/api/admin/{path}"
-        content = {"content" if isinstance(body, str) else "json": body, "data": form}
+        content = {"content" if isinstance(body, str) else "json": body, "data": form, "files": files}
         headers = self._key if url.startswith("/v1") else headers
         before, started = self._reset_peak(), time.perf_counter()
         reply = (client or self._client).request(
@@ -92,7 +93,8 @@ async def measure(size):
 
 async def open_pages(meter, site):
     table = files("lingloom.web.console").joinpath("static/js/pages.js").read_text("utf-8")
-    paths = re.findall(r'path: "(.*?)"', table.replace(":name", "team0").replace(":id", "long"))
+    table = table.replace(":name", "team0").replace("conversations/:id", "conversations/long")
+    paths = re.findall(r'path: "(.*?)"', table.replace(":id", "1"))
     async with launched_chromium() as launched, Chromium(launched) as chromium:
         page = await chromium.open(site.server, locale="zh-CN")
         await page.goto("/admin")

@@ -18,22 +18,38 @@ from benchmarks.commands import (
     start_ms_and_mb,
     warm_up,
 )
-from benchmarks.installation import QUESTION, fill
-from benchmarks.workload import model_server
+from benchmarks.installation import QUESTION, SIZES, fill, script
 from lingloom import Loom
 from lingloom.cli.commands import lingloom
 from lingloom.providers.base import Call
 from lingloom.providers.provider import Provider
 from lingloom.providers.reply import ReplyWriter
 from lingloom.specs import AgentSpec, ConnectionSpec, Node, TeamSpec
+from tests.support.command import lingloom_json
+from tests.support.openai_service import OpenAIService
 from tests.support.postgres import SECRETS, Postgres, has_joined, programs
 
-SIZES = (200, 10_000, 100_000)
 SERVE, WORKER = "serve --port 0", "worker"
 COMMANDS = (
     *("teams", "export", "export team0", "apply {home}/same.toml", "apply {home}/changed.toml"),
     *("ask bench 为什么", "ask writer 为什么 --conversation long --json", "stop long", "resume"),
     *("show long --last 20", "show long --steps", "show long --json"),
+    *("tools", "ask by_admin where", "ask by_admin 退款", "approvals", "approve {first}", "deny {second}"),
+    *("knowledge list", "knowledge list course", "knowledge search course section", "knowledge embed course"),
+    *("knowledge add course {home}/notes", "knowledge remove course note1.md", "ask tutor section"),
+    *(
+        "knowledge add spare {home}/notes",
+        "knowledge delete spare",
+        "ask tutor 方案 --attach {home}/essay.md",
+    ),
+    *(
+        "ask writer 为什么 --schema {home}/schema.json",
+        "fork long",
+        "rollback team0 1",
+        "default-team writer",
+    ),
+    *("eval writer {home}/cases.jsonl --fresh", "eval writer --set exam --draft --against live"),
+    *("apply {home}/same.toml --dry-run", "user reset-passwords 1班 --yes"),
     *("usage", "usage --by key --csv", "usage --by day --json"),
     *("user import {home}/changed.csv", "user list", "user add li", "user set li --group 一班"),
     *("user disable 1班 --group", "user enable 1班 --group", "user reset-password li"),
@@ -84,9 +100,11 @@ def measure(work: Path, size: int, model_url: str) -> tuple[dict, dict]:
         called = asyncio.run(calls.measure(home, size))
         for _ in range(2 if size == SIZES[0] else 1):  # the first start compiles the web stack
             served = start_ms_and_mb(work, SERVE, lambda server: server.stdout.readline())
-        return called, {SERVE: served} | {
-            line: lingloom_ms_and_mb(work, line, home=home) for line in COMMANDS
+        first, second, *_ = (each["id"] for each in lingloom_json("approvals")["approvals"])
+        timed = {
+            line: lingloom_ms_and_mb(work, line, home=home, first=first, second=second) for line in COMMANDS
         }
+        return called, {SERVE: served} | timed
 
 
 def time_worker(work: Path) -> list[str]:
@@ -141,7 +159,7 @@ async def time_shapes(home: Path, scale: int) -> dict[str, tuple[float, float]]:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, model_server() as model_url:
+    with tempfile.TemporaryDirectory() as folder, OpenAIService(script, record=False) as model:
         warm_up(work := Path(folder))
         starts = {
             "floor": lambda: python(work, FLOOR_IMPORTS),
@@ -154,7 +172,7 @@ def main() -> None:
             shapes = [asyncio.run(time_shapes(work / f"shapes{scale}", scale)) for scale in (1, 10)]
         report.growth("One streamed turn, model in process", ["", "ms at a tenth", "MB", "ms", "MB"], *shapes)
 
-        called, commands = zip(*(measure(work, size, model_url) for size in SIZES), strict=True)
+        called, commands = zip(*(measure(work, size, model.url) for size in SIZES), strict=True)
         report_sizes("Python calls by conversations, with the MB that each allocates", SIZES, *called)
         report_sizes("Whole commands by conversations", SIZES, *commands)
         lines = [*commands[0], *time_worker(work), *bench_joined.COMMANDS]

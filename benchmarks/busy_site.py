@@ -10,16 +10,15 @@ import lll
 from benchmarks import bench_mail, installation
 from benchmarks.commands import own_variables
 from benchmarks.installation import QUESTION
-from benchmarks.serving import MARKDOWN
 from lingloom import Loom
 from lingloom.specs import MAX_NODES, AgentSpec, ConnectionSpec, Node, TeamSpec
 from lingloom.store.schema import log
 from lingmessage import Mailbox
 from tests.support.coze_service import CozeService, Question
-from tests.support.openai_service import OpenAIService, Tool, error
+from tests.support.described_service import DescribedService
+from tests.support.openai_service import OpenAIService
 from tests.support.postgres import SECRETS, Postgres
 from tests.support.server import Server
-from tests.support.till import till_file
 
 WORDY_TURNS = 20
 
@@ -27,6 +26,7 @@ WORDY_TURNS = 20
 class Site(NamedTuple):
     server: Server
     model_url: str
+    toolset_url: str
     size: int
     mail: dict[str, str]
     """The ids of a `short` thread, of a `long` one, and of the `proposal` in that."""
@@ -42,21 +42,16 @@ async def busy_site(size: int, *, on_postgresql: bool):
             url = stack.enter_context(stack.enter_context(Postgres()).database())
             variables |= SECRETS | {"LINGLOOM_DATABASE_URL": url}
         stack.enter_context(own_variables(folder, **variables))
-        model = stack.enter_context(OpenAIService(_reply, record=False))
+        model = stack.enter_context(OpenAIService(installation.script, record=False))
         coze = stack.enter_context(CozeService(lambda r: "Done" if r.is_resume else Question("哪个城市？")))
         mail, workdir = _fill_mailbox(folder / "mail", size), _fill_workdir(folder / "work" / "w", size)
         await installation.fill(folder / "home", size, model.url)
         async with Loom() as loom:
             await loom.database.write(_vary)
             await _add_teams(loom, coze.url)
-            await loom.catalog.apply(till_file(folder, model.url))
-        yield Site(stack.enter_context(Server()), model.url, size, mail, workdir)
-
-
-def _reply(request):
-    if request.tools and not request.results:
-        return Tool("refund", order="A1")
-    return error(400, "No") if request.last == "fail" else [MARKDOWN] * 20
+        shop = stack.enter_context(DescribedService())
+        shop.operations = {f"find{n}": ("get", QUESTION) for n in range(size // 100)}
+        yield Site(stack.enter_context(Server()), model.url, shop.url, size, mail, workdir)
 
 
 def _vary(sql):
@@ -64,10 +59,7 @@ def _vary(sql):
     conversations, turns = log.conversations, log.turns
     sql.execute(conversations.update().where(conversations.c.id % 10 == 0).values(user_id=1))
     sql.execute(turns.update().where(turns.c.conversation_id % 50 == 0).values(status="failed"))
-    if sql.dialect.name == "postgresql":  # the rows came with ids, and autovacuum has not seen them
-        for table in (conversations, turns):
-            sequence = f"pg_get_serial_sequence('{table}', 'id')"
-            sql.exec_driver_sql(f"SELECT setval({sequence}, max(id)) FROM {table}")
+    if sql.dialect.name == "postgresql":  # autovacuum has not seen the rows
         sql.exec_driver_sql("ANALYZE")
 
 

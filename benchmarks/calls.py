@@ -1,4 +1,4 @@
-"""Every public call of `Loom`, its catalog and its accounts, on a home from `installation.fill`.
+"""Every public call of `Loom` and of the parts that it holds, on a home from `installation.fill`.
 
 Each is named by its method. It runs a few times, with its number, so that a later line can undo an earlier.
 """
@@ -11,12 +11,15 @@ import tracemalloc
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from pathlib import Path
 
-from benchmarks.installation import QUESTION, opened, roster
-from lingloom import Loom
+from benchmarks.installation import ESSAY, QUESTION, SCHEMA, SECTION, opened, roster
+from lingloom import Attachment, Loom, Upload
 from lingloom.accounts.accounts import Accounts
 from lingloom.accounts.identities import Identity
 from lingloom.catalog.catalog import Catalog
-from lingloom.specs import AgentSpec, ConnectionSpec
+from lingloom.evals.evals import Evals
+from lingloom.evals.feedback import Feedback
+from lingloom.knowledge.knowledge import Knowledge
+from lingloom.specs import AgentSpec, ConnectionSpec, KnowledgeSpec, ToolRules
 from lingloom.store.conversations import ConversationFilter
 
 Calls = dict[str, Callable[[int], Awaitable[object]]]
@@ -24,17 +27,26 @@ Calls = dict[str, Callable[[int], Awaitable[object]]]
 RUNS = 4
 SLOW_SECONDS = 0.5
 PASSWORD = "一个够长的口令，不是占位符"
-ENDLESS = {"keep_recovering": "each of its rounds is a `restart`"}
+UNTIMED = {
+    "keep_recovering": "each of its rounds is a `restart`",
+    "knowledge.keep_up": "endless too",
+    "until_changed": "its time is another's",
+    **dict.fromkeys(("deliver", "evals.start", "evals.stop", "catalog.save_toolset"), "`routes` times it"),
+    **dict.fromkeys(("catalog.delete_toolset", "knowledge.acting_as", "evals.acting_as"), "so too"),
+    **dict.fromkeys(("catalog.apply_file", "catalog.team_file", "knowledge.add_listed"), "part of `apply`"),
+    "evals.close": "part of closing",
+}
+PARTS = (Catalog, Accounts, Knowledge, Evals, Feedback)
 
 
 def untimed(names: Iterable[str]) -> list[str]:
     public = {
         prefix + name
-        for prefix, owner in (("", Loom), ("catalog.", Catalog), ("accounts.", Accounts))
+        for prefix, owner in (("", Loom), *((f"{part.__name__.lower()}.", part) for part in PARTS))
         for name, _ in inspect.getmembers(owner, inspect.isfunction)
         if not name.startswith("_")
     }
-    return sorted(public - {name.partition(",")[0] for name in names} - ENDLESS.keys())
+    return sorted(public - {name.partition(",")[0] for name in names} - UNTIMED.keys())
 
 
 async def ms_and_mb(call: Callable[[int], Awaitable[object]]) -> tuple[float, float]:
@@ -57,7 +69,12 @@ async def ms_and_mb(call: Callable[[int], Awaitable[object]]) -> tuple[float, fl
 async def measure(home: Path, size: int) -> dict[str, tuple[float, float]]:
     async with opened(home) as loom:
         calls = _turns(loom, size) | await _catalog(loom.catalog, home) | _accounts(loom.accounts, size)
-        return {name: await ms_and_mb(call) for name, call in calls.items()}
+        found = {name: await ms_and_mb(call) for name, call in calls.items()}
+    async with Loom(home) as loom:  # these reach the model over HTTP
+        calls = (
+            await _features(loom, home, size) | _knowledge(loom.knowledge, home) | _evals(loom.evals, home)
+        )
+        return found | {name: await ms_and_mb(call) for name, call in calls.items()}
 
 
 async def use_up(events: AsyncIterator[object]) -> None:
@@ -65,10 +82,11 @@ async def use_up(events: AsyncIterator[object]) -> None:
         pass
 
 
-def _turns(loom: Loom, size: int) -> Calls:
-    async def ended(started: Awaitable) -> None:
-        await (await started).result()
+async def _ended(started: Awaitable) -> None:
+    await (await started).result()
 
+
+def _turns(loom: Loom, size: int) -> Calls:
     async def open_and_drain(_: int) -> None:
         async with opened(loom.settings.home) as other:
             await other.drain(1)
@@ -78,8 +96,8 @@ def _turns(loom: Loom, size: int) -> Calls:
         "ask, five calls": lambda n: loom.ask("bench", QUESTION, conversation=f"new{n}"),
         "ask, long conversation": lambda _: loom.ask("writer", QUESTION, conversation="long"),
         "stream": lambda _: use_up(loom.stream("bench", QUESTION)),
-        "submit, to its end": lambda _: ended(loom.submit("bench", QUESTION)),
-        "follow": lambda _: ended(loom.follow("long", size // 20)),
+        "submit, to its end": lambda _: _ended(loom.submit("bench", QUESTION)),
+        "follow": lambda _: _ended(loom.follow("long", size // 20)),
         "turn": lambda _: loom.turn("long", size // 20),
         "show, last 20": lambda _: loom.show("long", last=20),
         "show, all": lambda _: loom.show("long"),
@@ -98,6 +116,65 @@ def _turns(loom: Loom, size: int) -> Calls:
     }
 
 
+async def _features(loom: Loom, home: Path, size: int) -> Calls:
+    waiting = [(await loom.ask("by_admin", QUESTION)).approvals[0].id for _ in range(3 * RUNS)]
+
+    def essay(number: int) -> list[Attachment]:
+        return [Attachment(ESSAY.name, b"%d" % number + ESSAY.data)]
+
+    return {
+        "apply, unchanged": lambda _: loom.apply(home / "till.toml"),
+        "ask, a tool that reads": lambda _: loom.ask("by_admin", "where"),
+        "ask, knowledge": lambda _: loom.ask("tutor", SECTION),
+        "ask, an attachment": lambda n: loom.ask("tutor", QUESTION, attachments=essay(n)),
+        "ask, a typed answer": lambda _: loom.ask("writer", QUESTION, output=SCHEMA),
+        "approvals": lambda _: loom.approvals(),
+        "approve": lambda _: loom.approve(waiting.pop()),
+        "deny": lambda _: loom.deny(waiting.pop()),
+        "decide, to its end": lambda _: _ended(loom.decide(waiting.pop(), approved=True)),
+        "passages": lambda _: loom.passages("cited", 1),
+        "document": lambda _: loom.document("cited", 1, 1),
+        "attachment": lambda _: loom.attachment("cited", 1, 0),
+        "blueprint": lambda _: loom.blueprint("long"),
+        "fork": lambda _: loom.fork("long"),
+        "resubmit, to its end": lambda _: _ended(loom.resubmit("long", size // 10)),
+        "feedback.give": lambda n: loom.feedback.give("long", n + 1, "up", QUESTION),
+        "feedback.of": lambda _: loom.feedback.of("long"),
+        "feedback.withdraw": lambda n: loom.feedback.withdraw("long", n + 1),
+    }
+
+
+def _knowledge(knowledge: Knowledge, home: Path) -> Calls:
+    calls: Calls = {
+        "add, unchanged": lambda _: knowledge.add("course", home / "notes"),
+        "add, one more": lambda n: knowledge.add("course", Upload(f"new{n}.md", b"%d" % n + ESSAY.data)),
+        "search": lambda _: knowledge.search("course", SECTION),
+        "remove": lambda n: knowledge.remove("course", f"new{n}.md"),
+        "embed, no embedder": lambda _: knowledge.embed("course"),
+        "bases": lambda _: knowledge.bases(),
+        "base": lambda _: knowledge.base("course"),
+        "documents": lambda _: knowledge.documents("course"),
+        "passages": lambda _: knowledge.passages("course", "note1.md"),
+        "file": lambda _: knowledge.file("course", "note1.md"),
+        "save": lambda n: knowledge.save(f"new{n}", KnowledgeSpec()),
+        "delete": lambda n: knowledge.delete(f"new{n}"),
+    }
+    return {f"knowledge.{name}": call for name, call in calls.items()}
+
+
+def _evals(evals: Evals, home: Path) -> Calls:
+    calls: Calls = {
+        "read": lambda _: evals.read(home / "cases.jsonl"),
+        "run, all reused": lambda _: evals.run("writer", home / "cases.jsonl"),
+        "get": lambda _: evals.get(2),
+        "runs": lambda _: evals.runs(),
+        "report": lambda _: evals.report(2, 1),
+        "results": lambda _: evals.results(2, 1, only=None, search="", limit=25, offset=0),
+        "standings": lambda _: evals.standings("writer"),
+    }
+    return {f"evals.{name}": call for name, call in calls.items()}
+
+
 async def _catalog(catalog: Catalog, home: Path) -> Calls:
     wide = (await catalog.team("team0")).draft
     drafts = [wide.model_copy(update={"name": f"草稿{number}"}) for number in range(RUNS)]
@@ -111,6 +188,16 @@ async def _catalog(catalog: Catalog, home: Path) -> Calls:
         await catalog.save_draft(f"twice{number}", draft)
     calls: Calls = {
         "apply, unchanged": lambda _: catalog.apply(home / "same.toml"),
+        "preview": lambda _: catalog.preview(home / "changed.toml"),
+        "toolsets": lambda _: catalog.toolsets(),
+        "toolset": lambda _: catalog.toolset("by_user"),
+        "toolset_tokens": lambda _: catalog.toolset_tokens(),
+        "set_tool_rules": lambda n: catalog.set_tool_rules("by_user", ToolRules(max_result_chars=1000 + n)),
+        "refresh_toolset": lambda _: catalog.refresh_toolset("by_user"),
+        "agent_tools": lambda _: catalog.agent_tools(
+            {"clerk": agent.model_copy(update={"tools": ["by_user"]})}
+        ),
+        "digest": lambda _: catalog.digest(wide),
         "export": lambda _: catalog.export(),
         "is_on_trial_model": lambda _: asyncio.to_thread(catalog.is_on_trial_model, agent),
         "own_counts": lambda _: catalog.own_counts(),
@@ -142,6 +229,7 @@ async def _catalog(catalog: Catalog, home: Path) -> Calls:
         "revisions": lambda _: catalog.revisions("team0"),
         "revision": lambda _: catalog.revision("team0", 1),
         "restore": lambda n: catalog.restore(f"twice{n}", 1),
+        "rollback": lambda _: catalog.rollback("team0", 1),
         "delete_revision": lambda n: catalog.delete_revision(f"twice{n}", 1),
         "delete_team": lambda n: catalog.delete_team(f"twice{n}"),
     }
@@ -169,6 +257,7 @@ def _accounts(accounts: Accounts, size: int) -> Calls:
         "change_password": lambda n: accounts.change_password(f"new{n}", PASSWORD, PASSWORD * 2, "127.0.0.1"),
         "create_key": lambda n: keep(keys, n, accounts.create_key(f"new{n}")),
         "keys": lambda _: accounts.keys(search="报表"),
+        "key": lambda n: accounts.key(keys[n].key.id),
         "key_caller": lambda n: accounts.key_caller(keys[n].secret),
         "set_key_cap": lambda n: accounts.set_key_cap(keys[n].key.id, 1000),
         "update_key": lambda n: accounts.update_key(keys[n].key.id, requests_per_minute=60),
@@ -181,6 +270,7 @@ def _accounts(accounts: Accounts, size: int) -> Calls:
         "revoke_key": lambda n: accounts.revoke_key(keys[n].key.prefix),
         "delete_user": lambda n: accounts.delete_user(f"new{n}"),
         "groups": lambda _: accounts.groups(),
+        "group": lambda _: accounts.group("1班"),
         "set_group_active": lambda n: accounts.set_group_active("2班", n % 2 == 0),
         "ensure_admin_password": lambda _: accounts.ensure_admin_password(),
         "rotate_master_key": lambda _: accounts.rotate_master_key(),

@@ -1,28 +1,66 @@
 """A home as long use leaves it, for timing commands and calls.
 
 For each 1,000 conversations it has 100 turns in one more, 100 users, 10 keys, 5 teams and 5 revisions of
-one team. A team has 32 nodes.
+one team. A team has 32 nodes. For each 1,000 it also has 100 documents of ten passages, 100 thumbs, 10 caps,
+10 test cases and 10 calls that wait for an approval.
 """
 
+import asyncio
+import json
+import os
 import random
 from collections import Counter
 from pathlib import Path
 
 import tomli_w
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, literal, select
 
+from benchmarks.bench_knowledge import Language
 from benchmarks.peers import publish_team
-from benchmarks.workload import InstantProvider
-from lingloom import Loom
+from benchmarks.serving import MARKDOWN
+from benchmarks.workload import InstantProvider, reply_of
+from lingloom import Attachment, Loom
 from lingloom.specs import MAX_NODES
-from lingloom.store.schema import accounts, log
+from lingloom.store.schema import accounts, evals, log
 from lingloom.store.schema.log import Charge
 from lingloom.store.usage import QUARTER_MS
 from lingloom.times import now_ms
+from tests.support.openai_service import Tool, error
+from tests.support.till import till_file
 
+SIZES = tuple(map(int, os.environ.get("LINGLOOM_BENCH_SIZES", "200,10000,100000").split(",")))
 QUESTION = "请比较这两种备份方案，并说明理由。"
 INSTRUCTIONS = "请用顾客的语言回答，先说结论，再说理由。\n" * 20
 DAYS = 90
+SECTION = "What does section 3 say?"
+ESSAY = Attachment("essay.md", MARKDOWN.encode() * 300)
+"""Too long to go in whole, so it is searched."""
+SCHEMA = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
+TUTOR = """
+[knowledge.course]
+downloads = true
+
+[agents.tutor]
+connection = "main"
+model = "tutor"
+knowledge = ["course"]
+
+[teams.tutor]
+template = "topic_auction"
+uploads = true
+nodes = [{ id = "tutor", role = "agent", agent = "tutor" }]
+"""
+
+
+def script(request):
+    """For the model's service."""
+    if "refund" in request.tools and not request.results:
+        return Tool("lookup" if request.last == "where" else "refund", order="A1")
+    if request.model == "lead":
+        return reply_of("lead", str(request.messages).count("## Reply from"))
+    if "response_format" in request.body:
+        return json.dumps({"answer": MARKDOWN})
+    return error(400, "No") if request.last == "fail" else [*[MARKDOWN] * 20, "[1]"]
 
 
 def opened(home: Path) -> Loom:
@@ -66,6 +104,32 @@ async def fill(home: Path, size: int, model_url: str) -> None:
             await loom.accounts.create_key(f"same{number}", label="报表")
         await loom.ask("writer", QUESTION, conversation="long")
         await loom.database.write(_copy_the_turn, size)
+    async with Loom(home) as loom:
+        await _add_features(loom, home, size, model_url)
+
+
+async def _add_features(loom: Loom, home: Path, size: int, model_url: str) -> None:
+    """Leaves `notes`, `cases.jsonl`, `schema.json` and `essay.md` in the home.
+
+    The conversation `cited` has an attachment and a citation. Test set 1 has the runs 1 and 2.
+    """
+    Language().write(home / "notes", size)
+    cases = [{"input": f"{QUESTION} {number}", "contains": "方案"} for number in range(size // 100)]
+    (home / "cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    (home / "schema.json").write_text(json.dumps(SCHEMA))
+    (home / ESSAY.name).write_bytes(ESSAY.data)
+    (home / "tutor.toml").write_text(TUTOR)
+    await loom.knowledge.add("course", home / "notes")
+    for file in (till_file(home, model_url), home / "tutor.toml"):
+        await loom.apply(file)
+    await loom.ask("tutor", SECTION, conversation="cited", attachments=[ESSAY])
+    for number in range(size // 100):
+        await loom.accounts.set_cap("user", f"same{number}", tokens=10**6)
+    await loom.accounts.set_cap("everyone", tokens=10**12, per="month")
+    await asyncio.gather(*(loom.ask("by_admin", QUESTION) for _ in range(size // 100)))
+    kept = await loom.evals.sets.create("exam", "writer")
+    await loom.evals.sets.add(kept.id, (await loom.evals.read(home / "cases.jsonl")).cases)
+    await loom.evals.run("writer", await loom.evals.sets.load(kept.id), revision="draft", against="live")
 
 
 def _copy_the_turn(sql: Connection, size: int) -> None:
@@ -90,6 +154,12 @@ def _copy_the_turn(sql: Connection, size: int) -> None:
     sql.execute(log.conversations.insert(), conversations)
     sql.execute(log.turns.insert(), [row | {"id": turn_id} for turn_id, row in zip(ids, turns, strict=True)])
     sql.execute(log.steps.insert(), [step | {"turn_id": turn_id} for turn_id in ids for step in steps])
+    rated = select(log.turns.c.id, literal("down"), log.turns.c.created_ms, literal(QUESTION))
+    sql.execute(evals.feedback.insert().from_select(evals.feedback.c, rated.where(log.turns.c.id % 11 == 0)))
     sql.execute(accounts.audit.insert(), [row | {"detail": "{}"} for row in audit])
     ledger = ((*key, *Charge(count, 0, 50 * count, 250 * count)) for key, count in spent.items())
     sql.execute(log.usage.insert(), [dict(zip(log.usage.c.keys(), row, strict=True)) for row in ledger])
+    if sql.dialect.name == "postgresql":  # the rows came with ids
+        for table in (log.conversations, log.turns):
+            sequence = f"pg_get_serial_sequence('{table}', 'id')"
+            sql.exec_driver_sql(f"SELECT setval({sequence}, max(id)) FROM {table}")

@@ -47,7 +47,8 @@ def figure(name: str, value: float) -> None:
 def _judge(words: tuple[str, str], name: str, value: float, least: float | None, most: float | None) -> None:
     is_bad = (least is not None and value < least) or (most is not None and value > most)
     bound = f"at least {least:g}" if least is not None else f"at most {most:g}"
-    line = f"{words[is_bad]:6} {name}: {value:,.{3 if abs(value) < 1 else 2}f} ({bound})"
+    digits = 0 if isinstance(value, int) else 3 if abs(value) < 1 else 2
+    line = f"{words[is_bad]:6} {name}: {value:,.{digits}f} ({bound})"
     console.print(line, markup=False)
     if is_bad:
         missed.append(line)

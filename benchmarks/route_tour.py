@@ -5,9 +5,11 @@ under /api/admin unless it starts with a slash. `values` fill its braces. A # be
 """
 
 import re
+import time
 
 import lll
-from benchmarks.installation import INSTRUCTIONS, QUESTION, roster
+from benchmarks.installation import ESSAY, INSTRUCTIONS, QUESTION, SCHEMA, SECTION, roster
+from benchmarks.serving import file_part
 from tests.support.chat import ChatTab, cookie_of
 from tests.support.chatting import said
 from tests.support.server import PASSWORD
@@ -37,6 +39,17 @@ READS = """
     work work/workdirs work/graph?workdir=w work/graph?workdir=w&q=第+77 work/graph?workdir=w&around=T40
     work/task?workdir=w&task=T40 work/report?workdir=w
     /v1/models /v1/models/writer
+    toolsets meta/knowledge knowledge knowledge/course knowledge/course/documents?limit=25
+    knowledge/course/documents?limit=25&q=nowhere knowledge/course/passages?document=note1.md
+    knowledge/course/file?document=note1.md conversations/cited/turns/1/passages
+    conversations/cited/turns/1/attachments/0 /project/passage?conversation=cited&turn=1&number=1
+    /project/attachment?conversation=cited&turn=1&index=0
+    /project/feedback?conversation=long /project/fork?conversation=long
+    feedback?limit=25 feedback?limit=25&q=nowhere feedback?limit=25&group=1班 feedback/rates feedback.csv
+    caps?limit=25 caps?low=true approvals?limit=25
+    test-sets test-sets/1 test-sets/1/cases?limit=25 test-sets/1/cases?limit=25&q=nowhere
+    test-sets/1/cases.jsonl test-runs test-runs/2?against=1 test-runs/2/cases?limit=25
+    test-runs/2/against/1/cases?limit=25 test-runs/2/cases?limit=25&q=nowhere teams/writer/tests
 """.split()  # noqa: SIM905
 
 
@@ -44,7 +57,18 @@ async def tour(call, site, number):
     """Leaves the site much as it was, so that it can be repeated."""
     for line in READS:
         call(line, last=site.size - 25, turns=site.size // 10, **site.mail)
-    for part in (_catalog, _turns, _approvals, _accounts, _folders):
+    for part in (
+        _catalog,
+        _toolsets,
+        _knowledge,
+        _turns,
+        _answers,
+        _forks,
+        _approvals,
+        _tests,
+        _accounts,
+        _folders,
+    ):
         part(call, site, f"new{number}")
     await _chat(call, site)
 
@@ -88,6 +112,73 @@ def _catalog(call, site, name):
         call(line, body, name=name, headers={"If-Match": "1"} if line.endswith("draft") else {})
 
 
+def _toolsets(call, site, name):
+    toolset = {"name": name, "kind": "openapi", "spec": site.toolset_url, "base_url": site.model_url}
+    call("POST toolsets", toolset)
+    call("toolsets/{name}", name=name)
+    call("PUT toolsets/{name}", toolset | {"timeout_seconds": 5}, name=name)
+    call("PUT toolsets/{name}/rules", {"approver": "user"}, name=name)
+    call("POST toolsets/{name}/test", name=name)
+    call("DELETE toolsets/{name}", name=name)
+
+
+def _knowledge(call, site, name):
+    call("POST knowledge", {"name": name})
+    call("PUT knowledge/{name}", {"downloads": True}, name=name)
+    call("DELETE knowledge/{name}", name=name)
+    call("POST knowledge/course/search", {"text": SECTION})
+    call("POST knowledge/course/documents", files={"files": (f"{name}.md", name.encode() + ESSAY.data)})
+    call("POST knowledge/course/search#changed", {"text": SECTION})
+    call("DELETE knowledge/course/documents?document={name}.md", name=name)
+
+
+def _answers(call, site, name):
+    typed = {"type": "json_schema", "json_schema": {"name": "answer", "schema": SCHEMA}}
+    for note, team, content, fields in (
+        ("tool", "by_admin", "where", {}),
+        ("typed", "writer", QUESTION, {"response_format": typed}),
+        ("attachment", "tutor", [file_part(ESSAY.name, name.encode() + ESSAY.data)], {}),
+        ("knowledge", "tutor", SECTION, {}),
+    ):
+        reply = call(
+            f"POST /v1/chat/completions#{note}", {"model": team, "messages": said(content), **fields}
+        )
+    cited = {"name": reply.headers["X-Lingloom-Conversation"], "id": reply.json()["id"]}
+    call("/project/document?conversation={name}&turn=1&number=1", **cited)
+    call("POST /v1/turns/{id}/feedback", {"thumb": "up", "comment": QUESTION}, **cited)
+    call("PUT /project/feedback?conversation={name}&turn=1", {"thumb": "down"}, **cited)
+    call("DELETE /project/feedback?conversation={name}&turn=1", **cited)
+    body = {"model": "writer", "input": QUESTION}
+    for _ in range(site.size // 1000 + 1):
+        body["previous_response_id"] = call("POST /v1/responses#in a chain", body).json()["id"]
+    call("/v1/responses/{id}", id=body["previous_response_id"])
+
+
+def _forks(call, site, name):
+    call("POST /project/fork/again?conversation=long&new_id={name}", {"turn": site.size // 10}, name=name)
+    call("POST /project/fork/latest?conversation=long&new_id={name}-latest", name=name)
+    call("DELETE conversations/{name}#a fork", name=name)
+    call("DELETE conversations/{name}-latest", name=name)
+
+
+def _tests(call, site, name):
+    kept = call("POST test-sets", {"name": name, "team": "writer"}).json()["id"]
+    case = {"input": name, "contains": "方案"}
+    call("PUT test-sets/{id}", {"date": "2026-01-01"}, id=kept)
+    call("POST test-sets/{id}/import", call("test-sets/1/cases.jsonl").text, id=kept)
+    call("POST test-sets/{id}/cases", {"case": case}, id=kept)
+    turn = {"conversation": "long", "turn": site.size // 10, "set_id": kept}
+    made = call("POST test-cases", turn).json()["id"]
+    call("test-cases/{id}", id=made)
+    call("PUT test-cases/{id}", {"case": case | {"note": QUESTION}}, id=made)
+    call("DELETE test-cases/{id}", id=made)
+    run = call("POST test-sets/{id}/runs", {}, id=kept).json()["run"]["id"]
+    call("POST test-runs/{id}/stop", id=run)
+    while call("test-runs/{id}", id=run).json()["run"]["status"] == "running":
+        time.sleep(0.05)
+    call("DELETE test-sets/{id}", id=kept)
+
+
 def _turns(call, site, name):
     def tried(team, text):
         conversation = call("POST teams/{team}/try", {"text": text}, team=team).json()["conversation"]
@@ -125,6 +216,9 @@ def _accounts(call, site, name):
     call("keys/{id}", id=key)
     call("PUT keys/{id}", {"daily_tokens": 1000}, id=key)
     call("DELETE keys/{id}", id=key)
+    call("PUT caps", {"holder": "group", "name": "1班", "tokens": 10**6})
+    call("DELETE caps?holder=group&name=1班")
+    call("PUT time-zone", {"time_zone": "UTC"})
     call("PUT default-team", {"team": None})
     for active in (False, True):
         call("PUT groups/1班", {"active": active})
@@ -156,7 +250,8 @@ async def _chat(call, site):
     client = site.server.login()
     async with ChatTab(site.server.url, cookie_of(client), thread_id="long") as tab:
         call("POST /project/action", {"sessionId": tab.tab_id, "action": {"name": "earlier"}}, client=client)
-    async with ChatTab(site.server.url, cookie_of(client), "writer") as tab:
+    async with ChatTab(site.server.url, cookie_of(client), "tutor") as tab:
+        call("POST /project/file?session_id={id}", files={"file": ESSAY[:2]}, client=client, id=tab.tab_id)
         await tab.ask(QUESTION)
     call("PUT /project/thread", {"threadId": tab.thread_id, "name": "备份"})
     call("DELETE /project/thread", {"threadId": tab.thread_id})

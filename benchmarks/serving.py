@@ -1,5 +1,6 @@
 """A real `lingloom serve` on a stand-in model, and a lean client for /v1. Processes are read from /proc."""
 
+import base64
 import json
 import re
 import tempfile
@@ -22,6 +23,11 @@ MARKDOWN = (
     "## 方案\n\n每晚导出一次，费用约 $5：先**验证**，再上传。" * 4
     + "\n\n- 校验\n- 保留七份\n\n```sh\npg_dump $DB\n```\n\n"
 )
+
+
+def file_part(name, data):
+    """An attachment, as a part of a message on /v1."""
+    return {"type": "file", "file": {"filename": name, "file_data": base64.b64encode(data).decode()}}
 
 
 class Served(NamedTuple):
