@@ -61,10 +61,10 @@ async def _tasks(run: Run, grounds: Grounds) -> list[Task]:
         node, Terms(**config["terms"]), run.message, shown, shortened(grounds.text, room // 3)
     )
     try:
-        _, data = await route(run, node, question, 1, {})
+        _, decision = await route(run, node, question, 1, {})
     except BudgetSpent as spent:
         raise Refusal(NO_PLAN, "The planner reached its {} limit. Raise it.", spent.limit) from None
-    if "tasks" not in data:
+    if "tasks" not in (data := decision.data):
         cause = Phrase("The model gave no usable plan in two tries: {}.", data["fallback"])
         raise Refusal(NO_PLAN, "{} Run the command again, or choose another model.", cause)
     return [Task(**task) for task in data["tasks"]]

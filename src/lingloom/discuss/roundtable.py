@@ -87,8 +87,9 @@ class _Table:
         cast = await self._run.gather(
             route(self._run, self._members[name], question, round, {}) for name, question in questions.items()
         )
-        for name, (step, data) in zip(questions, cast, strict=True):
-            ballot = Ballot(data["vote"], step.text) if "vote" in data else Ballot(UNREADABLE, "")
+        for name, (step, decision) in zip(questions, cast, strict=True):
+            vote = decision.data.get("vote")
+            ballot = Ballot(vote, step.text) if vote else Ballot(UNREADABLE, "")
             title = f"{ballot.choice}: {self._topic[:80]}"
             body = "\n".join(filter(None, ballot))
             await self._minutes.post(round, Draft(name, MessageType.VOTE, title, body, self._proposal_id))
@@ -163,7 +164,8 @@ class _Table:
         most = min(self._agenda.speakers, len(names))
         question = self._questions(self._chair).pick([self._members[name] for name in names], most)
         fallback = {"next_speakers": [], "should_continue": True}
-        _, choice = await route(self._run, self._chair, question, round, fallback)
+        _, decision = await route(self._run, self._chair, question, round, fallback)
+        choice = decision.data
         chosen: list[str] = choice["next_speakers"]
         if round == 1 or not chosen:
             spoken = Counter(entry.sender for entry in self._minutes.said)

@@ -62,7 +62,7 @@ class WritingSession:
         self._waits = True
 
     @contextmanager
-    def transaction(self, *, waits: bool = True) -> Iterator[Connection]:
+    def transaction(self, *, waits: bool, is_repeatable: bool) -> Iterator[Connection]:
         """Unless it `waits`, it raises `TryAgain` when another connection's lock is in the way."""
         if self._connection is None:
             self._connection = self._engine.connect()

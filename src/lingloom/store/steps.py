@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import JSON, Connection, Integer, Text, bindparam, cast, column, exists, func, select
@@ -53,9 +54,11 @@ _fenced = (
     .with_for_update(read=True, of=turns)
     .cte("fenced")
 )
+# Under a fence that holds, a step can conflict only with itself, from a try whose reply was lost.
+_new = select(*(_fenced.c[name] for name in _COLUMNS)).suffix_with("ON CONFLICT DO NOTHING")
 _INSERT_MANY = Prepared(
     select(_fenced.c.turn_id, _fenced.c.held_epoch).add_cte(
-        steps.insert().from_select(_COLUMNS, select(*(_fenced.c[name] for name in _COLUMNS))).cte("inserted")
+        steps.insert().from_select(_COLUMNS, _new).cte("inserted")
     )
 )
 _HAS_TURN = conversations.c.id == select(turns.c.conversation_id).where(HOLDS_FENCE[0]).scalar_subquery()
@@ -86,6 +89,10 @@ def record(db: Connection, items: Sequence[tuple[Fence, Entries]]) -> list[bool]
         if fence in held:
             _REMEMBER.run(db, turn_id=fence.turn_id, memory=to_json(memory))
     return [fence in held for fence, _ in items]
+
+
+record_only_steps = replace(record, is_repeatable=True)
+"""For entries without a memory."""
 
 
 def add(db: Connection, fence: Fence, step: Step) -> bool:
@@ -120,7 +127,7 @@ def waiting_for_clients(db: Connection, since_ms: int) -> list[tuple[str, int]]:
 
 def _insert(db: Connection, new: Sequence[tuple[Fence, Step]]) -> set[tuple[int, int]]:
     """Return the fences that held. On PostgreSQL all the steps share one round trip."""
-    if db.dialect.name != "postgresql" or len(new) < 2:
+    if db.dialect.name != "postgresql" or not new:
         return {fence for fence, step in new if add(db, fence, step)}
     # Not escaped: a database made without a locale (SQL_ASCII) cannot read the escapes of other scripts.
     rows = json.dumps([_values(fence, step) for fence, step in new], ensure_ascii=False)

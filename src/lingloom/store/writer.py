@@ -41,6 +41,8 @@ class Batched(Generic[T]):
     """
 
     run: Callable[[Connection, list[Any]], list[T]]
+    is_repeatable: bool = False
+    """On PostgreSQL it is one statement that does no harm if it runs twice, so it needs no transaction."""
 
 
 Job = Callable[..., T] | Brief[T] | Batched[T]
@@ -56,7 +58,7 @@ class Session(Protocol):
     is_local: bool
     """Only then is it asked for a transaction that does not wait: a network can stall at any moment."""
 
-    def transaction(self, *, waits: bool = True) -> AbstractContextManager[Connection]: ...
+    def transaction(self, *, waits: bool, is_repeatable: bool) -> AbstractContextManager[Connection]: ...
 
     def stop_waiting(self) -> None: ...
 
@@ -147,8 +149,10 @@ class GroupWriter:
         results: list[Any] = []
         is_in_job = False
         started = time.monotonic()
+        job = batch[0].job  # the writes of one batched job stand together
+        is_repeatable = isinstance(job, Batched) and job.is_repeatable and batch[-1].job is job
         try:
-            with self._session.transaction(waits=waits) as db, batching(db):
+            with self._session.transaction(waits=waits, is_repeatable=is_repeatable) as db, batching(db):
                 is_in_job = True
                 for result in _run(db, batch):
                     results.append(result)
@@ -158,7 +162,7 @@ class GroupWriter:
                 return self._commit_some(batch[: len(results)])
             if isinstance(error, TryAgain):
                 return []
-            if is_in_job and isinstance(batch[0].job, Batched) and len(batch) > 1:
+            if is_in_job and isinstance(job, Batched) and len(batch) > 1:
                 return self._commit_some(batch[:1])
             return [_Failed(self._worded(error))] * (1 if is_in_job else len(batch))
         finally:

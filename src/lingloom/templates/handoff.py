@@ -42,16 +42,17 @@ async def hand_along(run: Run) -> Outcome:
             read = partial(_read, peers=peers)
             question = Question(request, brief, with_history=True, may_act=True, read=read)
             step, decision = await route(run, node, question, round, {"next_agent": END})
+            chosen = decision.next_agent or END
         else:
-            step, decision = await run.ask(node, last_word, round), {"next_agent": END}
-        if decision["next_agent"] == END:
+            step, chosen = await run.ask(node, last_word, round), END
+        if chosen == END:
             # A note for a colleague is no answer, be it an earlier one or one whose handover failed.
             has_answered = step.text and not step.unusable
             return Outcome(step if has_answered else await run.ask(node, last_word, round))
         if step.text:
             notes.append(step)
             run.keep(step)
-        node = nodes[decision["next_agent"]]
+        node = nodes[chosen]
     return Outcome(notes[-1] if notes else "", "max_rounds")
 
 

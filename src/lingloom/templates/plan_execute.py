@@ -59,8 +59,8 @@ async def _verdict(
     """An unreadable verdict may be a rejection, so the turn fails. Each resume asks for it afresh."""
     while True:
         step, decision = await route(run, node, question, round, {})
-        if "done" in decision:
-            return step, decision
+        if "done" in decision.data:
+            return step, decision.data
         reply = step.reply or step.text
         # Only the response is lost. No resume would mend that.
         if _OPENS_WITH_YES.match(reply):

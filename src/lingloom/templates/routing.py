@@ -5,7 +5,7 @@ from typing import Any
 
 from lingloom.messages import Message
 from lingloom.specs import Node
-from lingloom.steps import ReplyStep
+from lingloom.steps import ReplyStep, RoutingStep
 from lingloom.templates.base import Question, Run, from_user
 
 
@@ -15,8 +15,8 @@ def unusable(prose: str, reply: str, reason: str) -> tuple[str, dict[str, Any]]:
 
 async def route(
     run: Run, node: Node, question: Question, round: int, fallback: Mapping[str, Any]
-) -> tuple[ReplyStep, Mapping[str, Any]]:
-    """Return the router's last reply and the decision that stands."""
+) -> tuple[ReplyStep, RoutingStep]:
+    """Return the router's last reply, and the step whose decision stands."""
     question = question._replace(is_routing=True)
     step = await run.ask(node, question, round)
     if step.unusable:
@@ -24,12 +24,12 @@ async def route(
         complaint = from_user(f"That reply cannot be used: {step.unusable}. Reply again, in the format.")
         step = await run.ask(node, question._replace(messages=[*question.messages, said, complaint]), round)
     if not step.unusable:
-        return step, step.data
+        return step, step
 
     async def fall_back() -> Mapping[str, Any]:
         return {**fallback, "fallback": step.unusable}
 
-    return step, (await run.decide(node.id, fall_back, round)).data
+    return step, await run.decide(node.id, fall_back, round)
 
 
 def object_schema(**properties: Mapping[str, Any]) -> dict[str, Any]:

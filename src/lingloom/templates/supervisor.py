@@ -47,7 +47,7 @@ async def supervise(run: Run) -> Outcome:
             tuple(dialogue), brief, with_history=True, schema=schema, read=read, opening=FINISHING
         )
         step, decision = await route(run, lead, question, round, {"next_agent": END if work else targets[0]})
-        chosen = decision["next_agent"]
+        chosen = decision.next_agent or END
         if chosen == END:
             return Outcome(step if step.text else work[-1])
         if len(work) == (run.team.max_rounds or DEFAULT_ROUNDS):

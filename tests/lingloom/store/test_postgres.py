@@ -10,8 +10,9 @@ from sqlalchemy import make_url, select
 from lingbase.errors import Refusal
 from lingloom import Loom, Settings
 from lingloom.errors import Unavailable
+from lingloom.store import heartbeat
 from lingloom.store.database import Database
-from lingloom.store.postgres import heartbeat, writing
+from lingloom.store.postgres import writing
 from lingloom.store.schema.base import facts
 from lingloom.store.writer import Batched
 from tests.support.openai_service import Hold
@@ -45,16 +46,17 @@ async def other(database, postgres_url):
 
 
 class Wire:
-    """A way to the server that breaks at the next COMMIT: `before` it arrives, or `after`."""
+    """A way to the server that breaks at the next `mark`: `before` it arrives, or `after`."""
 
-    def __init__(self, port):
+    def __init__(self, port, mark=b"COMMIT\0"):
         self.port = port
+        self.mark = mark
         self.breaks = None
 
     async def serve(self, client_reader, client):
         server_reader, server = await asyncio.open_connection("127.0.0.1", self.port)
         replies = asyncio.create_task(self._copy(server_reader, client))
-        while (data := await client_reader.read(65536)) and not (self.breaks and b"COMMIT\0" in data):
+        while (data := await client_reader.read(65536)) and not (self.breaks and self.mark in data):
             server.write(data)
         replies.cancel()
         if data:
@@ -79,6 +81,24 @@ async def test_a_write_whose_commit_got_no_reply_takes_effect_once(database, pos
         await remote.close()
     assert wire.breaks is None
     assert await database.read(value, "a") == "123"
+
+
+@pytest.mark.parametrize("breaks", ["before", "after"])
+async def test_a_step_whose_write_got_no_reply_is_recorded_once(
+    loom, service, postgres, postgres_url, breaks
+):
+    service.script = lambda request: ["paid for"]
+    wire = Wire(postgres.port, b"paid for")
+    async with await asyncio.start_server(wire.serve, "127.0.0.1", 0) as proxy:
+        url = make_url(postgres_url).set(port=proxy.sockets[0].getsockname()[1])
+        async with Loom(settings=Settings.load(database_url=str(url))) as remote:
+            for number in range(10):  # until its statements are prepared, and so run in one exchange
+                await remote.ask("panel", "Hello", conversation=str(number))
+            calls, wire.breaks = len(service.requests) // 10, breaks
+            await remote.ask("panel", "Hello", conversation="c")
+    assert wire.breaks is None
+    assert len((await loom.turn("c", 1)).steps) == calls == len(service.requests) // 11
+    assert len(service.requests) == 11 * calls
 
 
 @pytest.mark.parametrize("crash", [False, True])

@@ -173,7 +173,8 @@ class Journal:
         if not self._unwritten or self.is_replay:
             return
         entries, self._confirmed_at = self.take_unwritten(), time.monotonic()
-        if not await self._database.keep(steps.record, self._fence, entries):
+        record = steps.record_only_steps if entries.memory is None else steps.record
+        if not await self._database.keep(record, self._fence, entries):
             raise Fenced
         for step in entries.steps:
             self.unconfirmed.remove(step)

@@ -24,6 +24,7 @@ MAX_LOSSES = 5
 """A write that ends its session this often in a row is the cause, not the victim."""
 
 _SETTINGS = {
+    "default_transaction_isolation": "read committed",
     # A batch locks rows in no fixed order. One that has to wait lets go of all, so no deadlock lasts.
     "lock_timeout": "100ms",
     # A frozen process loses its locks: between statements, and in the middle of a long result.
@@ -41,7 +42,8 @@ _COUNT_COMMIT = f"""
     ON CONFLICT (writer) DO UPDATE SET serial = commits.serial + 1, seen_ms = excluded.seen_ms
     RETURNING serial
 """
-_CONTENTION = (errors.LockNotAvailable, errors.DeadlockDetected)
+# After a failover, the old address may lead to a standby for a while.
+_MAY_PASS = (errors.LockNotAvailable, errors.DeadlockDetected, errors.ReadOnlySqlTransaction)
 _DRIVER_ERRORS = (DBAPIError, psycopg.Error)
 
 
@@ -62,9 +64,14 @@ class WritingSession:
         self._patience: float = PATIENCE_SECONDS
 
     @contextmanager
-    def transaction(self, *, waits: bool = True) -> Iterator[Connection]:
-        """Raises `TryAgain` only if nothing was committed and another try may do better."""
-        connection, serial = self._begin()
+    def transaction(self, *, waits: bool, is_repeatable: bool) -> Iterator[Connection]:
+        """Raises `TryAgain` only if another try may do better, and cannot make a write take effect twice.
+
+        A statement that `is_repeatable` commits by itself, which saves three round trips of four.
+        """
+        # After trouble, it is `_begin` that waits until the database takes writes again.
+        is_bare = is_repeatable and self._trouble_since is None
+        connection, serial = (self._connection, 0) if is_bare and self._connection else self._begin()
         try:
             yield connection
             if self._driver.info.transaction_status == TransactionStatus.INERROR:
@@ -99,13 +106,11 @@ class WritingSession:
                 if self._connection is None:
                     self._connection = self._engine.connect()
                     self._driver = self._connection.connection.dbapi_connection
-                self._driver.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+                self._driver.execute("BEGIN")
                 return self._connection, self._driver.execute(_COUNT_COMMIT, [self._name]).fetchone()[0]
             except _DRIVER_ERRORS as error:
                 was_open = self._connection is not None
-                # After a failover, the old address may lead to a standby for a while.
-                may_pass = (*_CONTENTION, errors.ReadOnlySqlTransaction)
-                is_away = not was_open or self._driver.closed or isinstance(error, may_pass)
+                is_away = not was_open or self._driver.closed or isinstance(error, _MAY_PASS)
                 self._drop(error)
                 if not (is_away and self._is_patient()):
                     raise
@@ -127,7 +132,7 @@ class WritingSession:
             self._drop(error)
             self._losses = (self._losses + 1) % MAX_LOSSES
             return self._losses > 0
-        if isinstance(cause, _CONTENTION) and self._is_patient():
+        if isinstance(cause, _MAY_PASS) and self._is_patient():
             return True
         self._trouble_since = None
         return False
