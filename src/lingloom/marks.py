@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 _ONE = r"[\[【](?P<one>\d{1,3})[\]】](?!\()"
@@ -42,11 +42,21 @@ def find_marks(text: str) -> Iterator[Mark]:
 
 
 def without_marks(text: str) -> str:
-    kept, start = [], 0
+    return _rewritten(text, lambda before, mark: before.removesuffix(" "))
+
+
+def with_spaced_marks(text: str) -> str:
+    """A document's own [1] as [ 1 ], which means the same and is no citation when a model quotes it."""
+    return _rewritten(text, lambda before, mark: f"{before}{mark[0]} {mark[1:-1]} {mark[-1]}")
+
+
+def _rewritten(text: str, rewrite: Callable[[str, str], str]) -> str:
+    """`rewrite` gets each mark, after the text that leads up to it."""
+    parts, start = [], 0
     for mark in find_marks(text):
-        kept.append(text[start : mark.start].removesuffix(" "))
+        parts.append(rewrite(text[start : mark.start], text[mark.start : mark.end]))
         start = mark.end
-    return "".join([*kept, text[start:]])
+    return "".join([*parts, text[start:]])
 
 
 def _only_strings(text: str) -> str:

@@ -102,6 +102,15 @@ async def test_a_follow_up_finds_its_subject_and_sees_no_old_marks(course, servi
     assert service.requests[-1].messages[-2]["content"] == "Nine. Noon."
 
 
+async def test_a_documents_own_reference_cites_nothing_when_it_is_quoted(course, service, tmp_path):
+    (tmp_path / "tides.md").write_text("Tides delay the ferry [2], as `delay[1]` shows.")
+    await course.knowledge.add("course", tmp_path / "tides.md")
+    service.script = lambda request: re.search(r"Tides delay.*", request.last)[0]
+    turn = await course.ask("solo", QUESTION, conversation="c")
+    assert (turn.text, turn.citations) == ("Tides delay the ferry [ 2 ], as `delay[1]` shows.", ())
+    assert len(await course.passages("c", 1)) > 2
+
+
 async def test_an_agent_is_told_when_nothing_matches(course, service):
     service.script = lambda request: "It is not covered [1]."
     turn = await course.ask("solo", "Who painted Guernica?")

@@ -8,7 +8,7 @@ from lingloom.engine.acts import describe_acts
 from lingloom.engine.run.context import Context
 from lingloom.engine.run.sources import Material
 from lingloom.history import fit_history
-from lingloom.marks import without_marks
+from lingloom.marks import with_spaced_marks, without_marks
 from lingloom.messages import File, Message, ToolResult
 from lingloom.providers.base import Prompt
 from lingloom.records import Citation
@@ -64,7 +64,8 @@ def first_prompt(
 
 def passages_text(found: Sequence[Citation]) -> str:
     quoted = (
-        f"[{each.number}] {', '.join(filter(None, (each.place, each.heading)))}\n{each.text}"
+        f"[{each.number}] "
+        + with_spaced_marks(f"{', '.join(filter(None, (each.place, each.heading)))}\n{each.text}")
         for each in found
     )
     return _joined(CITE, *quoted) if found else NONE_FOUND
