@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from lingbase.phrases import English
 from lingloom.catalog import agents, connections, knowledge, publishing, teams
 from lingloom.catalog.edit import Edit
 from lingloom.providers.environment import DEFAULT_MODEL, Environment
@@ -15,7 +16,7 @@ from lingloom.store.schema import catalog as tables
 from lingloom.store.schema.base import facts
 from lingloom.store.sql import find, save
 
-TRIAL_NOTICE = (
+TRIAL_NOTICE: English = (
     "This answer comes from the built-in trial model, which is small and speaks only English. "
     "For a real one, set OPENAI_API_KEY (with OPENAI_BASE_URL and LINGLOOM_MODEL for another service)."
 )

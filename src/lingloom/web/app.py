@@ -103,7 +103,7 @@ async def _unknown_path(scope: Scope, receive: Receive, send: Send) -> None:
     """Without this, Chainlit would answer with the chat page."""
     if scope["type"] == "http":
         missing = NotFound("path", f"{scope['method']} {scope['path']}")
-        await errors.refusal_response(missing)(scope, receive, send)
+        await errors.refusal_response(missing, scope)(scope, receive, send)
     else:
         await send({"type": "websocket.close"})
 

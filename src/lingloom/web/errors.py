@@ -4,10 +4,12 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.types import Scope
 
 from lingbase.errors import Refusal
 from lingbase.limits import too_large
-from lingbase.phrases import Phrase
+from lingbase.phrases import Phrase, is_chinese, translate
 from lingloom.catalog.teamfile import issue_of
 from lingloom.errors import (
     CAP_CODES,
@@ -23,7 +25,7 @@ from lingloom.errors import (
 )
 from lingloom.specs import Spec
 from lingloom.text import to_json
-from lingloom.web.chinese import explain
+from lingloom.web.language import PARAMETER, is_api, language_of, translated
 
 _BY_CLASS = {
     Unauthenticated: 401,
@@ -68,21 +70,21 @@ def headers_of(error: Refusal) -> dict[str, str]:
     return {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else {}
 
 
-def refusal_response(error: Refusal, detail: str | None = None) -> Response:
+def refusal_response(error: Refusal, scope: Scope, detail: str | None = None) -> Response:
     """The reply that a command gives under `--json`, with `detail` added: by default the code again."""
-    body = to_json({"detail": detail or error.code, **error.reply()})
+    request = HTTPConnection(scope)
+    if not is_api(request) and is_chinese(language := language_of(request)):
+        detail = translate(error.message, language)
+    reply = translated(error.reply(), request.query_params.get(PARAMETER, ""))
+    body = to_json({"detail": detail or error.code, **reply})
     return Response(body, status_of(error), headers_of(error), "application/json")
 
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(Refusal)
     async def refuse(request: Request, error: Refusal) -> Response:
-        if request.url.path.startswith("/api/"):
-            return refusal_response(error)
         # The chat's pages show `detail` to people.
-        return refusal_response(
-            error, explain(error.code, error.message, request.headers.get("accept-language"))
-        )
+        return refusal_response(error, request.scope, None if is_api(request) else error.message)
 
     @app.exception_handler(BodyTooLarge)
     async def refuse_body(request: Request, error: BodyTooLarge) -> Response:

@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from fastapi import Request
 from pydantic import BaseModel
+from starlette.requests import HTTPConnection
 
 from lingbase.phrases import Phrase, is_chinese, translate
 
@@ -12,9 +12,13 @@ PARAMETER = "language"
 """The console names its language in each query, since an event stream can carry no header."""
 
 
-def language_of(request: Request) -> str:
+def is_api(request: HTTPConnection) -> bool:
+    return request.url.path.startswith("/api/")
+
+
+def language_of(request: HTTPConnection) -> str:
     """The APIs ignore `Accept-Language`, so that a program gets the same words wherever it runs."""
-    accepted = "" if request.url.path.startswith("/api/") else request.headers.get("accept-language", "")
+    accepted = "" if is_api(request) else request.headers.get("accept-language", "")
     return request.query_params.get(PARAMETER, accepted)
 
 

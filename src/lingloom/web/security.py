@@ -82,9 +82,9 @@ class Guard:
         app = self._app
         limit, too_large = _body_limit(scope["path"])
         if scope["method"] not in SAFE_METHODS and not self._may_write(request.headers):
-            app = refusal_response(_foreign(request.headers))
+            app = refusal_response(_foreign(request.headers), scope)
         elif _declared_length(request.headers) > limit:
-            app = refusal_response(too_large().refusal)
+            app = refusal_response(too_large().refusal, scope)
         return await app(
             scope, _limited(receive, limit, too_large), _with_headers(send, self._headers[is_https(request)])
         )

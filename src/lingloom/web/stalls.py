@@ -70,7 +70,7 @@ class _Request:
             return await self._next_piece()
         except Refusal as refusal:
             if not self._is_answered:
-                response = refusal_response(refusal)
+                response = refusal_response(refusal, self._scope)
                 response.headers["Connection"] = "close"
                 await response(self._scope, self._receive, self.send)
             self._is_dropped = True

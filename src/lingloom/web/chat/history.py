@@ -39,7 +39,12 @@ class History:
             if self._viewer.arrival.thread_id:
                 self._outbox.send("resume_thread_error", reason(error, self._viewer.words))
             elif not (self._viewer.arrival.profile or teams):
-                self._outbox.show(transcript.note(STANDBY_ID, self._viewer.words["no_teams"]))
+                self._outbox.show(
+                    transcript.note(
+                        STANDBY_ID,
+                        self._viewer.words.say("No team is open to you yet. Ask an admin to publish one."),
+                    )
+                )
             chosen = [team for team in teams if team.name == self._viewer.arrival.profile] or teams
             self._describe_team(takes_files=bool(chosen) and chosen[0].takes_files)
             self._viewer.conversation = own

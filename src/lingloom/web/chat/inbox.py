@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from lingloom.errors import Unauthenticated
 from lingloom.web import auth
 from lingloom.web.auth import OpenLoom, SignedIn
+from lingloom.web.chat.calls import VERBS
 from lingloom.web.chat.wording import words_for
 from lingloom.web.public_url import root_of
 
@@ -31,9 +32,13 @@ async def inbox_page(request: Request, loom: OpenLoom) -> Response:
     except Unauthenticated:
         return RedirectResponse("/login", 303)
     approvals = [approval.to_json() for approval in await loom.approvals(caller=caller)]
-    words = words_for(request.headers.get("accept-language"))
+    words = words_for(request)
     page = _PAGE.render(
-        root=root_of(request), approvals=approvals, words=words, csrf_token=auth.csrf_token(request)
+        root=root_of(request),
+        approvals=approvals,
+        words=words,
+        verbs=VERBS,
+        csrf_token=auth.csrf_token(request),
     )
     return HTMLResponse(page, headers={"Cache-Control": "no-store"})
 

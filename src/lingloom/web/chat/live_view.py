@@ -1,5 +1,6 @@
 """A running turn's events, as changes to what a tab shows. It ends as the transcript would show the turn."""
 
+from lingbase.phrases import Phrase
 from lingloom.calls import Calls
 from lingloom.records import Event, Status, Turn
 from lingloom.steps import PersonStep, Step, StepKey
@@ -27,7 +28,7 @@ class LiveView:
             self._stream(self._segment.answer(""), event.text)
         elif event.kind == "queued":
             self._is_queued = True
-            text = self._segment.words["queued"].format(reason=event.text)
+            text = self._segment.words.say("Queued. {}", Phrase(event.text))
             self._outbox.show(note(self._segment.note_id, text, self._segment.id, "hourglass"))
         elif event.kind == "end" and event.turn:
             self._end(event.turn)

@@ -26,6 +26,10 @@ _UNWANTED = re.compile(
     r'<link[^>]*href="https?:[^>]*>|<meta property="og:(?!root_path)[^>]*>|<script>.*?</script>', re.DOTALL
 )
 _KATEX = '<link rel="stylesheet" href="{}/public/katex/katex.min.css">'
+# In the page, since its scripts must be ready before Chainlit's, and so cannot wait for a request.
+_CATALOG = '<script type="application/json" id="zh">{}</script>'.format(
+    Path(__file__).with_name("zh.json").read_text(encoding="utf-8").replace("<", "\\u003c")
+)
 _ACCOUNT = Template(Path(__file__).with_name("account.html").read_text(encoding="utf-8"), autoescape=True)
 
 router = APIRouter()
@@ -47,7 +51,7 @@ async def account_page(request: Request) -> Response:
         user = await auth.cookie_user(request)
     except Unauthenticated:
         return RedirectResponse("/login", 303)
-    words = words_for(request.headers.get("accept-language"))
+    words = words_for(request)
     token = auth.csrf_token(request)
     return HTMLResponse(
         _ACCOUNT.render(
@@ -85,7 +89,7 @@ async def logo(theme: str = "light") -> Response:
 @cache
 def _page(root: str) -> str:
     page = _UNWANTED.sub("", stock.get_html_template(root))  # type: ignore[no-untyped-call]
-    return page.replace("</head>", f"{_KATEX.format(root)}</head>")
+    return page.replace("</head>", f"{_KATEX.format(root)}{_CATALOG}</head>")
 
 
 @cache

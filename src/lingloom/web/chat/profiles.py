@@ -9,7 +9,6 @@ from lingloom.records import Caller
 from lingloom.web import offers
 from lingloom.web.chat import markdown
 from lingloom.web.chat.wording import Words
-from lingloom.web.chinese import explain
 from lingloom.web.offers import Offer
 
 
@@ -26,7 +25,7 @@ async def for_page(loom: Loom, caller: Caller, words: Words, linked: str | None)
     teams = sorted(await menu(loom, caller), key=lambda team: team.name != linked)
     described = [describe(team, words) for team in teams]
     if linked and teams and teams[0].name != linked:
-        notice = explain("link_closed", f"The link's team, {linked}, is not open to you.", words["language"])
+        notice = words.say("The link's team, {}, is not open to you.", linked)
         described[0]["markdown_description"] += f"\n\n{markdown.literal(notice)}"
     return described
 
@@ -34,7 +33,11 @@ async def for_page(loom: Loom, caller: Caller, words: Words, linked: str | None)
 def describe(team: Offer, words: Words) -> dict[str, Any]:
     lines = [f"**{markdown.literal(team.title)}**", markdown.literal(team.description)]
     if team.is_on_trial_model:
-        lines.append(markdown.literal(words["trial_team"]))
+        lines.append(
+            markdown.literal(
+                words.say("Runs on the built-in trial model, which is small and speaks only English.")
+            )
+        )
     return {
         "name": team.name,
         "display_name": team.title,

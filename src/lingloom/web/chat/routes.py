@@ -15,18 +15,20 @@ from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request, Response
 from pydantic import BaseModel
 from starlette.datastructures import State
 
+from lingbase.phrases import English
 from lingloom.web import auth, errors, login
 from lingloom.web.assets import Assets
 from lingloom.web.chat import feedback, forks, inbox, pages, profiles
 from lingloom.web.chat.data_layer import LogDataLayer, Visitor, visitor
-from lingloom.web.chat.failures import with_details
 from lingloom.web.chat.sockets import Sockets
-from lingloom.web.chat.wording import reword, stock_language, words_for
+from lingloom.web.chat.wording import Words, reword, stock_language, words_for
 from lingloom.web.public_url import root_of
 
 STICKY_COOKIE = "X-Chainlit-Session-id"
 
 Language = Annotated[str, Query(pattern=r"^[\w-]{2,40}$")]
+
+_LINKS: dict[str, English] = {"approvals": "Approvals", "console": "Console", "password": "Password"}
 
 router = APIRouter()
 router.add_api_route("/user", stock.get_user)
@@ -67,11 +69,9 @@ def create_chat(state: State) -> FastAPI:
 async def _current_user(request: Request) -> PersistedUser:
     """Stands in for Chainlit's check, which believes a cookie for as long as it is signed."""
     user = await auth.cookie_user(request)
-    words = words_for(request.headers.get("accept-language"))
     caller = user.as_caller()
-    visitor.set(
-        Visitor(await auth.open_loom(request), caller, with_details(words) if caller.is_admin else words)
-    )
+    words = words_for(request)._replace(has_details=caller.is_admin)
+    visitor.set(Visitor(await auth.open_loom(request), caller, words))
     return PersistedUser(
         id=user.name,
         identifier=user.name,
@@ -93,7 +93,7 @@ async def login_options(request: Request) -> dict[str, Any]:
 
 @router.get("/project/translations")
 async def translations(language: Language = "en-US") -> dict[str, Any]:
-    return {"translation": reword(config.load_translation(stock_language(language)), words_for(language))}
+    return {"translation": reword(config.load_translation(stock_language(language)), Words(language))}
 
 
 @router.get("/project/settings")
@@ -108,8 +108,8 @@ async def settings(request: Request, user: CurrentUser, language: Language = "en
         links.insert(0, ("approvals", "/approvals"))
     found["ui"]["header_links"] = [
         {
-            "name": words[name],
-            "display_name": words[name],
+            "name": words.say(_LINKS[name]),
+            "display_name": words.say(_LINKS[name]),
             "icon_url": f"/public/{name}.svg",
             "url": root_of(request) + url,
             "target": "_self",

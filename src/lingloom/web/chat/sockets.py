@@ -91,7 +91,7 @@ class Sockets:
         tab_id, thread_id, profile = (
             _text(claims, name)[:_MAX_FIELD_CHARS] for name in ("sessionId", "threadId", "chatProfile")
         )
-        words = words_for(request.headers.get("accept-language"))
+        words = words_for(request)
         arrival = Arrival(session, tab_id or sid, thread_id, unquote(profile), words, root_of(request))
         outbox = Outbox(lambda event, data: self._server.emit(event, data, to=sid))
         loom = await auth.open_loom(request)

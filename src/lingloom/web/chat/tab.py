@@ -17,7 +17,6 @@ from lingloom.web.chat.history import STANDBY_ID, History
 from lingloom.web.chat.outbox import Outbox
 from lingloom.web.chat.staging import Staging
 from lingloom.web.chat.viewer import Arrival, Viewer
-from lingloom.web.chat.wording import ENGLISH
 
 
 class Typed(NamedTuple):
@@ -138,7 +137,9 @@ class Tab:
             await self._loom.conversation(self._viewer.conversation, caller=caller)
         except NotFound:
             self._outbox.send("chat_deleted")
-            raise Refusal("chat_deleted", ENGLISH["refused.chat_deleted"]) from None
+            raise Refusal(
+                "chat_deleted", "This chat has been deleted. Start a new chat, and your text will be there."
+            ) from None
 
     async def _show_refusal(
         self, caller: Caller, typed: Typed, error: Refusal, is_kept_by_page: bool
@@ -149,11 +150,19 @@ class Tab:
         self._outbox.show(transcript.entry(typed.id, "user_message", typed.text))  # a reconnect clears it
         self._is_leaving = error.code == "shutting_down"
         if self._is_leaving and is_kept_by_page:
-            self._outbox.show(transcript.note(STANDBY_ID, self._viewer.words["held"], icon="hourglass"))
+            self._outbox.show(
+                transcript.note(
+                    STANDBY_ID,
+                    self._viewer.words.say(
+                        "The server is restarting. Keep this page open, and your message will be sent."
+                    ),
+                    icon="hourglass",
+                )
+            )
         else:
-            self._viewer.complain(error, self._viewer.words["not_sent"])
+            self._viewer.complain(error, is_unsent=True)
 
     async def _default_team(self, caller: Caller) -> str:
         if teams := await profiles.menu(self._loom, caller):
             return teams[0].name
-        raise Refusal("no_teams", ENGLISH["no_teams"])
+        raise Refusal("no_teams", "No team is open to you yet. Ask an admin to publish one.")

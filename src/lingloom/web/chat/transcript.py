@@ -9,7 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
+from lingbase.phrases import English, Phrase
 from lingloom.calls import Calls, CallState, RecordedCall
+from lingloom.catalog.starters import TRIAL_NOTICE
 from lingloom.engine.turns.forks import has_run_workflow
 from lingloom.marks import find_marks
 from lingloom.records import Approval, Conversation, Status, Turn
@@ -24,6 +26,13 @@ Entry = dict[str, Any]
 AUTHOR = "Lingloom"
 TURNS_A_PAGE = 20
 """How many turns a chat opens with, and how many more each request for earlier ones brings."""
+
+_LIMITS: dict[str, English] = {
+    "max_rounds": "rounds",
+    "max_tokens": "tokens",
+    "max_output_tokens": "length",
+    "max_seconds": "time",
+}
 
 
 def entry(entry_id: str, kind: str, output: str = "", parent: str | None = None, **more: Any) -> Entry:
@@ -83,14 +92,14 @@ class Segment(NamedTuple):
         return entry(self.id, "run", name="on_message", **self._times(is_open))
 
     def trial_notice(self) -> Entry:
-        return note(f"{self.id}.trial", self.words["trial"], self.id, "flask-conical")
+        return note(f"{self.id}.trial", self.words.say(TRIAL_NOTICE), self.id, "flask-conical")
 
     def working(self, key: StepKey) -> Entry:
-        return self._work(key, self.words["working"].format(node=key.node), "", is_open=True)
+        return self._work(key, self.words.say("{} is working", key.node), "", is_open=True)
 
     def reasoning(self, key: StepKey, text: str) -> Entry:
         step_id = self.step_id(key)
-        return entry(f"{step_id}:why", "llm", text, step_id, name=self.words["reasoning"])
+        return entry(f"{step_id}:why", "llm", text, step_id, name=self.words.say("Reasoning"))
 
     def worked(self, step: Step) -> Iterator[Entry]:
         bids = step.bids if isinstance(step, DecisionStep) else []
@@ -98,17 +107,17 @@ class Segment(NamedTuple):
             return
         if isinstance(step, ReplyStep) and step.tool_calls and not (step.text or step.reasoning):
             return  # its calls have rows of their own
-        name = self.words["auction"] if bids else step.node
+        name = self.words.say("Bids") if bids else step.node
         if step.next_agent not in (None, END):
             name += f" → {step.next_agent}"
         if isinstance(step, ReplyStep):
-            name += " · " + self.words["seconds"].format(seconds=step.duration_ms / 1000)
+            name += " · " + self.words.say("{:.1f} s", step.duration_ms / 1000)
         yield self._work(step.key, name, self._content(step), is_open=False)
         if step.reasoning:
             yield self.reasoning(step.key, step.reasoning)
 
     def calling(self, key: StepKey, tool: str, state: CallState = "running", details: str = "") -> Entry:
-        name = f"{tool} · {self.words[f'call.{state}']}"
+        name = f"{tool} · {self.words.say(calls.STATES[state])}"
         return self._work(key, name, details, is_open=state == "running", icon=calls.ICONS[state])
 
     def called(self, call: RecordedCall, status: Status) -> Entry:
@@ -125,19 +134,36 @@ class Segment(NamedTuple):
             answer = self.answer(turn.text) | markdown.reply(turn.text, **_sources(turn))
             yield answer if turn.status.is_open else answer | _controls(turn)
         if turn.status is Status.FAILED:
-            text = failure(turn.error, self.words) if turn.error else self.words["fault"]
+            text = (
+                failure(turn.error, self.words)
+                if turn.error
+                else self.words.say(
+                    "Something went wrong on the server. Reload the page to see what was kept."
+                )
+            )
             yield note(self.note_id, text, self.id, "error")
         elif turn.status is Status.STOPPED:
-            yield note(self.note_id, self.words["stopped"], self.id, "circle-stop")
+            yield note(self.note_id, self.words.say("Stopped."), self.id, "circle-stop")
         elif approvals := turn.approvals:
             for approval in approvals:
                 text = "\n\n".join(calls.request(approval, self.words))
                 yield note(approval_id(approval), "", self.id, "shield-question") | markdown.reply(text)
-            yield note(self.note_id, self.words["paused"], self.id, "hourglass")
+            yield note(
+                self.note_id,
+                self.words.say("The answer goes on here once that is decided. You can leave and come back."),
+                self.id,
+                "hourglass",
+            )
         elif turn.status is Status.WAITING:
-            yield note(self.note_id, self.words["waiting"], self.id, "message-circle-question")
+            yield note(
+                self.note_id, self.words.say("Waiting for your answer."), self.id, "message-circle-question"
+            )
         elif turn.limit:
-            text = self.words["limit"].format(what=self.words.get(turn.limit, ""), limit=turn.limit)
+            text = self.words.say(
+                "This answer ended early, at its limit of {} ({}).",
+                Phrase(_LIMITS.get(turn.limit, "")),
+                turn.limit,
+            )
             yield note(self.note_id, text, self.id, "gauge")
 
     def _work(self, key: StepKey, name: str, output: str, *, is_open: bool, icon: str = "bot") -> Entry:
@@ -150,7 +176,7 @@ class Segment(NamedTuple):
         if not isinstance(step, DecisionStep):
             return step.text
         if step.fallback:
-            return self.words["fallback"]
+            return self.words.say("The reply could not be used, so the template's fallback applied.")
         return "\n".join(f"- {markdown.literal(bid.node)}: {bid.bid:.2f}" for bid in step.bids)
 
     def _times(self, is_open: bool) -> Entry:
@@ -211,7 +237,7 @@ def page(turns: Sequence[Turn], words: Words, *, on_trial: bool, parent: str | N
     if turns and (first := turns[0].turn) > 1:
         place = place_before(first)
         entries.append(entry(place, "run", name="on_chat_start"))  # draws no row either
-        entries.append(note(f"{place}.note", words["earlier"].format(count=first - 1), place, "history"))
+        entries.append(note(f"{place}.note", words.say("Earlier turns: {:,}", first - 1), place, "history"))
     for turn in turns:
         entries += _entries(turn, words, on_trial)
     return [item | {"parentId": item["parentId"] or parent} for item in entries]

@@ -10,7 +10,7 @@ from lingloom.errors import Unauthenticated
 from lingloom.loom import Loom
 from lingloom.records import Caller
 from lingloom.web.chat import transcript
-from lingloom.web.chat.failures import reason, with_details
+from lingloom.web.chat.failures import reason
 from lingloom.web.chat.outbox import Outbox
 from lingloom.web.chat.wording import Words
 
@@ -44,7 +44,7 @@ class Viewer:
 
     async def caller(self) -> Caller:
         caller = (await self._loom.accounts.session_user(self.arrival.session)).as_caller()
-        self.words = with_details(self.arrival.words) if caller.is_admin else self.arrival.words
+        self.words = self.words._replace(has_details=caller.is_admin)
         return caller
 
     @asynccontextmanager
@@ -61,11 +61,19 @@ class Viewer:
             self.complain(error)
         except Exception:
             log.exception("the chat failed", extra={"conversation": self.conversation})
-            self.outbox.show(transcript.complaint(self.words["fault"]))
+            self.outbox.show(
+                transcript.complaint(
+                    self.words.say(
+                        "Something went wrong on the server. Reload the page to see what was kept."
+                    )
+                )
+            )
         self.set_busy(is_busy())
 
-    def complain(self, error: Refusal, sentence: str = "{reason}") -> None:
-        text = sentence.format(reason=reason(error, self.words))
+    def complain(self, error: Refusal, *, is_unsent: bool = False) -> None:
+        text = reason(error, self.words)
+        if is_unsent:
+            text = self.words.say("Not sent. {}", text)
         self.outbox.show(transcript.complaint(text, error.details.get("resets_at")))
 
     def set_busy(self, is_busy: bool) -> None:

@@ -60,15 +60,21 @@ async def test_only_an_admin_reads_the_error_of_a_failed_call(site):
             await assert_same_after_a_reload(site, user, tab)
 
 
-@pytest.mark.parametrize(("language", "waiting"), [("en", "someone in the group"), ("zh", "的成员批准")])
-async def test_an_approval_given_elsewhere_brings_the_answer(site, language, waiting):
+@pytest.mark.parametrize(
+    ("language", "waiting", "refused"),
+    [
+        ("en", "someone in the group", "a message cannot answer that"),
+        ("zh", "的成员批准", "消息不能代替审批"),
+    ],
+)
+async def test_an_approval_given_elsewhere_brings_the_answer(site, language, waiting, refused):
     hold = Hold()
     site.model.script = in_steps(Answer("I will ask.", REFUND), ["It is", hold, " refunded."])
     async with tab_of(site, await site.user(), "by_group", **{"Accept-Language": language}) as tab:
         await tab.ask("Refund A1")
         assert (waiting in tab.notes[0], "Finance" in tab.notes[0], *tab.buttons) == (True, True, "cancel")
         await tab.ask("yes")
-        assert "a message cannot answer that" in tab.notes[-1]
+        assert refused in tab.notes[-1]
 
         (approval,) = (await site.loom.turn(tab.thread_id, 1)).approvals
         await site.loom.decide(approval.id, approved=True)

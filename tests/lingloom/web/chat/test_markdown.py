@@ -28,14 +28,10 @@ def test_the_trial_notice_stands_once_above_the_first_answer():
     }
     turns = [Turn(id=n, turn=n, input="Hi", text="Hello", **same) for n in (1, 2)]
     shown = [
-        entry["output"] for entry in transcript.page(turns, wording.ENGLISH, on_trial=True) if entry["output"]
+        entry["output"] for entry in transcript.page(turns, wording.Words(), on_trial=True) if entry["output"]
     ]
     assert "trial model" in shown.pop(1)
     assert shown == ["Hi", "Hello"] * 2
-
-
-def test_both_languages_say_the_same_things():
-    assert wording.CHINESE.keys() == wording.ENGLISH.keys()
 
 
 def test_katex_has_the_styles_and_fonts_of_its_version():

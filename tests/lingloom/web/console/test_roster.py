@@ -2,7 +2,6 @@ import asyncio
 
 from playwright.async_api import expect
 
-from lingloom.web.chinese import REASONS
 from tests.support.files import xlsx
 
 
@@ -64,9 +63,9 @@ async def test_rows_and_refusals_are_named_in_chinese(site, chromium, tmp_path):
         await form.get_by_role("button", name="预览").click()
 
     await preview("a.csv", "学号,每日上限\nz901,很多\n".encode())
-    await expect(form.get_by_role("alert")).to_contain_text(f"第 2 行：{REASONS['invalid_cap']}")
+    await expect(form.get_by_role("alert")).to_contain_text("第 2 行：无法把“很多”当作每日额度。")
     await preview("a.xlsx", xlsx(丙班=[["学号", "姓名"], ["z901", "丙一"], ["合计", "1"]]))
-    await expect(form.get_by_text("未导入：丙班 第 3 行：合计 1")).to_be_visible()
+    await expect(form.get_by_text("未导入：丙班第 3 行：合计 1")).to_be_visible()
     await site.loom.accounts.add_user("z901")
     await form.get_by_role("button", name="导入", exact=True).click()
-    await expect(form.get_by_role("alert")).to_contain_text(REASONS["stale_preview"])
+    await expect(form.get_by_role("alert")).to_contain_text("名单或其中的用户有了变化")

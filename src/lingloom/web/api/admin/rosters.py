@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import Query, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from lingbase.phrases import Phrase
 from lingloom.accounts.roster_plan import Answers, Namesakes
@@ -25,8 +25,6 @@ _FILE_BODY = {"requestBody": {"required": True, "content": _TYPES}}
 
 
 class Choices(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # a misspelt `preview` must not import
-
     preview: bool = Field(False, description="Say what would change, and change nothing")
     version: str | None = Field(None, description="A preview's. The import is refused if that is outdated")
     namesakes: Namesakes | None = Field(None, description="For those named like a user in another group")

@@ -1,10 +1,10 @@
 // Chainlit uploads a file as soon as it is chosen, dropped or pasted. Its message names it by the upload's id.
 
-import { element, say } from "./page.js";
+import { element, t } from "./page.js";
 import { on } from "./socket.js";
 
 const NOTICE_MS = 6000;
-const notice = element("p", { id: "only-text", role: "alert" }, say("This chat takes only text.", "这个对话只接受文字。"));
+const notice = element("p", { id: "only-text", role: "alert" }, t("This chat takes only text."));
 const { classList } = document.documentElement;
 let timer;
 

@@ -12,7 +12,12 @@ export const shownChat = () => decodeURIComponent(location.pathname.match(/\/thr
 
 export const chatAddress = (id) => address(`thread/${encodeURIComponent(id)}`);
 
-export const say = (english, chinese) => (navigator.language.startsWith("zh") ? chinese : english);
+export const language = navigator.language.startsWith("zh") ? "zh" : "en";
+
+const catalog = language === "en" ? {} : JSON.parse(document.getElementById("zh").textContent);
+
+/** Translate a text, and put `values` in place of the names in braces. */
+export const t = (text, values = {}) => (catalog[text] ?? text).replace(/\{(\w+)\}/g, (_, name) => values[name]);
 
 /** Strings among the children stay text. */
 export function element(tag, properties, ...children) {

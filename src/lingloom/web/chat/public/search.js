@@ -1,13 +1,13 @@
 // Chainlit's search shows only its first page of results. This adds the others below them, on request.
 
-import { chatAddress, element, say } from "./page.js";
+import { chatAddress, element, t } from "./page.js";
 
 const send = window.fetch.bind(window);
 const more = element("div", { id: "more-chats" });
 
 function offerMore({ hasNextPage, endCursor }, target, options) {
   if (!hasNextPage) return;
-  const button = element("button", { type: "button" }, say("More results", "更多结果"));
+  const button = element("button", { type: "button" }, t("More results"));
   button.onclick = async () => {
     const query = JSON.parse(options.body);
     query.pagination.cursor = endCursor;

@@ -1,6 +1,6 @@
 // A reply as elements of the page.
 
-import { say } from "../page.js";
+import { t } from "../page.js";
 import { hljs, katex } from "../vendor/libraries.js";
 import { copy } from "./clipboard.js";
 import { toHtml } from "./markdown.js";
@@ -11,7 +11,7 @@ const MAX_HIGHLIGHTED_CHARS = 20_000;
 const MAX_UNBROKEN_CHARS = 10;
 const ARC = "\\overset{\\frown}{#1}";
 const MACROS = { "\\label": "\\@firstoftwo{}", "\\mbox": "\\text", "\\overarc": ARC, "\\wideparen": ARC };
-const COPY = say("Copy code", "复制代码");
+const COPY = t("Copy code");
 
 const drawnFrom = new WeakMap();
 

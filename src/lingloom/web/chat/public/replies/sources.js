@@ -1,14 +1,14 @@
 // The sources of an answer: their list below it, and the passage that a pressed number opens.
 
-import { address, element, say } from "../page.js";
+import { address, element, t } from "../page.js";
 
-const REMOVED = say("removed", "已移除");
+const REMOVED = t("removed");
 
 function placeOf({ document, page }) {
   if (!document) return REMOVED;
   if (!page) return document;
   const isSlide = /\.pptx$/i.test(document);
-  return `${document} · ${isSlide ? say(`slide ${page}`, `第 ${page} 张`) : say(`page ${page}`, `第 ${page} 页`)}`;
+  return `${document} · ${isSlide ? t("slide {page}", { page }) : t("page {page}", { page })}`;
 }
 
 export function showSources(message, sources) {
@@ -19,7 +19,7 @@ export function showSources(message, sources) {
   const buttons = cited.map((each) =>
     element("button", { type: "button", className: "citation", value: each.number }, `[${each.number}] ${placeOf(each)}`),
   );
-  message.append(element("nav", { className: "sources", ariaLabel: say("Sources", "来源") }, ...buttons));
+  message.append(element("nav", { className: "sources", ariaLabel: t("Sources") }, ...buttons));
   message.onclick = ({ target }) => {
     if (target.matches(".citation")) open({ conversation, turn, number: target.value });
   };
@@ -27,7 +27,7 @@ export function showSources(message, sources) {
 
 /** It is asked for now, since its document may have been removed while the page was open. */
 async function open(query) {
-  const close = element("button", { type: "button", ariaLabel: say("Close", "关闭") }, "×");
+  const close = element("button", { type: "button", ariaLabel: t("Close") }, "×");
   const title = element("h2", { id: "passage-title" }, `[${query.number}]`);
   const body = element("div", {}, element("header", {}, title, close));
   const dialog = element("dialog", { id: "passage" }, body);
@@ -43,16 +43,16 @@ async function open(query) {
     title.append(` ${placeOf(passage)}`);
     body.append(...contentOf(passage, query).filter(Boolean));
   } catch {
-    body.append(element("p", {}, say("The server cannot be reached. Try again.", "无法连接服务器，请重试。")));
+    body.append(element("p", {}, t("The server cannot be reached. Try again.")));
   }
 }
 
 function contentOf({ document, heading, text, may_download }, query) {
-  if (!document) return [element("p", {}, say("Its document has been removed.", "这段内容所在的文档已被移除。"))];
+  if (!document) return [element("p", {}, t("Its document has been removed."))];
   const link = { href: address("project/document", query), download: "" };
   return [
     heading && element("h3", {}, heading),
     element("blockquote", {}, text),
-    may_download && element("a", link, say("Download the file", "下载文件")),
+    may_download && element("a", link, t("Download the file")),
   ];
 }

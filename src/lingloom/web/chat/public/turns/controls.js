@@ -1,6 +1,6 @@
 // Our own controls beside a turn's message and under its answer. An entry's `metadata.turn` says whose it is.
 
-import { address, element, onRender, say } from "../page.js";
+import { address, element, onRender, t } from "../page.js";
 import { on } from "../socket.js";
 
 /** By the type of an entry: where in Chainlit's element the buttons go, and where the forms do. */
@@ -69,7 +69,7 @@ export async function request(method, path, query, body) {
   const response = await fetch(address(path, query), { method, ...sent }).catch(() => null);
   const reply = await response?.json().catch(() => null);
   if (response?.ok) return reply;
-  throw new Error(reply?.detail ?? say("The server cannot be reached. Try again.", "无法连接服务器，请重试。"));
+  throw new Error(reply?.detail ?? t("The server cannot be reached. Try again."));
 }
 
 /** A line that says how some work went. `during(work)` runs one at a time, and shows what it returns or throws. */

@@ -1,12 +1,12 @@
 // A thumb under each answer. It is stored as it is pressed, and a comment can follow.
 
-import { say } from "../page.js";
+import { t } from "../page.js";
 import { on } from "../socket.js";
 import { addControls, iconButton, request, statusLine } from "./controls.js";
 import { textForm } from "./textform.js";
 
 const PATH = "project/feedback";
-const LABELS = { up: say("Good answer", "回答得好"), down: say("Bad answer", "回答得不好") };
+const LABELS = { up: t("Good answer"), down: t("Bad answer") };
 
 /** The shown chat's ratings by turn, or the promise of them. */
 let stored;
@@ -21,12 +21,12 @@ addControls("assistant_message", ({ conversation, turn, isOfOtherRevision }) => 
   const thumbs = Object.entries(LABELS).map(([thumb, label]) =>
     Object.assign(iconButton(`thumb-${thumb}`, label, () => during(() => press(thumb))), { value: thumb }),
   );
-  const reopen = iconButton("comment", say("Comment", "评论"), () => comment.open(rating.comment));
+  const reopen = iconButton("comment", t("Comment"), () => comment.open(rating.comment));
   const comment = textForm({
     name: "comment",
     key: `${conversation}#comment/${turn}`,
-    label: say("Add a comment (optional). Staff can read it.", "补充评论（可不填），管理人员可以看到。"),
-    submitLabel: say("Send comment", "提交评论"),
+    label: t("Add a comment (optional). Staff can read it."),
+    submitLabel: t("Send comment"),
     submit: (text) => during(() => send(text)),
   });
   let rating;
@@ -42,16 +42,16 @@ addControls("assistant_message", ({ conversation, turn, isOfOtherRevision }) => 
       await show(await request("PUT", PATH, query, { thumb }));
       return comment.open(rating.comment);
     }
-    if (rating.comment && !confirm(say("Remove your thumb and your comment?", "撤回评价并删除评论吗？"))) return;
+    if (rating.comment && !confirm(t("Remove your thumb and your comment?"))) return;
     await show(await request("DELETE", PATH, query));
     comment.close();
   }
 
   async function send(text) {
-    if (!rating) throw new Error(say("Choose a thumb first.", "请先选择好或不好。"));
+    if (!rating) throw new Error(t("Choose a thumb first."));
     await show(await request("PUT", PATH, query, { thumb: rating.thumb, comment: text }));
     comment.done();
-    return say("Thank you. Your feedback is saved.", "谢谢，你的反馈已保存。");
+    return t("Thank you. Your feedback is saved.");
   }
 
   reopen.hidden = true;

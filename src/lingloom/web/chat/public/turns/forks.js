@@ -1,7 +1,7 @@
 // Regenerating an answer, editing a message, and going on with a team's newer revision. Each opens a fork.
 
 import { draftOf, keep } from "../drafts.js";
-import { chatAddress, element, onRender, say, shownChat } from "../page.js";
+import { chatAddress, element, onRender, shownChat, t } from "../page.js";
 import { on } from "../socket.js";
 import { addControls, iconButton, request, statusLine } from "./controls.js";
 import { textForm } from "./textform.js";
@@ -24,7 +24,7 @@ async function openFork(kind, conversation, body, onMade = () => {}) {
 addControls("assistant_message", ({ conversation, turn, may_repeat }) => {
   const { line, during } = statusLine();
   const regenerate = () => during(() => openFork("again", conversation, { turn }));
-  const button = iconButton("regenerate", say("Regenerate", "重新生成"), regenerate);
+  const button = iconButton("regenerate", t("Regenerate"), regenerate);
   return may_repeat ? { buttons: [button], forms: [line] } : {};
 });
 
@@ -33,11 +33,11 @@ addControls("user_message", ({ conversation, turn, may_repeat, text }) => {
   const edit = textForm({
     name: "edit",
     key: `${conversation}#edit/${turn}`,
-    label: say("Edited message", "修改后的消息"),
-    submitLabel: say("Send in a copy of this chat", "在对话副本中发送"),
+    label: t("Edited message"),
+    submitLabel: t("Send in a copy of this chat"),
     submit: (edited) => during(() => openFork("again", conversation, { turn, text: edited }, edit.done)),
   });
-  const button = iconButton("edit", say("Edit", "编辑"), () => edit.open(text));
+  const button = iconButton("edit", t("Edit"), () => edit.open(text));
   return { buttons: may_repeat ? [button] : [], forms: [edit.form, line] };
 });
 
@@ -57,14 +57,14 @@ async function refreshNotices() {
 
 function linkTo({ id, title }) {
   const link = element("a", { href: chatAddress(id) }, title);
-  return element("p", { className: "original" }, say("This is a copy. The original: ", "这是副本。原对话："), link);
+  return element("p", { className: "original" }, t("This is a copy. The original: "), link);
 }
 
 function offer(conversation) {
   const { line, during } = statusLine();
   const onclick = () => during(() => openFork("latest", conversation));
-  const button = element("button", { type: "button", onclick }, say("Go on with the current version", "用当前版本继续"));
-  return [element("p", {}, say("This team has changed since the chat began. ", "这个对话开始后，团队已更新。"), button), line];
+  const button = element("button", { type: "button", onclick }, t("Go on with the current version"));
+  return [element("p", {}, t("This team has changed since the chat began. "), button), line];
 }
 
 function placeNotices() {

@@ -1,10 +1,10 @@
 import { draftOf, keep } from "../drafts.js";
-import { element, say } from "../page.js";
+import { element, t } from "../page.js";
 
 /** A form with one text. What is typed is kept under `key`, like a message's draft, until `done` or Cancel. */
 export function textForm({ name, key, label, submitLabel, submit }) {
   const box = element("textarea", { ariaLabel: label, placeholder: label, rows: 3, value: draftOf(key) });
-  const cancel = element("button", { type: "button", onclick: done }, say("Cancel", "取消"));
+  const cancel = element("button", { type: "button", onclick: done }, t("Cancel"));
   const send = element("button", { type: "submit" }, submitLabel);
   const form = element("form", { className: name });
   // Closed, it is empty, so that its labels are no part of the text of the message that holds it.

@@ -1,6 +1,7 @@
 // The page that everyone but an admin gets.
 
 import { request } from "./lib/api.js";
+import { languageQuery } from "./lib/i18n.js";
 import { otherLanguage, switchLanguage } from "./lib/preferences.js";
 import { query, ROOT } from "./lib/router.js";
 import { site } from "./lib/site.js";
@@ -14,7 +15,7 @@ if (provider) provider.search = new URLSearchParams({ next: next === `${ROOT}/si
 
 async function signIn() {
   clearProblems(form);
-  await request("POST", site("/login"), new URLSearchParams(new FormData(form)));
+  await request("POST", site(`/login?${new URLSearchParams(languageQuery)}`), new URLSearchParams(new FormData(form)));
   location.replace(next.startsWith(`${ROOT}/`) && next !== `${ROOT}/sign-in` ? next : ROOT);
 }
 

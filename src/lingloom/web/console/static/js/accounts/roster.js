@@ -3,7 +3,7 @@
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { explain, language, t } from "../lib/i18n.js";
+import { language, t } from "../lib/i18n.js";
 import { dialog } from "../ui/dialog.js";
 import { select, selectField, showField, textField } from "../ui/fields.js";
 import { table } from "../ui/list.js";
@@ -56,18 +56,12 @@ export async function importRoster() {
 
 const post = (body, query) => api.post(`/users/import?${new URLSearchParams(query)}`, body).catch(listRows);
 
-/** Give each row to mend in the reader's language. */
+/** Give each row to mend a line of its own. */
 function listRows(error) {
   if (!error.issues?.length) throw error;
-  const rows = error.issues.map((issue) => translatePlace(`${issue.path}: ${explain(issue)}`));
+  const rows = error.issues.map((issue) => t("{place}: {message}", { place: issue.path, message: issue.message }));
   throw new Error([t("Nothing was imported. Correct these rows:"), ...rows].join("\n"));
 }
-
-/** The server starts a remark with "line 9:" or "Sheet, row 9:". A sheet's name has no colon. */
-const translatePlace = (remark) =>
-  remark.replace(/^(?:line|([^:]+), row) (\d+): /, (_, sheet, number) =>
-    sheet ? t("{sheet}, row {number}: ", { sheet, number }) : t("line {number}: ", { number }),
-  );
 
 const isWorkbook = (file) => /\.xlsx?$/i.test(file?.name);
 
@@ -112,7 +106,7 @@ function review({ body, preview: { columns, left_out, people, version } }) {
   const having = (action) => people.filter((person) => person.action === action);
   const namesakes = questions(having("ask"));
   const send = () => post(body, [["version", version], ...namesakes.answers()]);
-  const places = left_out.map(translatePlace).join("; ");
+  const places = left_out.join("; ");
   const meaning = ({ heading, field }) => badge(`${heading} → ${FIELDS[field] ?? t("ignored")}`, field && "accent");
   return outcomeOf(send, (submit) =>
     dialog(

@@ -1,7 +1,7 @@
 // The server's issues, each with the nodes and edges that have it.
 
 import { fill, h } from "../lib/dom.js";
-import { explain, t } from "../lib/i18n.js";
+import { t } from "../lib/i18n.js";
 import { icon } from "../ui/icons.js";
 import { textButton } from "../ui/parts.js";
 import { distancesFrom } from "./layout.js";
@@ -30,7 +30,7 @@ export function problemList(session) {
     const [node, edge] = [problem.nodes[0], problem.edges[0]];
     const place = problem.place ?? (/^(nodes|edges)\./.test(problem.path) && (node ?? edge.join(" → ")));
     const select = () => session.select(node ? { node } : edge ? { edge } : {});
-    return h("li.bad", icon("alert"), textButton([place && h("strong", `${place}: `), explain(problem)], select));
+    return h("li.bad", icon("alert"), textButton([place && h("strong", `${place}: `), problem.message], select));
   };
   session.on("verdict", () => {
     const problems = problemsOf(session);

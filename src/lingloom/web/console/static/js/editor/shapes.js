@@ -1,7 +1,7 @@
 // How nodes and edges are drawn.
 
 import { s } from "../lib/dom.js";
-import { explain, t, term } from "../lib/i18n.js";
+import { t, term } from "../lib/i18n.js";
 import { icon } from "../ui/icons.js";
 import { hasEntry, isSame, mayJoin, nodeOf } from "./draft.js";
 import { curve, HEIGHT, WIDTH } from "./layout.js";
@@ -59,7 +59,7 @@ function nodeShape({ rules, draft, selection, activity }, node, problems, source
   ];
   const roleText =
     hasEntry(rules) && draft.entry_node === id ? t("{role} · entry", { role: term(role) }) : term(role);
-  const label = [id, roleText, agent, ...problems.map(explain)].filter(Boolean).join(", ");
+  const label = [id, roleText, agent, ...problems.map(({ message }) => message)].filter(Boolean).join(", ");
   const symbol = icon("agent");
   for (const [name, value] of Object.entries({ x: 20, y: HEIGHT / 2 - 8, width: 16, height: 16 }))
     symbol.setAttribute(name, value);
@@ -90,7 +90,7 @@ function edgeShape({ draft, selection }, edge, problems, isMissing = false) {
   const name = `${from.id} → ${to.id}`;
   const label = isMissing
     ? t("Add the required edge {name}", { name })
-    : [name, ...problems.map(explain)].join(", ");
+    : [name, ...problems.map(({ message }) => message)].join(", ");
   const classes = [
     isMissing && "missing",
     problems.length && "faulty",

@@ -1,11 +1,11 @@
 // Making, changing and deleting a knowledge base.
 
+import { modelField } from "../agents/models.js";
 import { api, at } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
 import { t } from "../lib/i18n.js";
 import { confirmDeletion } from "../ui/dialog.js";
 import { editDialog, load } from "../ui/editing.js";
-import { checkField, nameField, numberField, selectField, showField, textField } from "../ui/fields.js";
+import { checkField, nameField, numberField, selectField, showField } from "../ui/fields.js";
 import { toast } from "../ui/toast.js";
 
 /** Resolves to the saved base, or null. Without a name it makes one. */
@@ -41,12 +41,8 @@ function toBody({ price, embedder, ...values }) {
 }
 
 function embedderFields(was, connections, localModel) {
-  const models = h("datalist", { id: "embedders" });
-  const model = textField("embedder.model", t("Embedding model"), {
+  const [model, suggest] = modelField("embedder.model", t("Embedding model"), {
     value: was.model,
-    required: true,
-    list: "embedders",
-    spellcheck: "false",
     hint: t("It is sent every passage and every question."),
   });
   const price = numberField("price", t("Input price"), {
@@ -56,19 +52,12 @@ function embedderFields(was, connections, localModel) {
     hint: t("For a million tokens"),
   });
   const input = model.querySelector("input");
-  let chosen;
 
-  async function choose(name) {
-    chosen = name;
+  function choose(name) {
     for (const field of [model, price]) showField(field, Boolean(name));
-    fill(models);
-    if (connections.find((each) => each.name === name)?.kind === "local") input.value ||= localModel;
-    else if (name) {
-      // Only suggestions: a service that lists nothing may still run the model.
-      const listed = await api.post(at`/connections/${name}/test`).catch(() => ({ models: [] }));
-      const options = listed.models.map((value) => h("option", { value }));
-      if (chosen === name) fill(models, options);
-    }
+    const isLocal = connections.find((each) => each.name === name)?.kind === "local";
+    if (isLocal) input.value ||= localModel;
+    suggest(isLocal ? null : name);
   }
 
   choose(was.connection);
@@ -81,7 +70,6 @@ function embedderFields(was, connections, localModel) {
     }),
     model,
     price,
-    models,
   ];
 }
 

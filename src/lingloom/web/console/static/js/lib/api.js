@@ -1,13 +1,13 @@
 // The admin API. The console reads and changes nothing by any other way.
 
-import { explain, t } from "./i18n.js";
+import { languageQuery, t } from "./i18n.js";
 import { site } from "./site.js";
 
 let csrfToken = document.querySelector("meta[name=csrf-token]")?.content ?? "";
 
 class Refusal extends Error {
   constructor({ error, issues = [] }) {
-    super(explain(error));
+    super(error.message);
     this.code = error.code;
     this.issues = issues;
   }
@@ -19,8 +19,9 @@ export function at(parts, ...values) {
 }
 
 export function address(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => (value ?? "") !== "");
-  return site(`/api/admin${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`);
+  const given = Object.entries({ ...query, ...languageQuery }).filter(([, value]) => (value ?? "") !== "");
+  const joint = path.includes("?") ? "&" : "?";
+  return site(`/api/admin${path}${given.length ? joint + new URLSearchParams(given) : ""}`);
 }
 
 export const api = {

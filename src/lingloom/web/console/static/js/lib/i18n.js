@@ -1,10 +1,13 @@
-// Code holds the English text, and each file in strings/ holds one page's Chinese for it.
+// Code holds the English text, and the console's zh.json holds the Chinese for it.
 
 import { site } from "./site.js";
 
 export const language = document.documentElement.lang;
 
 const translations = language === "en" ? {} : await (await fetch(site("/admin/strings.json"))).json();
+
+/** What a request adds to its query, so that the server words its reply in this language. */
+export const languageQuery = language === "en" ? {} : { language };
 
 /** Translate a text, and put `values` in place of the names in braces. */
 export function t(text, values = {}) {
@@ -17,9 +20,3 @@ export const term = (word) => translations[`term:${word}`] ?? word.replaceAll("_
 
 /** A `term` as a heading. */
 export const capitalTerm = (word) => term(word).replace(/^./, (first) => first.toUpperCase());
-
-/** The server words its refusals in English. Another language leads with its own sentence for the code. */
-export function explain({ code, message }) {
-  const sentence = translations[`code:${code}`];
-  return sentence ? `${sentence}\n${message}` : message;
-}

@@ -1,9 +1,10 @@
 // Agents: a connection, a model and instructions.
 
 import { fallbackField, PRICES } from "../agents/fallback.js";
+import { modelField } from "../agents/models.js";
 import { knowledgeField } from "../knowledge/picker.js";
 import { api, at } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { t } from "../lib/i18n.js";
 import { site } from "../lib/site.js";
 import { publishedNews } from "../teams/news.js";
@@ -196,13 +197,7 @@ function editor(stored, connections, toolsets, bases) {
 
 /** The connection, and the model, bot or workflow that its kind calls for. */
 function targetFields(was, connections, modelOnly) {
-  const models = h("datalist", { id: "models" });
-  const model = textField("model", t("Model"), {
-    value: was.model,
-    required: true,
-    list: "models",
-    spellcheck: "false",
-  });
+  const [model, suggest] = modelField("model", t("Model"), { value: was.model });
   const targets = [
     ["bot_id", t("Bot")],
     ["workflow_id", t("Workflow")],
@@ -211,22 +206,12 @@ function targetFields(was, connections, modelOnly) {
     selectField("target", t("Kind"), targets, { value: was.workflow_id ? "workflow_id" : "bot_id" }),
     textField("remote_id", t("Id in Coze"), { value: was.bot_id ?? was.workflow_id, required: true }),
   );
-  let chosen;
 
-  async function choose(name) {
-    chosen = name;
+  function choose(name) {
     const isCoze = connections.find((each) => each.name === name).kind === "coze";
     for (const field of [model, ...modelOnly]) showField(field, !isCoze);
     showField(coze, isCoze);
-    fill(models);
-    if (isCoze) return;
-    // Only suggestions: a service that lists nothing may still run the model.
-    const listed = await api.post(at`/connections/${name}/test`).catch(() => ({ models: [] }));
-    if (chosen === name)
-      fill(
-        models,
-        listed.models.map((value) => h("option", { value })),
-      );
+    suggest(isCoze ? null : name);
   }
 
   choose(was.connection);
@@ -235,6 +220,5 @@ function targetFields(was, connections, modelOnly) {
   return [
     fieldRow(selectField("connection", t("Connection"), names, { value: was.connection, onchange }), model),
     coze,
-    models,
   ];
 }

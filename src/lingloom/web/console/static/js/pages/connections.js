@@ -2,7 +2,7 @@
 
 import { api, at } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { explain, t } from "../lib/i18n.js";
+import { t } from "../lib/i18n.js";
 import { confirmDeletion, dialog } from "../ui/dialog.js";
 import { confirmTokenLoss, editDialog, load } from "../ui/editing.js";
 import {
@@ -91,7 +91,7 @@ async function test({ name }) {
   const result = await api.post(at`/connections/${name}/test`);
   await dialog(
     { title: t("Test of {name}", { name }) },
-    result.ok ? notice("good", t("The connection works.")) : notice("bad", explain(result)),
+    result.ok ? notice("good", t("The connection works.")) : notice("bad", result.message),
     result.models.length > 0 && [
       h("h3", t("Models on offer: {count}", { count: result.models.length })),
       h(

@@ -2,7 +2,7 @@
 
 import { api, at } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { explain, t } from "../lib/i18n.js";
+import { t } from "../lib/i18n.js";
 import { effectBadge, effectCounts } from "../tools/effects.js";
 import { rulesEditor } from "../tools/rules.js";
 import { confirmDeletion, dialog } from "../ui/dialog.js";
@@ -96,7 +96,7 @@ async function test({ name }) {
   ];
   await dialog(
     { title: t("Test of {name}", { name }) },
-    result.ok ? notice("good", t("The toolset works.")) : notice("bad", explain(result)),
+    result.ok ? notice("good", t("The toolset works.")) : notice("bad", result.message),
     result.tools.length > 0 && table(columns, result.tools),
   );
 }

@@ -4,7 +4,7 @@
 import { address, api, at } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
-import { explain, t } from "../lib/i18n.js";
+import { language, t } from "../lib/i18n.js";
 import { keepFresh } from "../lib/live.js";
 import { isAdmin } from "../lib/site.js";
 import { notice, statusBadge } from "../ui/parts.js";
@@ -152,11 +152,17 @@ function follow({ conversation, turn }, signal, onEvent) {
   };
 }
 
+/** An earlier release stored only the English of a failure. */
+function causeOf(error) {
+  if (language === "en" || /\p{Script=Han}/u.test(error.message)) return error.message;
+  return t("This turn failed ({code}). Its cause was recorded in English: {message}", error);
+}
+
 function outcome(turn) {
   const { status, text, error, limit } = turn;
   const unfinished = awaitsCall(turn) ? t("The answer so far") : t("Waiting for an answer to");
   return [
-    error && notice("bad", explain(error)),
+    error && notice("bad", causeOf(error)),
     limit && notice("warn", t("The turn reached its {limit}, and kept its work so far.", { limit })),
     text && said(status === "waiting" ? unfinished : t("Answer"), text, "answer"),
     citationsView(turn),

@@ -1,7 +1,7 @@
 // Form fields. Each is named by the dotted path of its value in the API, where its problems point too.
 
 import { h } from "../lib/dom.js";
-import { explain, t } from "../lib/i18n.js";
+import { t } from "../lib/i18n.js";
 import { notice } from "./parts.js";
 
 const readers = new WeakMap();
@@ -131,7 +131,7 @@ export function markProblem(form, path, problem) {
   if (!control) return null;
   control.ariaInvalid = "true";
   control.closest("details")?.setAttribute("open", "");
-  control.closest(".field").append(h("small.problem", { role: "alert" }, explain(problem)));
+  control.closest(".field").append(h("small.problem", { role: "alert" }, problem.message));
   return control;
 }
 
