@@ -5,7 +5,6 @@ one team. A team has 32 nodes. For each 1,000 it also has 100 documents of ten p
 10 test cases and 10 calls that wait for an approval.
 """
 
-import asyncio
 import json
 import os
 import random
@@ -125,8 +124,8 @@ async def _add_features(loom: Loom, home: Path, size: int, model_url: str) -> No
     await loom.ask("tutor", SECTION, conversation="cited", attachments=[ESSAY])
     for number in range(size // 100):
         await loom.accounts.set_cap("user", f"same{number}", tokens=10**6)
+        await loom.ask("by_admin", QUESTION)
     await loom.accounts.set_cap("everyone", tokens=10**12, per="month")
-    await asyncio.gather(*(loom.ask("by_admin", QUESTION) for _ in range(size // 100)))
     kept = await loom.evals.sets.create("exam", "writer")
     await loom.evals.sets.add(kept.id, (await loom.evals.read(home / "cases.jsonl")).cases)
     await loom.evals.run("writer", await loom.evals.sets.load(kept.id), revision="draft", against="live")
