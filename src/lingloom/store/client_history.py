@@ -19,7 +19,7 @@ from lingloom.store.rows import ConversationRow, TurnRow
 from lingloom.store.schema.log import client_exchanges as exchanges
 from lingloom.store.schema.log import client_histories as histories
 from lingloom.store.schema.log import conversations, steps, turns
-from lingloom.store.sql import Prepared, advisory_lock, binds, in_batches
+from lingloom.store.sql import Prepared, advisory_lock, binds, in_batches, inserting
 from lingloom.text import estimate_tokens, storable
 
 BEFORE_FIRST_TURN = 0
@@ -49,12 +49,8 @@ class ClientHistory(NamedTuple):
         return self.system.digest if self.system else None, self.links[-1].digest if self.links else None
 
 
-_ADD_EXCHANGE = Prepared(
-    exchanges.insert().values(binds(exchanges, *exchanges.c.keys())), "ON CONFLICT (digest) DO NOTHING"
-)
-_ADD_LINK = Prepared(
-    histories.insert().values(binds(histories, *histories.c.keys())), "ON CONFLICT (digest) DO NOTHING"
-)
+_ADD_EXCHANGE = inserting(exchanges, "DO NOTHING")
+_ADD_LINK = inserting(histories, "DO NOTHING")
 _ATTACH = Prepared(
     conversations.update()
     .where(conversations.c.name == bindparam("conversation"), conversations.c.turn_count == 0)

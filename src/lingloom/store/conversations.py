@@ -10,14 +10,13 @@ from lingbase.errors import Refusal
 from lingloom.records import HIDDEN_SOURCES, Conversation, Page, Status
 from lingloom.store import time_zone
 from lingloom.store.caps import MAY_BE_CAPPED
-from lingloom.store.client_history import delete_conversations
 from lingloom.store.conversation_search import matches
 from lingloom.store.rows import ConversationRow
 from lingloom.store.schema.accounts import groups, users
 from lingloom.store.schema.catalog import agents, revisions, teams
 from lingloom.store.schema.log import IS_OPEN, conversations, receipts, turns
 from lingloom.store.scope import EVERYONE, Scope
-from lingloom.store.sql import Prepared, Query, binds, paged
+from lingloom.store.sql import Prepared, Query, binds, inserting, paged
 from lingloom.text import storable
 from lingloom.times import now_ms, to_datetime
 
@@ -49,30 +48,19 @@ _SELECT = select(*(_COLUMNS[name] for name in ConversationRow._fields)).select_f
 _BY_NAME = _SELECT.where(conversations.c.name == bindparam("name"))
 _FIND = Query(ConversationRow, _BY_NAME)
 _LOCK = Query(ConversationRow, _BY_NAME.with_for_update(of=conversations, key_share=True))
+_given = binds(
+    conversations, "name", "revision_id", "source", "title", "turn_count", "created_ms", "updated_ms"
+)
+_of_user = select(*_given.values(), users.c.id).where(users.c.name == bindparam("user"))
 _START = Prepared(
-    conversations.insert().from_select(
-        names := [
-            "name",
-            "revision_id",
-            "source",
-            "title",
-            "turn_count",
-            "created_ms",
-            "updated_ms",
-            "user_id",
-        ],
-        select(*binds(conversations, *names[:-1]).values(), users.c.id).where(
-            users.c.name == bindparam("user")
-        ),
-    ),
-    "ON CONFLICT (name) DO NOTHING",
+    conversations.insert().from_select([*_given, "user_id"], _of_user), "ON CONFLICT DO NOTHING"
 )
 _TOUCH = Prepared(
     conversations.update()
     .where(conversations.c.id == bindparam("conversation_id"))
     .values(binds(conversations, "updated_ms"))
 )
-_ADD_RECEIPT = Prepared(receipts.insert().values(binds(receipts, *receipts.c.keys())))
+_ADD_RECEIPT = inserting(receipts)
 _FIND_RECEIPT = Prepared(
     select(receipts.c.number).filter_by(**binds(receipts, "conversation_id", "message_id"))
 )
@@ -211,10 +199,6 @@ def _is_below(cursor: str) -> ColumnElement[bool]:
 
 def rename(db: Connection, conversation_id: int, title: str) -> None:
     db.execute(conversations.update().filter_by(id=conversation_id).values(title=title))
-
-
-def delete(db: Connection, conversation_id: int) -> None:
-    delete_conversations(db, [conversation_id])
 
 
 def describe(row: ConversationRow) -> Conversation:

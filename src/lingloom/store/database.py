@@ -45,7 +45,7 @@ class Database:
         self._waits = True
 
     def write(self, job: Job[T], /, *args: Any) -> asyncio.Future[T]:
-        """Run `job(connection, *args)` and commit, even if the caller stops waiting.
+        """Run `job(db, *args)` and commit, even if the caller stops waiting.
 
         A job shares its transaction with others and may be run again, so it must change only the database.
         On PostgreSQL it waits out a restart of the database, and takes effect once.

@@ -9,7 +9,7 @@ from lingbase.phrases import pack
 from lingloom.specs import EmbedderSpec
 from lingloom.store.liveness import Liveness
 from lingloom.store.schema.knowledge import embedders, knowledge_bases, passages, vectors
-from lingloom.store.sql import Prepared, Query, binds, in_batches
+from lingloom.store.sql import Prepared, Query, in_batches, inserting
 
 
 class EmbedderRow(NamedTuple):
@@ -43,7 +43,7 @@ _KEYS = Prepared(
     .where(passages.c.base_id == bindparam("base_id"))
     .where(exists().where(vectors.c.embedder_id == bindparam("id"), vectors.c.passage_id == passages.c.id))
 )
-_ADD_VECTOR = Prepared(vectors.insert().values(binds(vectors, *vectors.c.keys())), "ON CONFLICT DO NOTHING")
+_ADD_VECTOR = inserting(vectors, "DO NOTHING")
 
 
 def chosen(db: Connection, base_id: int) -> EmbedderRow | None:

@@ -7,16 +7,14 @@ from sqlalchemy import Connection, bindparam, exists, select
 
 from lingloom.errors import NotFound
 from lingloom.store.schema.knowledge import attachments, documents, file_parts, files, knowledge_bases
-from lingloom.store.sql import Prepared, advisory_lock, binds, in_batches
+from lingloom.store.sql import advisory_lock, in_batches, inserting
 
 PART_BYTES = 256 * 1024
 _TOPIC = "files"
 
-_ADD = Prepared(files.insert().values(binds(files, "digest", "size")), "ON CONFLICT (digest) DO NOTHING")
-_ADD_PART = Prepared(file_parts.insert().values(binds(file_parts, "digest", "position", "data")))
-_ATTACH = Prepared(
-    attachments.insert().values(binds(attachments, "conversation_id", "digest")), "ON CONFLICT DO NOTHING"
-)
+_ADD = inserting(files, "DO NOTHING")
+_ADD_PART = inserting(file_parts)
+_ATTACH = inserting(attachments, "DO NOTHING")
 _DROP_UNUSED = files.delete().where(
     files.c.digest.in_(bindparam("digests", expanding=True)),
     ~exists().where(documents.c.digest == files.c.digest),

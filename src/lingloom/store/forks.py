@@ -71,15 +71,15 @@ def read_upload(db: Connection, file: File) -> attachments.Upload:
 
 class _Copier:
     def __init__(self, db: Connection, original: ConversationRow, fork: ConversationRow) -> None:
-        self._connection = db
+        self._db = db
         self._original = original
         self._fork = fork
         self._passage_ids: dict[int, int] = {}
         """Of each passage of an attached document, its copy's."""
 
     def copy_turn(self, turn_id: int) -> None:
-        connection = self._connection
-        row = connection.execute(select(*log.turns.c[_COPIED]).where(log.turns.c.id == turn_id)).one()
+        db = self._db
+        row = db.execute(select(*log.turns.c[_COPIED]).where(log.turns.c.id == turn_id)).one()
         parts = [
             self._copy_file(file).model_dump(exclude_defaults=True) for file in attachments.parsed(row.parts)
         ]
@@ -91,20 +91,20 @@ class _Copier:
             values["options"] = to_json(
                 {ANSWERED_BY: self._original.version, **json.loads(row.options or "{}")}
             )
-        copy_id = connection.scalar(log.turns.insert().returning(log.turns.c.id), values)
-        copies = [self._copy_step(step).to_row()._asdict() for step in steps.load(connection, turn_id)]
+        copy_id = db.scalar(log.turns.insert().returning(log.turns.c.id), values)
+        copies = [self._copy_step(step).to_row()._asdict() for step in steps.load(db, turn_id)]
         if copies:
-            connection.execute(log.steps.insert(), [copy | {"turn_id": copy_id} for copy in copies])
+            db.execute(log.steps.insert(), [copy | {"turn_id": copy_id} for copy in copies])
 
     def _copy_file(self, file: File) -> File:
-        connection = self._connection
-        files.attach(connection, self._fork.id, file.digest)
+        db = self._db
+        files.attach(db, self._fork.id, file.digest)
         if file.document_id is None:
             return file
-        old = passages.of_document(connection, file.document_id)
-        base_id = documents.private_base(connection, self._fork.id)
-        document_id = documents.add(connection, base_id, file.name, file.digest, old)
-        new = passages.of_document(connection, document_id)
+        old = passages.of_document(db, file.document_id)
+        base_id = documents.private_base(db, self._fork.id)
+        document_id = documents.add(db, base_id, file.name, file.digest, old)
+        new = passages.of_document(db, document_id)
         self._passage_ids |= {passage.id: copy.id for passage, copy in zip(old, new, strict=True)}
         return file.model_copy(update={"document_id": document_id})
 

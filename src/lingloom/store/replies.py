@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, bindparam
 
 from lingloom.store.schema.evals import replies
-from lingloom.store.sql import Prepared, binds
+from lingloom.store.sql import Prepared, binds, inserting
 from lingloom.times import now_ms
 
 _USE = Prepared(
@@ -12,10 +12,7 @@ _USE = Prepared(
     .values(binds(replies, "used_ms"))
     .returning(replies.c.reply)
 )
-_KEEP = Prepared(
-    replies.insert().values(binds(replies, "digest", "used_ms", "reply")),
-    "ON CONFLICT (digest) DO UPDATE SET used_ms = excluded.used_ms, reply = excluded.reply",
-)
+_KEEP = inserting(replies, "(digest) DO UPDATE SET used_ms = excluded.used_ms, reply = excluded.reply")
 
 
 def use(db: Connection, digest: str) -> str | None:

@@ -79,11 +79,8 @@ class Tally:
         keys = table.primary_key.columns.keys()
         sums = [column.name for column in table.columns if not column.primary_key]
         self._columns = [*keys, *sums]
-        self._upsert = Prepared(
-            table.insert().values(binds(table, *self._columns)),
-            f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET "
-            + ", ".join(f"{name} = {table.name}.{name} + excluded.{name}" for name in sums),
-        )
+        added = ", ".join(f"{name} = {table.name}.{name} + excluded.{name}" for name in sums)
+        self._upsert = inserting(table, f"({', '.join(keys)}) DO UPDATE SET {added}")
 
     def add(self, db: Connection, key: tuple[Any, ...], amounts: tuple[Any, ...]) -> None:
         """Both are in the order of the table's columns."""
@@ -127,6 +124,12 @@ def once_a_batch(db: Connection, read: Callable[..., T], /, *args: Hashable) -> 
 def binds(table: Table, *names: str) -> dict[str, Any]:
     """A parameter for each named column, of the same name and type."""
     return {name: bindparam(name, type_=table.c[name].type) for name in names}
+
+
+def inserting(table: Table, on_conflict: str = "") -> Prepared:
+    """A statement that takes every column."""
+    statement = table.insert().values(binds(table, *table.c.keys()))
+    return Prepared(statement, on_conflict and f"ON CONFLICT {on_conflict}")
 
 
 def in_batches(values: Iterable[T], size: int = 500) -> Iterator[list[T]]:

@@ -57,22 +57,22 @@ class WritingSession:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._connection: Connection | None = None
+        self._db: Connection | None = None
         self._driver: Any = None
         self._waits = True
 
     @contextmanager
     def transaction(self, *, waits: bool, is_repeatable: bool) -> Iterator[Connection]:
         """Unless it `waits`, it raises `TryAgain` when another connection's lock is in the way."""
-        if self._connection is None:
-            self._connection = self._engine.connect()
-            self._driver = self._connection.connection.dbapi_connection
+        if self._db is None:
+            self._db = self._engine.connect()
+            self._driver = self._db.connection.dbapi_connection
         if waits != self._waits:
             self._driver.execute(f"PRAGMA busy_timeout = {PATIENCE_MS if waits else 0}")
             self._waits = waits
         try:
-            begin(self._connection, writes=True)
-            yield self._connection
+            begin(self._db, writes=True)
+            yield self._db
             self._driver.commit()
         except BaseException as error:
             self._driver.rollback()
@@ -85,5 +85,5 @@ class WritingSession:
         """A file is never away, and a lock is worth its wait."""
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
+        if self._db:
+            self._db.close()

@@ -17,14 +17,14 @@ from lingloom.settings import Settings
 from lingloom.specs import ConnectionSpec, Spec, ToolsetSpec
 from lingloom.store.schema.base import facts
 from lingloom.store.schema.catalog import connections, toolsets
-from lingloom.store.sql import Prepared, binds, find
+from lingloom.store.sql import find, inserting
 from lingloom.tools.base import Toolset
 
 NEW_KEY_FILE = "master.key.new"
 NEW_KEY_VARIABLE = "LINGLOOM_NEW_MASTER_KEY"
 
 _PROOF = "master_key_proof"
-_ADD_FACT = Prepared(facts.insert().values(binds(facts, "name", "value")), "ON CONFLICT (name) DO NOTHING")
+_ADD_FACT = inserting(facts, "DO NOTHING")
 _WITH_TOKENS = (connections, toolsets)
 
 

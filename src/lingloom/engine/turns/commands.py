@@ -15,6 +15,7 @@ from lingloom.errors import Conflict, NotFound
 from lingloom.records import CHAT_SOURCE, OPERATOR, Caller, Status, Turn
 from lingloom.steps import ApprovalStep, IntentStep, next_position
 from lingloom.store import audit, conversations, steps, turns
+from lingloom.store.client_history import delete_conversations
 from lingloom.store.liveness import Liveness
 from lingloom.store.rows import ConversationRow, TurnRow
 from lingloom.store.turns import Ending
@@ -109,7 +110,7 @@ def abandoned(db: Connection, liveness: Liveness, followed: Container[int], limi
 
 def delete(db: Connection, name: str, caller: Caller) -> None:
     stop(db, name, caller, None)  # books what a running turn has spent
-    conversations.delete(db, conversations.get(db, name).id)
+    delete_conversations(db, [conversations.get(db, name).id])
 
 
 def visible(db: Connection, name: str, caller: Caller) -> ConversationRow:

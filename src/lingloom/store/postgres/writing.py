@@ -57,7 +57,7 @@ class WritingSession:
             url, creator=lambda: connect(url, "writer", _SETTINGS), poolclass=NullPool, hide_parameters=True
         )
         self._name = secrets.token_hex(8)
-        self._connection: Connection | None = None
+        self._db: Connection | None = None
         self._driver: Any = None
         self._trouble_since: float | None = None
         self._losses = 0
@@ -71,9 +71,9 @@ class WritingSession:
         """
         # After trouble, it is `_begin` that waits until the database takes writes again.
         is_bare = is_repeatable and self._trouble_since is None
-        connection, serial = (self._connection, 0) if is_bare and self._connection else self._begin()
+        db, serial = (self._db, 0) if is_bare and self._db else self._begin()
         try:
-            yield connection
+            yield db
             if self._driver.info.transaction_status == TransactionStatus.INERROR:
                 # COMMIT would undo all, silently.
                 raise errors.InFailedSqlTransaction("a write hid its error")
@@ -95,21 +95,21 @@ class WritingSession:
         self._patience = 0
 
     def close(self) -> None:
-        if self._connection:
+        if self._db:
             with suppress(psycopg.Error):
                 self._driver.execute("DELETE FROM commits WHERE writer = %s", [self._name])
-            self._connection.invalidate()
+            self._db.invalidate()
 
     def _begin(self) -> tuple[Connection, int]:
         while True:
             try:
-                if self._connection is None:
-                    self._connection = self._engine.connect()
-                    self._driver = self._connection.connection.dbapi_connection
+                if self._db is None:
+                    self._db = self._engine.connect()
+                    self._driver = self._db.connection.dbapi_connection
                 self._driver.execute("BEGIN")
-                return self._connection, self._driver.execute(_COUNT_COMMIT, [self._name]).fetchone()[0]
+                return self._db, self._driver.execute(_COUNT_COMMIT, [self._name]).fetchone()[0]
             except _DRIVER_ERRORS as error:
-                was_open = self._connection is not None
+                was_open = self._db is not None
                 is_away = not was_open or self._driver.closed or isinstance(error, _MAY_PASS)
                 self._drop(error)
                 if not (is_away and self._is_patient()):
@@ -142,8 +142,8 @@ class WritingSession:
         return time.monotonic() - self._trouble_since < self._patience
 
     def _drop(self, error: Exception) -> None:
-        if self._connection:
+        if self._db:
             if self._trouble_since is None:
                 log.warning("writes wait for the database: %s", first_line(error))
-            self._connection.invalidate()
-            self._connection = None
+            self._db.invalidate()
+            self._db = None
