@@ -72,7 +72,6 @@ def save(
     spec: AgentSpec,
     is_new: bool | None,
     local_models: Mapping[str, Collection[str]] | None = None,
-    edited_by: str | None = None,
 ) -> None:
     """A connection of `local_models` takes no other model than those, since any other may be a path."""
     row = edit.previous(agents, name, is_new)
@@ -88,21 +87,12 @@ def save(
         raise Invalid(Phrase("Agent {!r}", name), issues)
     if old != spec:
         values = {"connection": spec.connection, "spec": spec.to_text(), "updated_ms": now_ms()}
-        save_row(edit.db, agents, {"name": name}, edited_by=edited_by, **values)
-        edit.audit("agent.update" if row else "agent.create", name, **changes.for_audit(old, spec))
-
-
-def unpublished_edit(db: Connection, name: str, new: AgentSpec) -> str | None:
-    """In words, the work that saving `new` would destroy: an edit that no file and no revision holds."""
-    row = find(db, agents, name=name)
-    if not (row and row.edited_by):
-        return None
-    old = AgentSpec.from_text(row.spec)
-    if old == new or revisions.team_with(db, name, old):
-        return None
-    return Phrase(
-        "{} has edited agent {!r} ({})", row.edited_by, name, ", ".join(changes.for_audit(old, new))
-    )
+        save_row(edit.db, agents, {"name": name}, edited_by=edit.actor if edit.is_by_hand else None, **values)
+        detail = changes.for_audit(old, spec)
+        edit.audit("agent.update" if row else "agent.create", name, **detail)
+        # An edit that was published is kept in its revision, so replacing it loses nothing.
+        if row and old and row.edited_by and not revisions.team_with(edit.db, name, old):
+            edit.note_overwrite(agents, row, detail)
 
 
 def delete(edit: Edit, name: str) -> None:

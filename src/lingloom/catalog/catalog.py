@@ -73,7 +73,7 @@ class Catalog:
     ) -> list[transfer.Applied]:
         """Publish the teams that changed, of a team file or of definitions, or change nothing.
 
-        Only with `force` does it overwrite unpublished drafts and edits of agents.
+        Only with `force` does it overwrite unpublished drafts, and changes that were made by hand.
         """
         return await self.apply_file(self.team_file(path, more), force=force)
 
@@ -112,7 +112,7 @@ class Catalog:
         self, name: str, spec: ConnectionSpec, token: str | None = None, *, is_new: bool | None = None
     ) -> ConnectionInfo:
         """A token of None is kept unless `base_url` changes, and "" removes it."""
-        return await self._edit(connections.save, name, spec, token, is_new)
+        return await self._edit(connections.save, name, spec, token, is_new, is_by_hand=True)
 
     async def delete_connection(self, name: str) -> None:
         await self._edit(connections.delete, name)
@@ -143,10 +143,10 @@ class Catalog:
         await self._edit(toolsets.require_remote, name, spec, is_new)  # before anything is started or read
         given = Secrets(token=token)
         tools = await self._discovery.tools(name, spec, given)
-        return await self._edit(toolsets.save_remote, name, spec, given, tools, is_new)
+        return await self._edit(toolsets.save_remote, name, spec, given, tools, is_new, is_by_hand=True)
 
     async def set_tool_rules(self, name: str, rules: ToolRules) -> ToolsetInfo:
-        return await self._edit(toolsets.set_rules, name, rules)
+        return await self._edit(toolsets.set_rules, name, rules, is_by_hand=True)
 
     async def refresh_toolset(self, name: str) -> ToolsetInfo:
         """Ask for its tools again, which also tests it. Teams get them when they are next published."""
@@ -175,7 +175,7 @@ class Catalog:
             for found in ([] if may_name_files else await self.connections())
             if found.spec.kind == "local" and found.name in spec.connections
         }
-        await self._edit(agents.save, name, spec, is_new, local_models, self._actor)
+        await self._edit(agents.save, name, spec, is_new, local_models, is_by_hand=True)
 
     async def delete_agent(self, name: str) -> None:
         await self._edit(agents.delete, name)
@@ -263,8 +263,8 @@ class Catalog:
             raise TypeError("apply takes one team file, or definitions such as Team and Agent.")
         return teamfile.read(Path(path), self._settings.variable)
 
-    async def _edit(self, change: Callable[..., T], *args: Any) -> T:
+    async def _edit(self, change: Callable[..., T], *args: Any, is_by_hand: bool = False) -> T:
         def job(db: Connection) -> T:
-            return change(Edit(db, self._vault, self._actor), *args)
+            return change(Edit(db, self._vault, self._actor, is_by_hand), *args)
 
         return await versions.edit(self._database, "catalog", job)

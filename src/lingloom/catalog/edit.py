@@ -1,5 +1,6 @@
 """One admin's change to the catalog, inside one transaction."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -26,8 +27,16 @@ class Edit:
     db: Connection
     vault: Vault
     actor: str
+    is_by_hand: bool = False
+    """Whether a person makes it in the console or through an API, so that no team file can repeat it."""
     entries: list[Entry] = field(default_factory=list)
     """What it has added to the audit trail."""
+    overwritten: list[str] = field(default_factory=list)
+    """In words, each change by hand that it has replaced."""
+
+    def note_overwrite(self, table: Table, row: Row[Any], keys: Iterable[str]) -> None:
+        kind, listed = Phrase(kind_of(table)), ", ".join(keys)
+        self.overwritten.append(Phrase("{} has edited {} {!r} ({})", row.edited_by, kind, row.name, listed))
 
     def audit(self, action: str, subject: str, **detail: Any) -> None:
         audit.record(self.db, self.actor, action, subject, **detail)

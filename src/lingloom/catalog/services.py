@@ -8,7 +8,7 @@ from sqlalchemy import Column, Connection, Row, Table, select
 from lingbase.errors import Refusal
 from lingbase.phrases import Phrase
 from lingloom.catalog import changes
-from lingloom.catalog.edit import Edit, kind_of
+from lingloom.catalog.edit import Edit, existing, kind_of
 from lingloom.errors import Conflict
 from lingloom.records import Issue
 from lingloom.specs import Spec
@@ -42,15 +42,28 @@ def save(
     """Replace `row` and audit that, unless nothing changes."""
     values["spec"] = spec.to_text()
     token_changed = secret != (edit.vault.unseal(row.sealed_token) if row and row.sealed_token else None)
-    if row and not token_changed and all(getattr(row, key) == value for key, value in values.items()):
-        return
-    edit.vault.prove_key(edit.db)
-    sealed = edit.vault.seal(secret) if secret else None
-    save_row(edit.db, table, {"name": name}, sealed_token=sealed, updated_ms=now_ms(), **values)
     detail = changes.for_audit(spec.from_text(row.spec) if row else None, spec)
-    edit.audit(
-        f"{kind_of(table)}.{'update' if row else 'create'}", name, token_changed=token_changed, **detail
-    )
+    if not row or token_changed or any(getattr(row, key) != value for key, value in values.items()):
+        edit.vault.prove_key(edit.db)
+        sealed = edit.vault.seal(secret) if secret else None
+        save_row(edit.db, table, {"name": name}, sealed_token=sealed, updated_ms=now_ms(), **values)
+        action = f"{kind_of(table)}.{'update' if row else 'create'}"
+        edit.audit(action, name, token_changed=token_changed, **detail)
+    changed = {*(detail if row else spec.stored()), *(["token"] if token_changed else [])}
+    track_edits(edit, table, name, changed)
+
+
+def track_edits(edit: Edit, table: Table, name: str, changed: set[str]) -> None:
+    """Remember the keys that are changed by hand, and note it when a team file changes one of them back."""
+    row = existing(edit.db, table, name)
+    edited = set((row.edited_keys or "").split())
+    if edit.is_by_hand and changed:
+        keys = " ".join(sorted(edited | changed))
+        save_row(edit.db, table, {"name": name}, edited_by=edit.actor, edited_keys=keys)
+    elif not edit.is_by_hand and edited:
+        if overwritten := edited & changed:
+            edit.note_overwrite(table, row, sorted(overwritten))
+        save_row(edit.db, table, {"name": name}, edited_by=None, edited_keys=None)
 
 
 def keep_kind(what: str, name: str, user: str | None) -> None:

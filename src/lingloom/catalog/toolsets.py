@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from lingbase.names import suggest
 from lingbase.phrases import Phrase
-from lingloom.catalog import services
+from lingloom.catalog import changes, services
 from lingloom.catalog.edit import Edit, existing
 from lingloom.errors import Conflict, Forbidden, Invalid
 from lingloom.records import Issue
@@ -135,13 +135,14 @@ def require_remote(edit: Edit, name: str, spec: ToolsetSpec, is_new: bool | None
 
 def set_rules(edit: Edit, name: str, rules: ToolRules) -> ToolsetInfo:
     """Those that `rules` leaves out stay as they are."""
-    old, changes = get(edit.db, name), rules.model_dump(exclude_unset=True)
-    new = ToolsetInfo(name, old.spec.model_copy(update=changes), old.tools_text)
+    old, given = get(edit.db, name), rules.model_dump(exclude_unset=True)
+    new = ToolsetInfo(name, old.spec.model_copy(update=given), old.tools_text)
     if issues := list(_check_rules(new)):
         raise Invalid(Phrase("Toolset {!r}", name), issues)
     if new != old:
         edit.db.execute(toolsets.update().filter_by(name=name).values(spec=new.spec.to_text()))
-        edit.audit("toolset.rules", name, **changes)
+        edit.audit("toolset.rules", name, **given)
+        services.track_edits(edit, toolsets, name, set(changes.for_audit(old.spec, new.spec)))
     return new
 
 

@@ -29,7 +29,6 @@ def apply(edit: Edit, file: TeamFile, tools: Mapping[str, Sequence[ToolSpec]], f
     # A copy, since a transaction may be run again.
     file = replace(file, issues=list(file.issues), unreadable=set(file.unreadable))
     issues, broken = file.issues, file.unreadable
-    edits = [agents.unpublished_edit(edit.db, name, agent) for name, agent in file.agents.items()]
     for name, service in file.connections.items():
         with file.blaming("connections", name):
             connections.save(edit, name, service, file.tokens.get(name), None)
@@ -61,12 +60,12 @@ def apply(edit: Edit, file: TeamFile, tools: Mapping[str, Sequence[ToolSpec]], f
         issues.extend(issue._replace(path=f"teams.{name}.{issue.path}") for issue in found)
     if issues:
         raise Invalid(file.title, issues)
-    if any(edits) and not force:
+    if edit.overwritten and not force:
         raise Conflict(
             "unpublished_edit",
-            "This would overwrite unpublished work: {}. Nothing was changed. Copy the edit from `lingloom "
-            "export`, or publish it, or discard it with `apply --force`.",
-            joined("; ", filter(None, edits)),
+            "This would overwrite edits that the file lacks: {}. Nothing was changed. Copy them from "
+            "`lingloom export`, or discard them with `apply --force`.",
+            joined("; ", edit.overwritten),
         )
     return [_apply_team(edit, name, team, blueprints[name], force) for name, team in file.teams.items()]
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("file")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
-@click.option("--force", is_flag=True, help="Overwrite unpublished drafts and edits of agents.")
+@click.option("--force", is_flag=True, help="Overwrite drafts and edits made in the console.")
 @with_loom
 async def apply(loom: Loom, file: str, dry_run: bool, force: bool) -> None:
     """Publish the teams of a team file that changed.

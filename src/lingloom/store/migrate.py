@@ -18,7 +18,7 @@ from lingloom.store.sql import advisory_lock
 if TYPE_CHECKING:
     from alembic.config import Config
 
-HEAD = "0008"
+HEAD = "0009"
 """The newest migration. Knowing it spares an up-to-date database the import of Alembic."""
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))

@@ -11,6 +11,9 @@ connections = Table(
     required("spec", Text),
     Column("sealed_token", Text),
     required("updated_ms", BigInteger),
+    # Who last changed it by hand, and the keys changed so, with spaces between. Applying a file clears both.
+    Column("edited_by", Text),
+    Column("edited_keys", Text),
 )
 
 toolsets = Table(
@@ -22,6 +25,9 @@ toolsets = Table(
     required("updated_ms", BigInteger),
     # A JSON list of the tools that it offered when it was last asked.
     required("tools", Text),
+    # As for a connection.
+    Column("edited_by", Text),
+    Column("edited_keys", Text),
 )
 
 agents = Table(
