@@ -204,7 +204,7 @@ class ToolRules(Spec):
         word, colon, group = approver.partition(":")
         return f"{word.strip().lower()}{colon}{group.strip()}"
 
-    def ruled(self, toolset: str, tool: ToolSpec) -> PublishedTool:
+    def with_rules(self, toolset: str, tool: ToolSpec) -> PublishedTool:
         reads = tool.reads or tool.name in self.read_only
         return PublishedTool(
             **dict(tool.model_copy(update={"reads": reads})),

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     Raw = Mapping[str, Any]
 
 SECOND = len("2026-03-05T07:30:00")
+RAPID_SECONDS = 60
 _TIMING = ("message_id", "thread_id", "sender", "timestamp")
 
 
@@ -44,46 +45,46 @@ class AnnotationResult:
 
 
 def _has_several_senders(messages: list[Raw]) -> bool:
-    return len({message.get("sender") for message in messages}) > 1
+    return len({message["sender"] for message in messages}) > 1
 
 
-def detect_same_second_anomalies(messages: Iterable[Raw]) -> dict[str, list[str]]:
+def _same_second_groups(messages: Iterable[Raw]) -> dict[str, list[str]]:
     """Ids of messages that several senders wrote in one second of one thread, by "thread|second"."""
     groups = defaultdict(list)
     for message in messages:
-        groups[f"{message.get('thread_id', '')}|{message.get('timestamp', '')[:SECOND]}"].append(message)
+        groups[f"{message['thread_id']}|{message['timestamp'][:SECOND]}"].append(message)
     return {
-        key: [message.get("message_id", "") for message in group]
+        key: [message["message_id"] for message in group]
         for key, group in groups.items()
         if _has_several_senders(group)
     }
 
 
-def detect_rapid_succession_batches(messages: Iterable[Raw], threshold_secs: float = 60) -> list[set[str]]:
+def _rapid_runs(messages: Iterable[Raw]) -> list[set[str]]:
     """Ids of each run of messages in one thread that has several senders and only short gaps."""
     threads = defaultdict(list)
     for message in messages:
-        if moment := times.parse(message.get("timestamp", "")):
-            threads[message.get("thread_id")].append((moment.timestamp(), message))
+        if moment := times.parse(message["timestamp"]):
+            threads[message["thread_id"]].append((moment.timestamp(), message))
     runs = []
     for timed in threads.values():
         timed.sort(key=lambda pair: pair[0])
         runs.append([timed[0][1]])
         for (before, _), (seconds, message) in pairwise(timed):
-            if seconds - before >= threshold_secs:
+            if seconds - before >= RAPID_SECONDS:
                 runs.append([])
             runs[-1].append(message)
-    return [{message.get("message_id", "") for message in run} for run in runs if _has_several_senders(run)]
+    return [{message["message_id"] for message in run} for run in runs if _has_several_senders(run)]
 
 
 def _labels(thread_id: str, messages: list[Raw]) -> dict[str, tuple[SourceType, dict[str, str]]]:
     """Each message's source type and the reason for it. Later rules override earlier ones."""
     fallback = "discuss_engine" if thread_id.startswith("disc_") else "historical_backfill"
     labels = {raw["message_id"]: (SourceType.INFERRED, {"annotation_reason": fallback}) for raw in messages}
-    for batch in detect_rapid_succession_batches(messages):
+    for batch in _rapid_runs(messages):
         reason = {"annotation_reason": "rapid_succession_discussion"}
         labels |= dict.fromkeys(batch, (SourceType.INFERRED, reason))
-    for key, message_ids in detect_same_second_anomalies(messages).items():
+    for key, message_ids in _same_second_groups(messages).items():
         reason = {"annotation_reason": "same_second_multi_member", "anomaly_key": key}
         labels |= dict.fromkeys(message_ids, (SourceType.GENERATED, reason))
     return labels
@@ -98,20 +99,15 @@ def _relabel(path: str, source_type: SourceType, reason: dict[str, str]) -> None
 
 
 def _annotate_thread(folder: ThreadFolder, dry_run: bool) -> Counter[str]:
-    is_labelled = ["source_type" in file.fields for file in folder.files()]
-    counts = Counter(
-        total_scanned=len(is_labelled), already_annotated=sum(is_labelled), errors=len(folder.damaged)
-    )
-    if all(is_labelled):
-        return counts
-    # Most threads end above, so only this second reading keeps anything in memory.
     messages: list[Raw] = []
     unlabelled = {}
     for file in folder.files():
         messages.append({name: file.fields[name] for name in _TIMING})
         if "source_type" not in file.fields:
             unlabelled[folder.file(file.name)] = file.fields["message_id"]
-    labels = _labels(folder.thread_id, messages)
+    labelled = len(messages) - len(unlabelled)
+    counts = Counter(total_scanned=len(messages), already_annotated=labelled, errors=len(folder.damaged))
+    labels = _labels(folder.thread_id, messages) if unlabelled else {}
     for path, message_id in unlabelled.items():
         counts[f"annotated_{labels[message_id][0]}"] += 1
         if not dry_run:
@@ -130,8 +126,3 @@ def annotate_all(
     for thread_id in store.thread_ids():
         counts.update(_annotate_thread(ThreadFolder(store, thread_id), dry_run))
     return AnnotationResult(**counts)
-
-
-def print_report(result: AnnotationResult) -> None:
-    for name, count in result.to_dict().items():
-        print(f"{name}: {count}")

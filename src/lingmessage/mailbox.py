@@ -219,16 +219,8 @@ class Mailbox:
         if not options.get("persona") and self._store.secret_key():
             options["sign"] = True
         subject, body = f"{choice}: {_headline(proposal.subject)}", f"{choice}\n{reason}".rstrip("\n")
-        return self.reply(
-            proposal.thread_id,
-            sender,
-            ALL,
-            subject,
-            body,
-            MessageType.VOTE,
-            reply_to=proposal.message_id,
-            **options,
-        )
+        fields = (proposal.thread_id, sender, ALL, subject, body, MessageType.VOTE)
+        return self.reply(*fields, reply_to=proposal.message_id, **options)
 
     def tally(self, proposal_id: str, *, personas: bool = False) -> Tally:
         """Count the members' votes; or with `personas`, those of the personas. They are never added up."""
@@ -250,25 +242,17 @@ class Mailbox:
         from lingmessage.posting import voting
 
         personas, title = options.get("persona", False), subject or _headline(body)
-        tally = (
-            self.tally(proposal_id, personas=personas)
-            if proposal_id
-            else voting.tally_latest(self._store, thread_id, personas=personas)
-        )
-        if tally:
-            proposal = tally.proposal
+        tally = self.tally(proposal_id, personas=personas) if proposal_id else None
+        if tally := tally or voting.tally_latest(self._store, thread_id, personas=personas):
             options["metadata"] = {**tally.counts(), **(options.get("metadata") or {})}
-            title, body, proposal_id = (
-                title or proposal.subject,
-                body or tally.describe(),
-                proposal.message_id,
-            )
+            title, body = title or tally.proposal.subject, body or tally.describe()
+            proposal_id = tally.proposal.message_id
         return self.reply(
             thread_id, sender, ALL, title, body, MessageType.DECISION, reply_to=proposal_id, **options
         )
 
     def close(self, thread_id: str, sender: str, body: str = "", **options: Unpack[PostOptions]) -> Message:
-        """End a thread for good."""
+        """End a thread. It cannot be reopened."""
         return self.reply(thread_id, sender, ALL, _headline(body), body, MessageType.CLOSING, **options)
 
     def freeze(self, thread_id: str, sender: str, body: str = "", **options: Unpack[PostOptions]) -> Message:
@@ -301,7 +285,7 @@ class Mailbox:
         return tuple(sorted(map(folder.check, folder.files()), key=lambda message: message.position))
 
     def load_thread_messages_iter(self, thread_id: str) -> Iterator[Message]:
-        """The same, holding one message at a time."""
+        """Every message of a thread, oldest first, with only one in memory at a time."""
         from lingmessage.cache import listing
 
         yield from listing.transcript(self._store, thread_id, None, 0) or ()

@@ -58,11 +58,6 @@ def verify_signature(message: Message, signature: str, secret_key: str) -> bool:
     return any(compare_digest(signature, form(message, secret_key)) for form in (_sign, _sign_with_metadata))
 
 
-def annotate_as_verified(message: Message, signature: str) -> Message:
-    """Return a copy that carries its signature. Posting and reading check it; this does not."""
-    return replace(message, source_type=SourceType.VERIFIED, source_trace=TRACE_PREFIX + signature)
-
-
 def signature_of(message: Message) -> str:
     if not message.signature and message.source_trace.startswith(TRACE_PREFIX):
         return message.source_trace.removeprefix(TRACE_PREFIX)

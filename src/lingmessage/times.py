@@ -38,8 +38,6 @@ def is_normal(text: str) -> bool:
 
 
 def normalise(text: str) -> str:
-    if len(text) == 32 and text[4:20:3] == "--T::." and text[26:] == "+00:00" and text[20:26] != "000000":
-        return text  # as we write it, and parsing would be a tenth of the cost of reading a message
     moment = parse(text)
     return moment.isoformat() if moment else text
 

@@ -1,10 +1,10 @@
 import json
 
-from lingmessage.annotate import annotate_all, print_report
+from lingmessage.annotate import annotate_all
 from lingmessage.signing import sign_message
 
 
-def test_old_messages_are_labelled_by_their_timing(mailbox, drop, capsys):
+def test_old_messages_are_labelled_by_their_timing(mailbox, drop):
     def at(thread_id, message_id, sender, time, **fields):
         return drop(thread_id, message_id, sender=sender, timestamp=f"2026-01-01T{time}+00:00", **fields)
 
@@ -30,8 +30,7 @@ def test_old_messages_are_labelled_by_their_timing(mailbox, drop, capsys):
         ("inferred", "discuss_engine"),
     ]
     assert files[0]["extra"] == "kept"
-    print_report(mailbox.annotate())
-    assert "already_annotated: 5" in capsys.readouterr().out
+    assert mailbox.annotate().already_annotated == 5
 
 
 def test_a_signature_in_the_trace_survives(mailbox, drop, secret):

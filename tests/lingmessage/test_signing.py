@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from lingmessage.errors import MailError
-from lingmessage.signing import SIGNED_FIELDS, annotate_as_verified, sign_message, verify_signature
+from lingmessage.signing import SIGNED_FIELDS, sign_message, verify_signature
 from lingmessage.types import Message, MessageType, SourceType, create_message
 
 CANONICAL = (
@@ -48,7 +48,8 @@ def test_a_signature_is_stored_and_checked_on_reading(mailbox, claim, secret, mo
 
 
 def test_a_signature_in_the_trace_and_a_time_in_another_spelling_verify(mailbox, secret):
-    mailbox.post(annotate_as_verified(KNOWN, sign_message(KNOWN, secret)))
+    trace = f"signature:{sign_message(KNOWN, secret)}"
+    mailbox.post(replace(KNOWN, source_type=SourceType.VERIFIED, source_trace=trace))
     assert mailbox.get_message("m").source_type is SourceType.VERIFIED
 
 

@@ -1,5 +1,6 @@
 """Accounts as `Loom.accounts` offers them. Each change is one transaction, with its audit rows."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar, Unpack
@@ -22,7 +23,7 @@ from lingloom.accounts import (
 from lingloom.accounts.caps import CapStanding
 from lingloom.accounts.groups import Group
 from lingloom.accounts.keys import Key, KeyFields, NewKey
-from lingloom.accounts.rosters import Imported, Rosters
+from lingloom.accounts.rosters import Imported, Rosters, read_csv_roster
 from lingloom.accounts.sessions import Session
 from lingloom.accounts.users import Credentials, User, UserFields
 from lingloom.records import ADMIN, Caller, Page
@@ -38,7 +39,7 @@ T = TypeVar("T")
 
 
 class Accounts:
-    """`around_edits` is entered in the transaction of each change, for what follows from it elsewhere."""
+    """`around_edits` wraps each change in its transaction, so that the engine can react to it."""
 
     def __init__(
         self,
@@ -55,7 +56,7 @@ class Accounts:
         self._actor = actor
 
     def acting_as(self, actor: str) -> "Accounts":
-        """The same accounts, with changes booked to this user in the audit trail."""
+        """The same accounts, with changes recorded under this user in the audit trail."""
         return Accounts(self._settings, self._database, self._vault, self._around_edits, actor)
 
     async def users(
@@ -102,13 +103,13 @@ class Accounts:
 
     async def import_roster(self, text: str, source: str = Phrase("The roster")) -> Imported:
         """Add or update everyone in a CSV text, or change nothing. `source` names it in a refusal."""
-        return await self.rosters.import_text(text, source)
+        return await self.rosters.apply(await asyncio.to_thread(read_csv_roster, text, source))
 
     async def groups(self, *, scope: Scope = EVERYONE) -> list[Group]:
         return await self._database.read(groups.listed, scope)
 
     async def group(self, name: str) -> Group:
-        return await self._database.read(groups.get, name)
+        return await self._database.read(groups.get_group, name)
 
     async def set_group_active(self, name: str, active: bool) -> Group:
         return await self._edit(users.set_group_active, name, active)
@@ -173,7 +174,7 @@ class Accounts:
         return await self._write(sessions.start, row.name, row.password_hash)
 
     async def sign_in_as(self, identity: identities.Identity) -> Session:
-        """For someone whom the OpenID provider has vouched for."""
+        """Sign in someone whom the OpenID provider has authenticated."""
         return await self._edit(lambda db, _: identities.sign_in(db, identity))
 
     async def session_user(self, token: str) -> User:
@@ -189,7 +190,7 @@ class Accounts:
         row = await sessions.check_password(self._database, name, current, address)
 
         def change(db: Connection) -> Session:
-            sessions.start(db, name, row.password_hash)  # refuses if an admin has just stepped in
+            sessions.start(db, name, row.password_hash)  # refuses if an admin has just changed the password
             users.update(db, row.name, name, new_hash, {})
             return sessions.start(db, name, new_hash)
 

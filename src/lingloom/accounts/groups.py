@@ -24,7 +24,7 @@ class GroupNames:
     """For one transaction. Letter case and full-width forms make no difference, as with users' names."""
 
     def __init__(self, db: Connection) -> None:
-        self._connection = db
+        self._db = db
 
     def spelling(self, typed: str) -> str:
         return self._stored.get(rules.folded(typed), typed)
@@ -33,12 +33,12 @@ class GroupNames:
         if not (name := rules.label(typed or "", "group")):
             return None
         if rules.folded(name) not in self._stored:
-            _ADD.run(self._connection, name=name)
+            _ADD.run(self._db, name=name)
         return self._stored.setdefault(rules.folded(name), name)
 
     @cached_property
     def _stored(self) -> dict[str, str]:
-        return {rules.folded(name): name for name in self._connection.scalars(select(groups.c.name))}
+        return {rules.folded(name): name for name in self._db.scalars(select(groups.c.name))}
 
 
 def existing(db: Connection, typed: str, scope: Scope = EVERYONE) -> str:
@@ -50,7 +50,7 @@ def existing(db: Connection, typed: str, scope: Scope = EVERYONE) -> str:
     return name
 
 
-def get(db: Connection, typed: str) -> Group:
+def get_group(db: Connection, typed: str) -> Group:
     name = existing(db, typed)
     return next(group for group in listed(db) if group.name == name)
 

@@ -22,7 +22,7 @@ PREFIX = "LINGLOOM_OIDC_"
 ACTOR = "(provider)"
 """Who the audit trail names for changes that claims made. No user can have this name."""
 SESSION_SECONDS = 86_400
-"""Short, since the provider does not tell us when it shuts someone out."""
+"""Short, since the provider does not tell us when it disables someone."""
 
 Claims = Mapping[str, Any]
 

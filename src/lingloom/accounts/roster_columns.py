@@ -39,7 +39,7 @@ _MIN_ID_CHARS = 4
 
 
 def score(keys: Sequence[str]) -> int:
-    """Nothing, unless a column can name people."""
+    """How many of these headings are known. 0 unless one of them can name people."""
     return 0 if _NAMING.isdisjoint(keys) else len(_KNOWN.intersection(keys))
 
 
@@ -71,7 +71,9 @@ def columns_of(table: Table) -> dict[str, int]:
         take("first_name", _FIRST)
     take("group", _GROUP)
     take("daily_tokens", _CAP)
-    ids = ("id",) * any(len(value) >= _MIN_ID_CHARS for value in values(["id"]))  # or they count the rows
+    ids = ("id",) * any(
+        len(value) >= _MIN_ID_CHARS for value in values(["id"])
+    )  # shorter ones are row numbers
     has_spaces = any(re.search(r"[^\s一-鿿]\s+\S", value) for value in values(_NAME))
     if not take("name", (*_LOGIN, *_NUMBER, *ids, *_MAIL * has_spaces)) and not take("own_name", _NAME):
         take("name", _MAIL)

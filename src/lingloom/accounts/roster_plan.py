@@ -72,7 +72,7 @@ def preview(db: Connection, roster: Roster, answers: Answers) -> Preview:
 
 class _Planner:
     def __init__(self, db: Connection, roster: Roster, answers: Answers) -> None:
-        self._connection = db
+        self._db = db
         self._people = roster.people
         self._answers = answers
         self._groups = GroupNames(db)
@@ -81,7 +81,7 @@ class _Planner:
     def changes(self) -> list[Change]:
         by_name = defaultdict[str, list[Person]](list)
         for person in self._people:
-            by_name[person.name].append(self._respelled(person))
+            by_name[person.name].append(self._with_stored_group(person))
         found = {change.place: change for people in by_name.values() for change in self._of_one_name(people)}
         return [found[person.place] for person in self._people]
 
@@ -90,18 +90,18 @@ class _Planner:
         if not people[0].own_name:
             yield _change(people[0], self._user(name))
             return
-        accounts, strangers = list(self._namesakes(name)), []
+        accounts, unmatched = list(self._namesakes(name)), []
         for person in sorted(people, key=lambda person: "group" not in person.fields):
             if same := next((u for u in accounts if person.fields.get("group", u.group) == u.group), None):
                 accounts.remove(same)
                 yield _change(person, same)
             else:
-                strangers.append(person)
-        if accounts and strangers and not self._is_new(accounts[0]):
-            yield from self._moved(strangers, accounts)
+                unmatched.append(person)
+        if accounts and unmatched and not self._is_new(accounts[0]):
+            yield from self._moved(unmatched, accounts)
             return
         free = (n for n in _numbered(name) if (n == name or n not in self._listed) and not self._user(n))
-        for person in strangers:
+        for person in unmatched:
             given = next(free)
             shown = UserFields() if given == person.own_name else UserFields(display_name=person.own_name)
             yield Change(person.place, "add", given, shown | person.fields)
@@ -135,10 +135,10 @@ class _Planner:
                 yield user
 
     def _user(self, name: str) -> User | None:
-        row = users.lookup(self._connection, name)
+        row = users.lookup(self._db, name)
         return users.describe(row) if row else None
 
-    def _respelled(self, person: Person) -> Person:
+    def _with_stored_group(self, person: Person) -> Person:
         if not (group := person.fields.get("group")):
             return person
         return person._replace(fields=person.fields | UserFields(group=self._groups.spelling(group)))

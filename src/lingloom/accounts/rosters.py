@@ -15,7 +15,7 @@ from lingloom.accounts.roster_plan import Answers, Change, Preview
 from lingloom.accounts.users import Credentials, User
 from lingloom.documents.reader import Reader
 from lingloom.documents.spreadsheets import csv_tables, read_tables
-from lingloom.errors import Conflict, NotFound
+from lingloom.errors import Conflict
 from lingloom.store.database import Database
 from lingloom.store.schema import accounts as schema
 
@@ -53,6 +53,10 @@ async def read_roster(reader: Reader, data: bytes, source: str, encoding: str = 
     return await asyncio.to_thread(parse, await read_tables(reader, data, source, score, encoding), source)
 
 
+def read_csv_roster(text: str, source: str) -> Roster:
+    return parse(csv_tables(text, source, score), source)
+
+
 class Rosters:
     """`edit` runs a change in one transaction, and hands it the connection and the actor."""
 
@@ -70,11 +74,6 @@ class Rosters:
         generated = await passwords.generate(len(roster.people))
         imported: Imported = await self._edit(_apply, roster, answers, version, generated)
         return imported
-
-    async def import_text(self, text: str, source: str) -> Imported:
-        return await self.apply(
-            await asyncio.to_thread(lambda: parse(csv_tables(text, source, score), source))
-        )
 
     async def reset_passwords(self, group: str) -> list[Credentials]:
         """New passwords for a group's members, who are signed out. Only ordinary users get one."""
@@ -131,9 +130,7 @@ def _unanswered(questions: list[Change]) -> Conflict:
 
 
 def _members(db: Connection, group: str) -> list[str]:
-    name, known = GroupNames(db).spelling(group), [found.name for found in groups.listed(db)]
-    if name not in known:
-        raise NotFound("group", name, known)
+    name = groups.existing(db, group)
     user = schema.users.c
     members = select(user.name).where(
         user.group_name == name, user.role == "user", user.password_hash.is_not(None)

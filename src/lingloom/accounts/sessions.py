@@ -24,9 +24,9 @@ from lingloom.times import now_ms
 SESSION_SECONDS = 15 * 86_400
 MAX_FAILED_LOGINS = 10
 MAX_FAILED_NAMES = 100
-"""For one address. A name stops counting once it gets in."""
+"""For one address. A name stops counting once it has signed in."""
 NAMES_FOR_EACH_SUCCESS = 10
-"""So many more may fail for each user who got in from there. A full hall mistypes more than a small room."""
+"""How many more may fail for each user who signed in from there, since many people make more typos."""
 THROTTLE_MS = 60_000
 _CHECKS_AT_ONCE = 8
 _SUCCESS = "+"
@@ -56,10 +56,10 @@ async def check_password(database: Database, name: str, password: str, address: 
         _checking.setdefault(origin, asyncio.Lock()),
         _checking_from.setdefault(place, asyncio.Semaphore(_CHECKS_AT_ONCE)),
     ):
-        row = await database.write(_attempt, place, origin, name)
+        row = await database.write(_record_attempt, place, origin, name)
         if not await passwords.matches(row.password_hash if row else None, password):
             raise _wrong_password()
-        await database.write(_forgive, origin)
+        await database.write(_mark_successful, origin)
     return row
 
 
@@ -102,7 +102,7 @@ def _network(address: str) -> str:
     return address
 
 
-def _attempt(db: Connection, place: str, origin: str, name: str) -> Any:
+def _record_attempt(db: Connection, place: str, origin: str, name: str) -> Any:
     advisory_lock(db, "login")
     now = now_ms()
     db.execute(login_attempts.delete().where(login_attempts.c.at_ms <= now - THROTTLE_MS))
@@ -122,7 +122,7 @@ def _attempt(db: Connection, place: str, origin: str, name: str) -> Any:
     return users.lookup(db, name)
 
 
-def _forgive(db: Connection, origin: str) -> None:
+def _mark_successful(db: Connection, origin: str) -> None:
     db.execute(login_attempts.update().filter_by(origin=origin).values(origin=_SUCCESS + origin))
 
 

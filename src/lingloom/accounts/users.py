@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, select
 from lingbase.errors import Refusal
 from lingbase.phrases import Phrase
 from lingloom.accounts import rules
-from lingloom.accounts.groups import Group, GroupNames, listed
+from lingloom.accounts.groups import Group, GroupNames, get_group
 from lingloom.errors import Conflict, Forbidden, NotFound
 from lingloom.records import ADMIN, Caller, Page
 from lingloom.store import audit
@@ -146,7 +146,7 @@ def update(
     changed = {key: new for key, new in wanted.items() if getattr(row, key) != new}
     if changed:
         db.execute(users.update().filter_by(id=row.id).values(changed))
-        _keep_an_admin(db, "demote" if "role" in changed else "disable")
+        _require_active_admin(db, "demote" if "role" in changed else "disable")
         audit.record(db, actor, "user.update", row.name, **changed)
     if password_hash:
         if row.identity is not None:  # it would still work after the provider had shut them out
@@ -174,23 +174,21 @@ def delete(db: Connection, actor: str, name: str) -> None:
         message = Phrase("User {!r} has conversations. Disable the user, or delete those first.", row.name)
         raise Conflict("user_in_use", message)
     db.execute(users.delete().filter_by(id=row.id))
-    _keep_an_admin(db, "delete")
+    _require_active_admin(db, "delete")
     audit.record(db, actor, "user.delete", row.name)
 
 
 def set_group_active(db: Connection, actor: str, name: str, active: bool) -> Group:
-    name = GroupNames(db).spelling(name)
-    known = {group.name: group for group in listed(db)}
-    if name not in known:
-        raise NotFound("group", name, known)
-    if known[name].active != active:
+    group = get_group(db, name)
+    name = group.name
+    if group.active != active:
         db.execute(groups.update().filter_by(name=name).values(active=active))
-        _keep_an_admin(db, "disable")
+        _require_active_admin(db, "disable")
         audit.record(db, actor, "group.update", name, active=active)
     if not active:
         members = select(users.c.id).filter_by(group_name=name)
         db.execute(sessions.delete().where(sessions.c.user_id.in_(members)))
-    return known[name]._replace(active=active)
+    return group._replace(active=active)
 
 
 def _columns(fields: UserFields, role: str, group_names: GroupNames) -> dict[str, Any]:
@@ -217,7 +215,7 @@ def _columns(fields: UserFields, role: str, group_names: GroupNames) -> dict[str
     return values
 
 
-def _keep_an_admin(db: Connection, verb: str) -> None:
+def _require_active_admin(db: Connection, verb: str) -> None:
     """Called after a change, which a refusal here rolls back."""
     able = WITH_GROUP.where(users.c.role == "admin", users.c.active, groups.c.active.is_not(False))
     if not db.execute(able.limit(1)).first():

@@ -15,7 +15,7 @@ ByAgent = dict[str, tuple[PublishedTool, ...]]
 
 
 def of_agents(db: Connection, members: Mapping[str, AgentSpec]) -> ByAgent:
-    """For those that have any. A name that matches nothing is passed over; `check` reports it."""
+    """The tools of each agent that has any. An unknown name is skipped here, and `check` reports it."""
     known = toolsets.of_agents(db, *members.values())
     return {name: tools for name, agent in members.items() if (tools := _named(agent, known))}
 
@@ -76,7 +76,7 @@ def _named(agent: AgentSpec, known: Mapping[str, ToolsetInfo]) -> tuple[Publishe
 
 def _unknown_toolset(db: Connection, name: str) -> Issue:
     everything = toolsets.listed(db)
-    # A tool's bare name is the likeliest slip.
+    # A tool's bare name is the likeliest mistake.
     exact = [f"{owner}.{name}" for owner, toolset in everything.items() if name in toolset.tools]
     hint = Phrase(" Did you mean {!r}?", exact[0]) if exact else suggest(name, everything)
     advice = hint or Phrase(" Define it under [tools], or hand the function to Loom(tools=[...]).")

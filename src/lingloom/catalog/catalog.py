@@ -1,6 +1,5 @@
 """The catalog as `Loom.catalog` offers it. Each call is one transaction, with its audit rows."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
@@ -42,8 +41,6 @@ from lingloom.tools.toolbox import Toolbox
 
 T = TypeVar("T")
 
-log = logging.getLogger("lingloom.catalog")
-
 
 class Catalog:
     def __init__(
@@ -63,7 +60,7 @@ class Catalog:
         self._actor = ADMIN
 
     def acting_as(self, actor: str) -> "Catalog":
-        """The same catalog, with changes booked to this user in the audit trail."""
+        """The same catalog, with changes recorded under this user in the audit trail."""
         acting = copy(self)
         acting._actor = actor
         return acting
@@ -99,7 +96,7 @@ class Catalog:
         return (self.environment.model if is_starter else agent.model) == TRIAL_MODEL
 
     async def own_counts(self) -> dict[str, int]:
-        """What admins have made, as against the starters."""
+        """How many connections, agents and teams there are besides the starters."""
         return await self._database.read(starters.count_own)
 
     async def connections(self) -> list[ConnectionInfo]:
@@ -169,7 +166,7 @@ class Catalog:
     async def save_agent(
         self, name: str, spec: AgentSpec, *, is_new: bool | None = None, may_name_files: bool = True
     ) -> None:
-        """Without `may_name_files`, a local model must be one that is installed. The network needs that."""
+        """Without `may_name_files`, as for a remote caller, a local model must be an installed one."""
         local_models = {
             found.name: await self.models(found.name)
             for found in ([] if may_name_files else await self.connections())

@@ -73,7 +73,7 @@ def between(old: Blueprint | None, new: Blueprint) -> list[Change]:
 
 
 def _order(blueprint: Blueprint, other: Blueprint) -> list[str]:
-    """Of the nodes that both have. It breaks ties in an auction, and chooses a supervisor's fallback."""
+    """The order of the nodes that both have. It decides an auction's ties and a supervisor's fallback."""
     shared = {node.id for node in other.team.nodes}
     return [node.id for node in blueprint.team.nodes if node.id in shared]
 

@@ -52,7 +52,7 @@ def save(
     row = edit.previous(connections, name, is_new)
     old = edit.vault.endpoint(name, row.spec, row.sealed_token) if row else None
     if old and old.spec.kind != spec.kind:
-        services.keep_kind("connection", name, _first_user(edit.db, name))
+        services.refuse_kind_change("connection", name, _first_user(edit.db, name))
     if token is None and old and old.spec.url == spec.url:
         token = old.token
     token = services.checked_token(name, token)
@@ -70,7 +70,7 @@ def save(
 
 def delete(edit: Edit, name: str) -> None:
     existing(edit.db, connections, name)
-    services.drop_spent_trials(edit.db, revision_connections.c.connection, name)
+    services.drop_unused_trials(edit.db, revision_connections.c.connection, name)
     if user := _first_user(edit.db, name):
         raise Conflict(
             "connection_in_use",

@@ -76,11 +76,8 @@ class Agent(Definition):
             raise TypeError(f"tools takes a list, not {tools!r}.")
         table: dict[str, Any] = {"connection": connection, "model": model, "instructions": instructions}
         fallback = keys.get("fallback")
-        spares = (
-            [each.get("connection") for each in fallback if isinstance(each, dict)]
-            if isinstance(fallback, list | tuple)
-            else []
-        )
+        listed = fallback if isinstance(fallback, list | tuple) else ()
+        spares = [each.get("connection") for each in listed if isinstance(each, dict)]
         table |= {"tools": list(map(_tool_name, tools)), **keys}
         super().__init__(name, table, [connection, *spares, *tools])
 

@@ -21,7 +21,7 @@ class Discovery:
         self.toolbox = toolbox
 
     async def tools(self, name: str, spec: ToolsetSpec, given: Secrets) -> list[ToolSpec]:
-        secrets = await self._database.read(toolsets.completed, self._vault, name, spec, given)
+        secrets = await self._database.read(toolsets.with_stored_secrets, self._vault, name, spec, given)
         return await self.toolbox.discover(secrets.toolset(name, spec))
 
     async def of_file(self, file: TeamFile) -> dict[str, list[ToolSpec]]:
@@ -29,7 +29,7 @@ class Discovery:
         found: dict[str, list[ToolSpec]] = {}
 
         async def ask(name: str, wanted: WantedToolset) -> None:
-            with file.blaming("tools", name):
+            with file.collecting_issues("tools", name):
                 found[name] = await self.tools(name, *wanted)
 
         if self.toolbox.handed:
@@ -45,7 +45,7 @@ class Discovery:
             if name not in named or ("tools", name) in file.unreadable:
                 continue
             table = file.toolsets.pop(name, None)
-            with file.blaming("tools", name):
+            with file.collecting_issues("tools", name):
                 if (other := table or stored.get(name)) and other.spec.destination != handed.destination:
                     message = Phrase(
                         "A function that was handed to Loom is named {!r} too. Rename one.", name

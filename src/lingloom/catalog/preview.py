@@ -12,7 +12,7 @@ from lingloom.specs import ToolSpec
 class Preview(NamedTuple):
     teams: list[transfer.Applied]
     saved: list[Entry]
-    """All that would be added or changed, as the audit trail would have it."""
+    """The audit entries of all that would be added or changed."""
     changes: dict[str, list[changes.Change]]
     """For each published team that would get a new revision, how that differs from the live one."""
 

@@ -40,22 +40,22 @@ class RevisionInfo:
 
 
 def validate(db: Connection, draft: TeamSpec) -> list[Issue]:
-    return issues_in(db, joined(db, draft))
+    return issues_in(db, blueprint_of(db, draft))
 
 
 def digest(db: Connection, draft: TeamSpec) -> str:
     nodes = tuple(node.model_copy(update={"position": None}) for node in draft.nodes)
-    return revisions.digest(joined(db, draft.model_copy(update={"nodes": nodes})))
+    return revisions.digest(blueprint_of(db, draft.model_copy(update={"nodes": nodes})))
 
 
 def freeze(db: Connection, name: str, draft: TeamSpec) -> Blueprint:
-    blueprint = joined(db, draft)
+    blueprint = blueprint_of(db, draft)
     if issues := issues_in(db, blueprint):
         raise Invalid(Phrase("Team {!r}", name), issues)
     return blueprint
 
 
-def joined(db: Connection, draft: TeamSpec, known: Mapping[str, AgentSpec] | None = None) -> Blueprint:
+def blueprint_of(db: Connection, draft: TeamSpec, known: Mapping[str, AgentSpec] | None = None) -> Blueprint:
     """The draft with its edges, and with those of its agents and their tools that exist, unchecked."""
     known = agents.of_team(db, draft) if known is None else known
     members = {name: known[name] for name in sorted({node.agent for node in draft.nodes}) if name in known}
@@ -145,7 +145,7 @@ def compare(db: Connection, name: str, old: int | None, new: int | None) -> list
     draft = teams.get(db, name).draft
     return changes.between(
         None if old is None else get(db, name, old).blueprint,
-        joined(db, draft) if new is None else get(db, name, new).blueprint,
+        blueprint_of(db, draft) if new is None else get(db, name, new).blueprint,
     )
 
 
@@ -190,11 +190,11 @@ def _why_unusable(name: str, agent: AgentSpec, services: Mapping[str, Connection
     """An agent can be used while one of its models can."""
     if not agent.enabled:
         return Phrase("Agent {!r} is disabled. Enable it.", name)
-    reasons = [_why_closed(used, services[used]) for used in agent.connections]
+    reasons = [_why_disabled(used, services[used]) for used in agent.connections]
     return reasons[0] if all(reasons) else None
 
 
-def _why_closed(name: str, service: ConnectionSpec) -> str | None:
+def _why_disabled(name: str, service: ConnectionSpec) -> str | None:
     if not service.enabled:
         return Phrase("Connection {!r} is disabled. Enable it.", name)
     if service.token_expires_at and service.token_expires_at <= datetime.now(UTC):

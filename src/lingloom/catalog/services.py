@@ -66,7 +66,7 @@ def track_edits(edit: Edit, table: Table, name: str, changed: set[str]) -> None:
         save_row(edit.db, table, {"name": name}, edited_by=None, edited_keys=None)
 
 
-def keep_kind(what: str, name: str, user: str | None) -> None:
+def refuse_kind_change(what: str, name: str, user: str | None) -> None:
     if user:
         message = Phrase("The kind of {!r} cannot change while {} uses it. Add another.", name, user)
         raise Conflict(f"{what}_in_use", message)
@@ -87,8 +87,8 @@ def first_revision(db: Connection, link: Column[str], name: str) -> str | None:
     )
 
 
-def drop_spent_trials(db: Connection, link: Column[str], name: str) -> None:
-    """Nobody can see an unpublished revision whose conversations are gone, so it must block nothing."""
+def drop_unused_trials(db: Connection, link: Column[str], name: str) -> None:
+    """Delete unpublished revisions that have no conversations: nobody can see them to delete them."""
     on_it = revisions.c.id.in_(select(link.table.c.revision_id).where(link == name))
     is_used = select(conversations.c.id).where(conversations.c.revision_id == revisions.c.id).exists()
     db.execute(revisions.delete().where(revisions.c.version.is_(None), on_it, ~is_used))

@@ -90,10 +90,10 @@ class TeamFile:
     """Of the connections."""
     issues: list[Issue] = field(default_factory=list)
     unreadable: set[tuple[str, str]] = field(default_factory=set)
-    """The section and name of each entry with an issue, so that its users are not blamed too."""
+    """The section and name of each entry with an issue, so that entries which use it are not reported too."""
 
     @contextmanager
-    def blaming(self, section: str, name: str, key: str = "") -> Iterator[None]:
+    def collecting_issues(self, section: str, name: str, key: str = "") -> Iterator[None]:
         """Turn a refusal into issues of this entry."""
         try:
             yield
@@ -124,20 +124,20 @@ def parse(document: Mapping[str, Any], title: str, folder: Path, variable: Varia
         hint = suggest(key, SECTIONS) or Phrase(" Use {}.", ", ".join(SECTIONS))
         file.issues.append(Issue(key, "unknown_key", Phrase("Unknown key.{}", hint)))
     for name, connection in _entries(file, document, "connections", ConnectionEntry):
-        with file.blaming("connections", name):
+        with file.collecting_issues("connections", name):
             if connection.token_env is not None:
                 file.tokens[name] = _token(connection.token_env, variable)
             file.connections[name] = narrow(connection, ConnectionSpec)
     for name, toolset in _entries(file, document, "tools", ToolsetEntry):
-        with file.blaming("tools", name):
+        with file.collecting_issues("tools", name):
             file.toolsets[name] = _toolset(toolset, folder, variable)
     for name, base in _entries(file, document, "knowledge", KnowledgeEntry):
-        with file.blaming("knowledge", name, "documents"):
+        with file.collecting_issues("knowledge", name, "documents"):
             if base.documents:
                 file.documents[name] = [_existing(path, folder) for path in base.documents]
             file.knowledge[name] = narrow(base, KnowledgeSpec)
     for name, agent in _entries(file, document, "agents", AgentEntry):
-        with file.blaming("agents", name, "instructions_file"):
+        with file.collecting_issues("agents", name, "instructions_file"):
             file.agents[name] = _agent(agent, folder)
     file.teams = dict(_entries(file, document, "teams", TeamEntry))
     return file

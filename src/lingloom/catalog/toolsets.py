@@ -34,9 +34,11 @@ class ToolsetInfo:
     @cached_property
     def tools(self) -> dict[str, PublishedTool]:
         """What it offered when it was last asked, under its present rules."""
-        return {tool.name: self.spec.ruled(self.name, tool) for tool in _TOOLS.validate_json(self.tools_text)}
+        return {
+            tool.name: self.spec.with_rules(self.name, tool) for tool in _TOOLS.validate_json(self.tools_text)
+        }
 
-    def offering(self, tools: Sequence[ToolSpec]) -> "ToolsetInfo":
+    def with_tools(self, tools: Sequence[ToolSpec]) -> "ToolsetInfo":
         return replace(self, tools_text=_to_text(tools))
 
     def summary(self) -> dict[str, Any]:
@@ -72,7 +74,9 @@ def unsealed(db: Connection, vault: Vault, name: str) -> Toolset:
     return vault.toolset(name, row.spec, row.sealed_token)
 
 
-def completed(db: Connection, vault: Vault, name: str, spec: ToolsetSpec, given: Secrets) -> Secrets:
+def with_stored_secrets(
+    db: Connection, vault: Vault, name: str, spec: ToolsetSpec, given: Secrets
+) -> Secrets:
     """Fill in the secrets that are left out with the stored ones, unless they would go somewhere new."""
     row = find(db, toolsets, name=name)
     old = ToolsetSpec.from_text(row.spec) if row else spec
@@ -94,11 +98,11 @@ def save(
 ) -> ToolsetInfo:
     row = edit.previous(toolsets, name, is_new)
     if row and ToolsetSpec.from_text(row.spec).kind != spec.kind:
-        services.keep_kind("toolset", name, _first_user(edit.db, name))
+        services.refuse_kind_change("toolset", name, _first_user(edit.db, name))
     new = ToolsetInfo(name, spec, _to_text(tools))
     if issues := list(_check_rules(new)):
         raise Invalid(Phrase("Toolset {!r}", name), issues)
-    secrets = completed(edit.db, edit.vault, name, spec, given)
+    secrets = with_stored_secrets(edit.db, edit.vault, name, spec, given)
     secret = secrets.to_text() if secrets.stored() else None
     services.save(edit, toolsets, name, row, secret, spec, tools=new.tools_text)
     return new
@@ -107,7 +111,7 @@ def save(
 def save_remote(
     edit: Edit, name: str, spec: ToolsetSpec, given: Secrets, tools: Sequence[ToolSpec], is_new: bool | None
 ) -> ToolsetInfo:
-    """As an admin may. Rules that `spec` leaves out stay as they are."""
+    """Save a toolset for an admin. Rules that `spec` leaves out stay as they are."""
     if old := require_remote(edit, name, spec, is_new):
         spec = spec.model_copy(
             update={k: getattr(old, k) for k in {*ToolRules.model_fields} - spec.model_fields_set}
@@ -116,7 +120,7 @@ def save_remote(
 
 
 def require_remote(edit: Edit, name: str, spec: ToolsetSpec, is_new: bool | None) -> ToolsetSpec | None:
-    """Code and files on the server are its operator's alone. Returns the spec that a save would replace."""
+    """Refuse code and files, which only the operator may name. Return the spec to be replaced."""
     row = edit.previous(toolsets, name, is_new)
     old = ToolsetSpec.from_text(row.spec) if row else None
     if old and not old.is_remote:
@@ -134,7 +138,7 @@ def require_remote(edit: Edit, name: str, spec: ToolsetSpec, is_new: bool | None
 
 
 def set_rules(edit: Edit, name: str, rules: ToolRules) -> ToolsetInfo:
-    """Those that `rules` leaves out stay as they are."""
+    """Rules that `rules` leaves out stay as they are."""
     old, given = get(edit.db, name), rules.model_dump(exclude_unset=True)
     new = ToolsetInfo(name, old.spec.model_copy(update=given), old.tools_text)
     if issues := list(_check_rules(new)):
@@ -152,7 +156,7 @@ def set_tools(edit: Edit, asked: Toolset, tools: Sequence[ToolSpec]) -> ToolsetI
     A module's tools are stored only by `apply`: a server may have imported an older version of it.
     """
     old = get(edit.db, asked.name)
-    new = old.offering(tools)
+    new = old.with_tools(tools)
     if new != old and old.spec.kind != "python" and unsealed(edit.db, edit.vault, asked.name) == asked:
         edit.db.execute(toolsets.update().filter_by(name=asked.name).values(tools=new.tools_text))
         edit.audit("toolset.refresh", asked.name)
@@ -161,7 +165,7 @@ def set_tools(edit: Edit, asked: Toolset, tools: Sequence[ToolSpec]) -> ToolsetI
 
 def delete(edit: Edit, name: str) -> None:
     existing(edit.db, toolsets, name)
-    services.drop_spent_trials(edit.db, revision_toolsets.c.toolset, name)
+    services.drop_unused_trials(edit.db, revision_toolsets.c.toolset, name)
     if user := _first_user(edit.db, name):
         raise Conflict("toolset_in_use", "Toolset {!r} is used by {}, so it must stay.", name, user)
     edit.db.execute(toolsets.delete().filter_by(name=name))

@@ -30,32 +30,34 @@ def apply(edit: Edit, file: TeamFile, tools: Mapping[str, Sequence[ToolSpec]], f
     file = replace(file, issues=list(file.issues), unreadable=set(file.unreadable))
     issues, broken = file.issues, file.unreadable
     for name, service in file.connections.items():
-        with file.blaming("connections", name):
+        with file.collecting_issues("connections", name):
             connections.save(edit, name, service, file.tokens.get(name), None)
     for name, offered in tools.items():
-        with file.blaming("tools", name):
+        with file.collecting_issues("tools", name):
             toolsets.save(edit, name, *file.toolsets[name], offered, None)
     for name, base in file.knowledge.items():
         if base.embedder and ("connections", base.embedder.connection) in broken:
             broken.add(("knowledge", name))
         else:
-            with file.blaming("knowledge", name, "embedder.connection"):
+            with file.collecting_issues("knowledge", name, "embedder.connection"):
                 knowledge.save(edit, name, base, None)
     for name, agent in file.agents.items():
         needs = [*(("tools", used) for used in agent.toolsets), *(("knowledge", k) for k in agent.knowledge)]
         if broken & {*(("connections", used) for used in agent.connections), *needs}:
             broken.add(("agents", name))
         else:
-            with file.blaming("agents", name, "connection"):
+            with file.collecting_issues("agents", name, "connection"):
                 agents.save(edit, name, agent, None)
     members, blueprints = agents.listed(edit.db), {}
     for name, team in file.teams.items():
-        blueprints[name] = publishing.joined(edit.db, narrow(team, TeamSpec), members)
-        excused = {
+        blueprints[name] = publishing.blueprint_of(edit.db, narrow(team, TeamSpec), members)
+        already_reported = {
             f"nodes.{i}.agent" for i, node in enumerate(team.nodes) if ("agents", node.agent) in broken
         }
         found = [
-            issue for issue in publishing.issues_in(edit.db, blueprints[name]) if issue.path not in excused
+            issue
+            for issue in publishing.issues_in(edit.db, blueprints[name])
+            if issue.path not in already_reported
         ]
         issues.extend(issue._replace(path=f"teams.{name}.{issue.path}") for issue in found)
     if issues:
@@ -102,13 +104,10 @@ def export(db: Connection, vault: Vault, only: str | None) -> dict[str, Any]:
     used |= {base.embedder.connection for base in bases.values() if base.embedder}
     services = [found for found in connections.listed(db, vault) if not only or found.name in used]
     sources = toolsets.of_agents(db, *members.values()) if only else toolsets.listed(db)
+    tools = {name: _toolset_table(found.spec) for name, found in sources.items()}
     return {
         "connections": {found.name: found.spec.stored() for found in services},
-        **(
-            {"tools": {name: _toolset_table(found.spec) for name, found in sources.items()}}
-            if sources
-            else {}
-        ),
+        **({"tools": tools} if tools else {}),
         **({"knowledge": {name: base.stored() for name, base in bases.items()}} if bases else {}),
         "agents": {name: agent.stored() for name, agent in members.items()},
         "teams": {team.name: _team_table(team) for team in chosen},

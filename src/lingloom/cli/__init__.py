@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     language = locale() if args[:1] in (["discuss"], ["continue"]) else ""
     code = run_command(lambda: _dispatch(args), as_json="--json" in options, language=language)
     if argv is None:
-        gc.freeze()  # the process is about to end: spare it a last collection
+        gc.freeze()  # skips the collection at exit
     return code
 
 

@@ -10,7 +10,7 @@ import click
 
 from lingbase.replies import UsageError
 from lingloom.cli import roster
-from lingloom.cli.common import JSON, print_table, reply, stacked, with_loom
+from lingloom.cli.common import JSON, reply, reply_table, stacked, with_loom
 
 if TYPE_CHECKING:
     from lingloom.accounts.users import Credentials, User
@@ -29,7 +29,7 @@ class _Cap(click.ParamType[Any]):
         return "none" if str(value).lower() == "none" else click.INT.convert(value, param, ctx)
 
 
-_CAP = click.option("--daily-tokens", type=_Cap(), help="The most tokens in a day, or 'none'.")
+_CAP = click.option("--daily-tokens", type=_Cap(), help="The most tokens a day, or 'none'.")
 _PASSWORD = click.option(
     "--password", help="Left out, one is generated and shown. '-' asks for it, or reads standard input."
 )
@@ -49,8 +49,10 @@ _USER_FIELDS = stacked(
 _KEY_FIELDS = stacked(
     click.option("--label", help="What the key is for."),
     _CAP,
-    click.option("--expires", metavar="WHEN", help="In so long (90d), after a day (2030-06-30), or 'none'."),
-    click.option("--teams", metavar="A,B", help="The only teams that it may ask, or '' for all its user's."),
+    click.option(
+        "--expires", metavar="WHEN", help="A time from now (90d), a last day (2030-06-30), or 'none'."
+    ),
+    click.option("--teams", metavar="A,B", help="The only teams that it may ask. '' lifts the limit."),
     click.option("--requests-per-minute", type=_Cap(), metavar="NUMBER", help="A rate limit, or 'none'."),
 )
 _IS_GROUP = click.option("--group", "is_group", is_flag=True, help="NAME is a group.")
@@ -69,7 +71,9 @@ def user() -> None:
 @with_loom
 async def add(loom: "Loom", name: str, password: str | None, **options: Any) -> None:
     """Add a user."""
-    _reply_credentials(await loom.accounts.add_user(name, _read(password), **_given(options)), "Added")
+    _reply_credentials(
+        await loom.accounts.add_user(name, _read_password(password), **_given(options)), "Added"
+    )
 
 
 @user.command("list")
@@ -78,10 +82,10 @@ async def add(loom: "Loom", name: str, password: str | None, **options: Any) -> 
 @with_loom
 async def list_users(loom: "Loom", search: str, group: str | None) -> None:
     """List the users."""
-    found = await _every(partial(loom.accounts.users, search, group=group))
+    found = await _all_pages(partial(loom.accounts.users, search, group=group))
     header = ("NAME", "DISPLAY NAME", "ROLE", "GROUP", "STATE", "DAILY TOKENS")
     rows = [(u.name, u.display_name, u.role, u.group, _state(u), u.daily_tokens) for u in found]
-    reply({"users": [u.to_json() for u in found]}, lambda: print_table(header, rows))
+    reply_table({"users": [u.to_json() for u in found]}, header, rows)
 
 
 @user.command("set")
@@ -101,7 +105,7 @@ async def set_user(loom: "Loom", name: str, **options: Any) -> None:
 @_IS_GROUP
 @with_loom
 async def disable(loom: "Loom", name: str, is_group: bool) -> None:
-    """Shut out a user or a whole group, at once. Their conversations are kept."""
+    """Disable a user or a whole group, at once. Their conversations are kept."""
     await _set_active(loom, name, is_group, active=False)
 
 
@@ -110,7 +114,7 @@ async def disable(loom: "Loom", name: str, is_group: bool) -> None:
 @_IS_GROUP
 @with_loom
 async def enable(loom: "Loom", name: str, is_group: bool) -> None:
-    """Let a disabled user or group in again."""
+    """Enable a disabled user or group again."""
     await _set_active(loom, name, is_group, active=True)
 
 
@@ -120,7 +124,7 @@ async def enable(loom: "Loom", name: str, is_group: bool) -> None:
 @with_loom
 async def reset_password(loom: "Loom", name: str, password: str | None) -> None:
     """Give a user a new password, and sign them out everywhere."""
-    _reply_credentials(await loom.accounts.reset_password(name, _read(password)), "Reset")
+    _reply_credentials(await loom.accounts.reset_password(name, _read_password(password)), "Reset")
 
 
 @click.group()
@@ -145,7 +149,7 @@ async def create(loom: "Loom", holder: str, **options: Any) -> None:
 @with_loom
 async def list_keys(loom: "Loom", holder: str | None, search: str) -> None:
     """List the keys, newest first."""
-    found = await _every(partial(loom.accounts.keys, holder, search=search))
+    found = await _all_pages(partial(loom.accounts.keys, holder, search=search))
     header = ("ID", "PREFIX", "USER", "LABEL", "STATE", "DAILY TOKENS", "PER MINUTE", "TEAMS", "EXPIRES")
     rows = [
         (
@@ -155,7 +159,7 @@ async def list_keys(loom: "Loom", holder: str | None, search: str) -> None:
         )
         for k in found
     ]
-    reply({"keys": [k.to_json() for k in found]}, lambda: print_table(header, rows))
+    reply_table({"keys": [k.to_json() for k in found]}, header, rows)
 
 
 @key.command("set")
@@ -174,7 +178,7 @@ async def set_key(loom: "Loom", which: str, **options: Any) -> None:
 @click.argument("which", metavar="KEY")
 @with_loom
 async def revoke(loom: "Loom", which: str) -> None:
-    """End a key, at once and for good."""
+    """Revoke a key, at once. This cannot be undone."""
     revoked = await loom.accounts.revoke_key(which)
     reply(revoked.to_json(), f"Revoked key {revoked.id} of {revoked.user}.")
 
@@ -227,7 +231,7 @@ def _expiry(when: str, zone: tzinfo) -> datetime:
         return datetime.now(UTC) + parse_duration(when)
 
 
-def _read(password: str | None) -> str | None:
+def _read_password(password: str | None) -> str | None:
     if password != "-":
         return password
     if sys.stdin.isatty():
@@ -235,7 +239,7 @@ def _read(password: str | None) -> str | None:
     return sys.stdin.readline(1000).rstrip("\r\n")
 
 
-async def _every(fetch: Callable[..., Awaitable["Page[T]"]]) -> list[T]:
+async def _all_pages(fetch: Callable[..., Awaitable["Page[T]"]]) -> list[T]:
     from lingloom.store.sql import MAX_PAGE
 
     found: list[T] = []

@@ -15,7 +15,7 @@ _HOLDER = stacked(
     click.option("--user", metavar="NAME", help="One user."),
     click.option("--key", metavar="KEY", help="One key, by its id or prefix."),
     click.option("--each-in", "member", metavar="GROUP", help="Each member of a group."),
-    click.option("--group", metavar="GROUP", help="A group in all."),
+    click.option("--group", metavar="GROUP", help="A whole group together."),
     click.option("--everyone", is_flag=True, help="The whole installation."),
 )
 _PERIODS = click.Choice(["day", "month"], case_sensitive=False)
@@ -38,7 +38,7 @@ def cap() -> None:
 @_HOLDER
 @click.option("--tokens", type=int, metavar="N", help="A cap in tokens.")
 @click.option("--money", type=float, metavar="SUM", help="A cap in the currency of the agents' prices.")
-@click.option("--per", type=_PERIODS, default="day", show_default=True, help="When it starts again.")
+@click.option("--per", type=_PERIODS, default="day", show_default=True, help="The period of the cap.")
 @with_loom
 async def set_cap(loom: "Loom", tokens: int | None, money: float | None, per: Any, **holder: Any) -> None:
     """Add a cap, or change the one with the same holder, unit and period.

@@ -17,7 +17,7 @@ COMMANDS = {
     "approve": "approvals",
     "deny": "approvals",
     "resume": "turns",
-    "fork": "forks",
+    "fork": "turns",
     "show": "turns",
     "stop": "turns",
     "rollback": "teams",

@@ -48,7 +48,7 @@ def text_or_stdin(_: click.Context, __: click.Parameter, text: str) -> str:
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """For the imports of large libraries. Their objects never die, so the collector is kept off them."""
+    """For the imports of large libraries. Their objects last until exit, so the collector skips them."""
     gc.disable()
     try:
         yield
@@ -127,6 +127,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     )
     click.secho(titles, bold=True)
     sys.stdout.write("".join(f"{line}\n" for line in body))
+
+
+def reply_table(
+    data: Mapping[str, object], header: Sequence[str], rows: Sequence[Sequence[object]], if_empty: str = ""
+) -> None:
+    """Print the data under `--json`. Otherwise print the table, or `if_empty` if it has no rows."""
+    reply(data, if_empty if if_empty and not rows else lambda: print_table(header, rows))
 
 
 def _one_line(cell: object) -> str:

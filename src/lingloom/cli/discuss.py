@@ -32,13 +32,13 @@ _MAILBOX_AND_MODEL = stacked(
 )
 
 
-def _table_options(who: str, rounds: int, speakers: int) -> Callable[[Command], Command]:
+def _roundtable_options(who: str, rounds: int, speakers: int) -> Callable[[Command], Command]:
     return stacked(
         click.option("--participants", metavar="A,B", help=f"Built-in members or agents. Default: {who}."),
         click.option("--chair", metavar="NAME", help="Who picks the speakers and proposes. Default: lingyi."),
         click.option("--rounds", default=rounds, metavar="N", show_default=True, help="The most rounds."),
         click.option(
-            "--speakers", default=speakers, metavar="N", show_default=True, help="The most in a round."
+            "--speakers", default=speakers, metavar="N", show_default=True, help="The most speakers a round."
         ),
         click.option("--key", help="A repeat with the same key returns the first result."),
         _MAILBOX_AND_MODEL,
@@ -59,7 +59,7 @@ def _table_options(who: str, rounds: int, speakers: int) -> Callable[[Command], 
 @click.option(
     "--channel", default="ecosystem", metavar="NAME", show_default=True, help="The thread's channel."
 )
-@_table_options("all ten", rounds=2, speakers=3)
+@_roundtable_options("all ten", rounds=2, speakers=3)
 @with_loom
 async def discuss(loom: Loom, topic: str, **how: Any) -> None:
     """Hold a roundtable in a new mail thread.
@@ -69,16 +69,16 @@ async def discuss(loom: Loom, topic: str, **how: Any) -> None:
     \b
     Example: lingloom discuss "Should we back up hourly?" --participants lingxi,zhibridge,lingyi
     """
-    _report(await loom.discuss(topic, **how, on_message=_follower()), how)
+    _report(await loom.discuss(topic, **how, on_message=_message_printer()), how)
 
 
 @click.command("continue")
 @click.argument("thread")
-@_table_options("the thread's", rounds=1, speakers=2)
+@_roundtable_options("the thread's", rounds=1, speakers=2)
 @with_loom
 async def continue_(loom: Loom, thread: str, **how: Any) -> None:
     """Hold a further roundtable in a mail thread."""
-    _report(await loom.continue_discussion(thread, **how, on_message=_follower()), how)
+    _report(await loom.continue_discussion(thread, **how, on_message=_message_printer()), how)
 
 
 @click.command()
@@ -121,7 +121,7 @@ def _note(text: str) -> None:
     click.secho(printable(text), err=True, dim=True)
 
 
-def _follower() -> Callable[[Message], None] | None:
+def _message_printer() -> Callable[[Message], None] | None:
     """Prints the thread on standard error as it grows. The outcome is left for standard output."""
     threads: set[str] = set()
 

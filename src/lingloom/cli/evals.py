@@ -41,15 +41,15 @@ def _version(_: click.Context, __: click.Parameter, given: str | None) -> int | 
 @click.option("--set", "kept", metavar="NAME", help="Run a set that is kept in the console, not a file.")
 @click.option("--draft", is_flag=True, help="Test the draft, with its agents as they are now.")
 @click.option("--against", metavar="REVISION", callback=_version, help="Compare with a number, or live.")
-@click.option("--fresh", is_flag=True, help="Buy every call again.")
+@click.option("--fresh", is_flag=True, help="Make every call again, reusing none.")
 @click.option("--judge", metavar="AGENT", help="Judges each rubric whose case names no judge.")
-@click.option("--date", metavar="DAY", help="What instructions see. Default: that of the set's last run.")
+@click.option("--date", metavar="DAY", help="The {{date}} of instructions. Default: that of the last run.")
 @click.option("--call-coze", is_flag=True, help="Call Coze bots and workflows, although they can act.")
-@click.option("--parallel", type=int, default=8, show_default=True, help="Cases at once.")
-@click.option("--max-tokens", type=int, help="Start no further case once so many are bought.")
-@click.option("--max-cost", type=float, help="The same, in the money of the agents' prices.")
+@click.option("--parallel", type=int, default=8, show_default=True, help="How many cases run at once.")
+@click.option("--max-tokens", type=int, help="Start no further case once this many are spent.")
+@click.option("--max-cost", type=float, help="Likewise, in the currency of the agents' prices.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write JUnit XML here.")
-@click.option("--encoding", default="utf-8", show_default=True, help="Of a CSV file.")
+@click.option("--encoding", default="utf-8", show_default=True, help="The encoding of a CSV file.")
 @with_loom
 async def evaluate(
     loom: Loom,
@@ -61,7 +61,7 @@ async def evaluate(
     encoding: str,
     **how: Any,
 ) -> int:
-    """Run test cases from JSON Lines, CSV or .xlsx. Nothing acts, and unchanged calls are not bought again.
+    """Run test cases from JSON Lines, CSV or .xlsx. Nothing acts, and unchanged calls are not made again.
 
     TEAM is the live revision, and TEAM@2 is revision 2.
     The exit code is 1 if a case failed or did not run. After a kill, the same command goes on.

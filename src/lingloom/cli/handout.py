@@ -1,4 +1,4 @@
-"""A roster file in, and a list of passwords out."""
+"""Importing a roster file, and writing out the new passwords."""
 
 import os
 import sys

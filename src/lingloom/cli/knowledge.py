@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lingloom.cli.common import JSON, counted, print_table, reply, text_or_stdin, wants_json, with_loom
+from lingloom.cli.common import JSON, counted, reply, reply_table, text_or_stdin, wants_json, with_loom
 
 if TYPE_CHECKING:
     from lingloom.knowledge.adding import Added
@@ -62,25 +62,20 @@ async def list_(loom: Loom, name: str | None) -> None:
     if name is None:
         bases = await loom.knowledge.bases()
         rows = [(base.name, base.documents, base.passages, _way_of_searching(base)) for base in bases]
-        reply(
-            {"knowledge": [base.to_json() for base in bases]},
-            (lambda: print_table(("Name", "Documents", "Passages", "Search"), rows))
-            if rows
-            else "There is no knowledge base. Make one with: lingloom knowledge add NAME FOLDER",
-        )
+        nothing = "There is no knowledge base. Make one with: lingloom knowledge add NAME FOLDER"
+        header = ("Name", "Documents", "Passages", "Search")
+        reply_table({"knowledge": [base.to_json() for base in bases]}, header, rows, nothing)
         return
     found = (await loom.knowledge.documents(name)).items
-    lines = ((d.document, d.state, d.pages, d.passages, f"{d.updated_at:%Y-%m-%d}") for d in found)
-    reply(
-        {"documents": [document.to_json() for document in found]},
-        lambda: print_table(("Document", "State", "Pages", "Passages", "Added"), lines),
-    )
+    lines = [(d.document, d.state, d.pages, d.passages, f"{d.updated_at:%Y-%m-%d}") for d in found]
+    columns = ("Document", "State", "Pages", "Passages", "Added")
+    reply_table({"documents": [document.to_json() for document in found]}, columns, lines)
 
 
 @knowledge.command()
 @click.argument("name")
 @click.argument("text", callback=text_or_stdin)
-@click.option("--limit", default=10, show_default=True, help="How many passages at most.")
+@click.option("--limit", default=10, show_default=True, help="The most passages to show.")
 @with_loom
 async def search(loom: Loom, name: str, text: str, limit: int) -> None:
     """Show the passages that fit TEXT best.

@@ -7,7 +7,7 @@ from lingloom.cli.common import JSON, MAILBOX, loading, wants_json
 
 
 @click.command()
-@click.option("--as", "member", metavar="NAME", help="Fix the sender of mail and the owner of claims.")
+@click.option("--as", "member", metavar="NAME", help="Send all mail, and make all claims, as NAME.")
 @MAILBOX
 @click.option("--workdir", metavar="PATH", help="Work on this workdir alone.")
 @click.option("--work-root", metavar="PATH", help="Work on any workdir in this folder. Default: ~/lll-work.")
@@ -37,7 +37,7 @@ def mcp(
 
 
 @click.command("mail-hook")
-@click.option("--as", "member", metavar="NAME", required=True, help="Whose mail.")
+@click.option("--as", "member", metavar="NAME", required=True, help="The member whose mail it is.")
 @MAILBOX
 @JSON
 def mail_hook(member: str, mailbox: str | None) -> None:

@@ -86,7 +86,7 @@ def _contents(rows: dict[str, int]) -> str:
 @click.option("--dry-run", is_flag=True, help="Count, and delete nothing.")
 @with_loom
 async def prune(loom: "Loom", older_than: str, hidden_only: bool, dry_run: bool) -> None:
-    """Delete conversations that nobody has used for so long. Usage totals and the audit log stay."""
+    """Delete conversations that have been unused for AGE. Usage totals and the audit log stay."""
     from lingloom.operations.periods import parse_duration
     from lingloom.operations.prune import prune_conversations
 

@@ -9,7 +9,9 @@ from lingloom.cli.common import JSON, loading, reply
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 lets other machines in.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8123, show_default=True, help="0 takes any.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8123, show_default=True, help="0 takes a free one."
+)
 @JSON
 def serve(host: str, port: int) -> None:
     """Serve the chat, the console and the APIs, until SIGTERM or Ctrl-C.

@@ -6,13 +6,12 @@ import json
 import sys
 import textwrap
 from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lingbase.replies import warn
-from lingloom.cli.common import print_table, reply, with_loom
+from lingloom.cli.common import reply, reply_table, with_loom
 
 if TYPE_CHECKING:
     from lingloom.catalog.changes import Change
@@ -71,19 +70,9 @@ async def teams(loom: Loom) -> None:
     """List the teams and their published revisions."""
     found = await loom.catalog.team_summaries()
     rows = [
-        (
-            t["team"],
-            t["revision"] or "draft",
-            t["template"],
-            _open_to(t["enabled"], t["groups"]),
-            t["description"],
-        )
-        for t in found
+        (t["team"], t["revision"] or "draft", t["template"], _open_to(t), t["description"]) for t in found
     ]
-    reply(
-        {"teams": found},
-        lambda: print_table(("Team", "Revision", "Template", "Open to", "Description"), rows),
-    )
+    reply_table({"teams": found}, ("Team", "Revision", "Template", "Open to", "Description"), rows)
     await _warn_of_expiry(loom)
 
 
@@ -118,12 +107,9 @@ async def tools(loom: Loom) -> None:
         for toolset in found
         for tool in toolset.tools.values()
     ]
-    reply(
-        {"toolsets": [toolset.summary() for toolset in found]},
-        partial(print_table, ("Toolset", "Tool", "A call", "Description"), rows)
-        if rows
-        else "There are no tools. Add a [tools.NAME] table to a team file, and apply it.",
-    )
+    header = ("Toolset", "Tool", "A call", "Description")
+    nothing = "There are no tools. Add a [tools.NAME] table to a team file, and apply it."
+    reply_table({"toolsets": [toolset.summary() for toolset in found]}, header, rows, nothing)
 
 
 @click.command()
@@ -170,10 +156,10 @@ def _kept_line(kept: Kept) -> str:
     return f"{subject} keeps its {what}. They go live when you next publish this team."
 
 
-def _open_to(enabled: bool, groups: tuple[str, ...] | None) -> str:
-    if not enabled:
+def _open_to(team: dict[str, Any]) -> str:
+    if not team["enabled"]:
         return "nobody"
-    return "everyone" if groups is None else ", ".join(("admins", *groups))
+    return "everyone" if team["groups"] is None else ", ".join(("admins", *team["groups"]))
 
 
 async def _warn_of_expiry(loom: Loom) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Unpack
@@ -64,13 +65,8 @@ async def ask(loom: Loom, team: str, text: str, team_file: str | None, **how: Un
         async with aclosing(loom.stream(team, text, **how)) as events:
             async for event in events:
                 turn = event.turn
-                if (
-                    event.kind == "end"
-                    and turn
-                    and turn.text
-                    and not turn.citations
-                    and shown_passages(turn.steps)
-                ):
+                is_uncited = event.kind == "end" and turn and turn.text and not turn.citations
+                if is_uncited and turn and shown_passages(turn.steps):
                     display.note_uncited(await loom.passages(turn.conversation, turn.turn))
                 display.show(event)
                 if event.kind == "accepted" and turn and await loom.is_on_trial_model(turn.conversation):
@@ -120,6 +116,28 @@ async def show(loom: Loom, conversation: str, last: int | None, steps: bool) -> 
         print_text(gap + _transcripts(page, with_steps=steps))
         gap = "\n"
     return None
+
+
+@click.command()
+@click.argument("conversation", metavar="ID")
+@click.option("--turn", type=click.IntRange(min=1), metavar="N", help="Keep only the turns up to this one.")
+@click.option("--latest", is_flag=True, help="Go on with the team's published revision.")
+@with_loom
+async def fork(loom: Loom, conversation: str, turn: int | None, latest: bool) -> None:
+    """Copy a conversation, to go on with it another way.
+
+    The original stays as it is. No model is called, and no tool acts.
+
+    \b
+    Example: lingloom fork sky --turn 2 --latest
+    """
+    made = await loom.fork(conversation, turn=turn, latest=latest)
+    facts = {"team": made.team, "revision": made.revision, "turns": made.turns}
+    reply(
+        {"conversation": made.id, "forked_from": made.forked_from, **facts},
+        f"Forked {conversation} after turn {made.turns}, on revision {made.revision} of {made.team}. "
+        f"To continue: --conversation {shlex.quote(made.id)}",
+    )
 
 
 async def _pages(loom: Loom, conversation: str, newest: int, last: int | None) -> AsyncIterator[list[Turn]]:

@@ -1,7 +1,6 @@
-"""Calling a roundtable: in a new thread, or in one that exists."""
+"""Starting a roundtable: in a new thread, or in one that exists."""
 
 import asyncio
-import re
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -11,19 +10,19 @@ from lingbase.errors import Refusal
 from lingbase.files import StrPath
 from lingbase.limits import check_text_length
 from lingbase.phrases import Phrase
-from lingloom.discuss.casting import PERSONAS, Cast, Casting
+from lingloom.discuss.file_steps import mailbox_of
 from lingloom.discuss.jobs import (
     Host,
     Job,
     name_for,
     release,
     reserve,
-    see_through,
+    run_job,
     thread_of,
 )
-from lingloom.discuss.minutes import POSTED, SEATED, Agenda
-from lingloom.discuss.outside import mailbox_of
+from lingloom.discuss.participants import PERSONAS, ModelOptions, Participants
 from lingloom.discuss.roundtable import TEMPLATE
+from lingloom.discuss.thread_log import MEMBERS_KEY, POSTED, RoundtableOptions
 from lingloom.discuss.transcript import read_ends, topic_of
 from lingloom.errors import check_keywords
 from lingloom.records import Turn
@@ -32,14 +31,14 @@ from lingloom.steps import Step, Usage
 from lingloom.text import storable
 from lingmessage import Mailbox, init_mailbox
 from lingmessage.posting import drafts
-from lingmessage.storage.members import canonical
+from lingmessage.storage.members import canonical, split_names
 from lingmessage.types import ALL, Message, check_text
 
 MAX_MEMBERS = MAX_NODES - 2  # the chair and the initiator have nodes too
 DEFAULT_CHAIR = "lingyi"
 
 
-class Continuing(Casting, total=False):
+class Continuing(ModelOptions, total=False):
     mailbox: Mailbox | StrPath | None
     participants: Sequence[str] | str | None
     """Built-in members and agents of the catalog."""
@@ -50,7 +49,7 @@ class Continuing(Casting, total=False):
     key: str | None
     """A repeat with the same key and topic returns the first result, even once that has been reported."""
     on_message: Callable[[Message], object] | None
-    """Hears each message that the roundtable has posted."""
+    """Is called with each message that the roundtable has posted."""
 
 
 class Discussing(Continuing, total=False):
@@ -93,44 +92,44 @@ async def discuss(host: Host, topic: str, how: Discussing) -> Discussion:
     check_text_length(body := how.get("body") or "", "body")
     drafts.check_channel(channel := how.get("channel", "ecosystem"))
     mailbox = mailbox_of(how.get("mailbox"))
-    cast = Cast(host, how, await host.catalog.agents(), PERSONAS)
+    agents = Participants(host, how, await host.catalog.agents(), PERSONAS)
     typed = how.get("initiator", "lingflow")
-    initiator = cast.find(typed) or str((await asyncio.to_thread(mailbox.member, typed)).name)
-    opener = None if body.strip() else cast.find(initiator)
-    members = _named(cast, how.get("participants")) or list(PERSONAS)
-    agenda = Agenda(str(mailbox.root), how.get("rounds", 2), how.get("speakers", 3))._replace(
+    initiator = agents.find(typed) or str((await asyncio.to_thread(mailbox.member, typed)).name)
+    opener = None if body.strip() else agents.find(initiator)
+    members = _named(agents, how.get("participants")) or list(PERSONAS)
+    options = RoundtableOptions(str(mailbox.root), how.get("rounds", 2), how.get("speakers", 3))._replace(
         initiator=initiator, channel=str(channel), body=storable(body) if body.strip() else ""
     )
-    _check_sizes(agenda)
-    blueprint = await _seat(cast, members, how.get("chair"), opener)
+    _check_sizes(options)
+    blueprint = await _blueprint(agents, members, how.get("chair"), opener)
     await asyncio.to_thread(init_mailbox, mailbox.root)
-    return await _hold(host, topic, agenda, blueprint, how)
+    return await _run_roundtable(host, topic, options, blueprint, how)
 
 
 async def continue_discussion(host: Host, thread_id: str, how: Continuing) -> Discussion:
     check_keywords(how, Continuing)
     mailbox = mailbox_of(how.get("mailbox"))
-    agenda = Agenda(str(mailbox.root), how.get("rounds", 1), how.get("speakers", 2), thread_id)
-    _check_sizes(agenda)
+    options = RoundtableOptions(str(mailbox.root), how.get("rounds", 1), how.get("speakers", 2), thread_id)
+    _check_sizes(options)
     header, messages = await asyncio.to_thread(read_ends, mailbox, thread_id)
-    cast = Cast(host, how, await host.catalog.agents(), PERSONAS)
-    if not (members := _named(cast, how.get("participants"))):
-        earlier = [seated for message in messages if (seated := dict(message.metadata).get(SEATED))]
+    agents = Participants(host, how, await host.catalog.agents(), PERSONAS)
+    if not (members := _named(agents, how.get("participants"))):
+        earlier = [seated for message in messages if (seated := dict(message.metadata).get(MEMBERS_KEY))]
         names = _with_all(earlier[-1].split(",") if earlier else header.participants)
-        members = list(dict.fromkeys(filter(None, map(cast.find, names))))
+        members = list(dict.fromkeys(filter(None, map(agents.find, names))))
     if not members:
         advice = Phrase("Name some with --participants.")
         raise Refusal(
             "no_speakers", "No member of thread {} has a persona or an agent. {}", thread_id, advice
         )
-    blueprint = await _seat(cast, members, how.get("chair"), None)
-    return await _hold(host, topic_of(header), agenda, blueprint, how)
+    blueprint = await _blueprint(agents, members, how.get("chair"), None)
+    return await _run_roundtable(host, topic_of(header), options, blueprint, how)
 
 
-def _check_sizes(agenda: Agenda) -> None:
+def _check_sizes(options: RoundtableOptions) -> None:
     for name, value, most in (
-        ("rounds", agenda.rounds, MAX_ROUNDS),
-        ("speakers", agenda.speakers, MAX_MEMBERS),
+        ("rounds", options.rounds, MAX_ROUNDS),
+        ("speakers", options.speakers, MAX_MEMBERS),
     ):
         if not 1 <= value <= most:
             raise Refusal("invalid_option", "The number of {} must be 1 to {}, not {}.", name, most, value)
@@ -140,29 +139,31 @@ def _with_all(names: Sequence[str]) -> list[str]:
     return [each for name in names for each in (PERSONAS if canonical(name) is ALL else [name])]
 
 
-def _named(cast: Cast, participants: Sequence[str] | str | None) -> list[str]:
-    typed = (
-        re.findall(r"[^\s,;，；、]+", participants) if isinstance(participants, str) else participants or ()
-    )
-    return list(dict.fromkeys(map(cast.require, _with_all(typed))))
+def _named(agents: Participants, participants: Sequence[str] | str | None) -> list[str]:
+    typed = split_names(participants) if isinstance(participants, str) else participants or ()
+    return list(dict.fromkeys(map(agents.require, _with_all(typed))))
 
 
-async def _seat(cast: Cast, members: list[str], chair: str | None, opener: str | None) -> Blueprint:
+async def _blueprint(
+    agents: Participants, members: list[str], chair: str | None, opener: str | None
+) -> Blueprint:
     if len(members) > MAX_MEMBERS:
         advice = Phrase("Name fewer with --participants.")
         raise Refusal("too_many_members", "A table seats {}, not {}. {}", MAX_MEMBERS, len(members), advice)
-    # A table of catalog agents must need no other model.
-    needs_model = any(map(cast.is_built_in, members))
-    chair = cast.require(chair or (DEFAULT_CHAIR if needs_model else members[0]))
+    # If all members are catalog agents, the chair is one too, so that no other model is needed.
+    needs_model = any(map(agents.is_built_in, members))
+    chair = agents.require(chair or (DEFAULT_CHAIR if needs_model else members[0]))
     nodes = [Node(id="_chair", role="chair", agent=chair)]
     nodes += (Node(id=name, role="member", agent=name) for name in members)
-    if opener and opener not in members and (needs_model or not cast.is_built_in(opener)):
+    if opener and opener not in members and (needs_model or not agents.is_built_in(opener)):
         nodes.append(Node(id=opener, role="initiator", agent=opener))
-    return await cast.blueprint(TEMPLATE, nodes)
+    return await agents.blueprint(TEMPLATE, nodes)
 
 
-async def _hold(host: Host, topic: str, agenda: Agenda, blueprint: Blueprint, how: Continuing) -> Discussion:
-    mailbox, on_message = Mailbox(agenda.mailbox), how.get("on_message")
+async def _run_roundtable(
+    host: Host, topic: str, options: RoundtableOptions, blueprint: Blueprint, how: Continuing
+) -> Discussion:
+    mailbox, on_message = Mailbox(options.mailbox), how.get("on_message")
 
     async def report(step: Step) -> None:
         if on_message and step.node == POSTED:
@@ -171,18 +172,18 @@ async def _hold(host: Host, topic: str, agenda: Agenda, blueprint: Blueprint, ho
     def has_lost_its_thread(turn: Turn) -> bool:
         return (thread_id := thread_of(turn)) is not None and mailbox.load_thread_header(thread_id) is None
 
-    command = name_for(TEMPLATE, topic, agenda, [(node.role, node.agent) for node in blueprint.team.nodes])
+    command = name_for(TEMPLATE, topic, options, [(node.role, node.agent) for node in blueprint.team.nodes])
     if key := how.get("key"):
-        name = name_for(TEMPLATE, agenda.mailbox, agenda.thread_id, topic, key)
+        name = name_for(TEMPLATE, options.mailbox, options.thread_id, topic, key)
     else:
         name = await host.database.write(reserve, command)
 
-    def options(conversation: str) -> dict[str, Any]:
-        return agenda._replace(key=name, conversation=conversation, nonce=secrets.token_hex(8))._asdict()
+    def stored_options(conversation: str) -> dict[str, Any]:
+        return options._replace(key=name, conversation=conversation, nonce=secrets.token_hex(8))._asdict()
 
-    job = Job(name, blueprint, topic, options, has_lost_its_thread)
+    job = Job(name, blueprint, topic, stored_options, has_lost_its_thread)
     try:
-        turn = await see_through(host, job, report)
+        turn = await run_job(host, job, report)
     except Refusal as error:
         if error.code == "thread_closed":
             await host.database.write(release, command, name)

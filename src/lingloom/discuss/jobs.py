@@ -1,4 +1,4 @@
-"""Seeing one command's turn through, so that the same command after a kill goes on with it."""
+"""Running a command as one turn, which the same command resumes after a kill."""
 
 import asyncio
 import hashlib
@@ -50,7 +50,7 @@ class Job(NamedTuple):
     text: str
     options: Callable[[str], Mapping[str, Any]]
     """Makes the program's options, given the conversation's id."""
-    is_void: Callable[[Turn], bool]
+    is_obsolete: Callable[[Turn], bool]
     """Whether an earlier turn is of no use, as when what it wrote has been deleted. It may block."""
 
 
@@ -75,11 +75,11 @@ def release(db: Connection, command: str, name: str) -> None:
     db.execute(facts.delete().filter_by(name=command, value=name))
 
 
-async def see_through(host: Host, job: Job, on_step: Callable[[Step], Awaitable[None]] | None = None) -> Turn:
+async def run_job(host: Host, job: Job, on_step: Callable[[Step], Awaitable[None]] | None = None) -> Turn:
     """Start the job or join it, and return its turn once it is done. Cancelling this stops the turn."""
     team = job.blueprint.team.template
     revision_id = await host.catalog.pin(team, job.blueprint)
-    conversation = await _take_up(host, job, revision_id)
+    conversation = await _conversation_for(host, job, revision_id)
     how = {"source": SOURCE, "revision_id": revision_id, "options": job.options(conversation)}
     stream = host.stream(team, job.text, conversation=conversation, message_id=SOURCE, **how)
     with suppress(TurnFailed):
@@ -94,10 +94,10 @@ async def see_through(host: Host, job: Job, on_step: Callable[[Step], Awaitable[
     return turn
 
 
-async def _take_up(host: Host, job: Job, revision_id: int) -> str:
+async def _conversation_for(host: Host, job: Job, revision_id: int) -> str:
     """Return the conversation to use, with its turn queued again if that broke off.
 
-    A turn keeps its models and its replies. Where those no longer serve, it gets a successor.
+    A turn keeps its models and its replies, so if those are out of date, a new conversation is started.
     """
     latest = None
     for number in count(1):
@@ -110,7 +110,9 @@ async def _take_up(host: Host, job: Job, revision_id: int) -> str:
         return unused
     turn = await host.turn(latest.id, 1)
     has_broken_off = turn.status in (Status.FAILED, Status.STOPPED)
-    if (has_broken_off and latest.revision_id != revision_id) or await asyncio.to_thread(job.is_void, turn):
+    if (has_broken_off and latest.revision_id != revision_id) or await asyncio.to_thread(
+        job.is_obsolete, turn
+    ):
         await host.stop(latest.id)
         return unused
     if has_broken_off:

@@ -5,12 +5,12 @@ from typing import Any
 
 from lingbase.errors import Refusal
 from lingbase.phrases import Phrase
-from lingloom.discuss.minutes import HEARD
-from lingloom.discuss.outside import once, options_of, require_folder
+from lingloom.discuss.file_steps import options_of, require_folder, run_once
 from lingloom.discuss.questions import context_of
-from lingloom.discuss.tasklist import Task, Terms, ask_for_tasks
+from lingloom.discuss.tasklist import PlanRules, Task, ask_for_tasks
+from lingloom.discuss.thread_log import READ
 from lingloom.discuss.transcript import Entry, fitting, read_ends, shortened
-from lingloom.discuss.workdirs import Grounds, Order, write_workdir
+from lingloom.discuss.workdirs import PlanRequest, PlanSources, write_workdir
 from lingloom.templates.base import BudgetSpent, Outcome, Run
 from lingloom.templates.routing import route
 from lingmessage import Mailbox
@@ -22,43 +22,43 @@ WRITTEN = "__written__"
 
 
 async def plan(run: Run) -> Outcome:
-    order = Order(**options_of(run))
-    grounds = Grounds.load(await once(run, HEARD, 1, lambda: _read(order)))
-    tasks = await _tasks(run, grounds)
+    request = PlanRequest(**options_of(run))
+    sources = PlanSources.load(await run_once(run, READ, 1, lambda: _read(request)))
+    tasks = await _tasks(run, sources)
 
     def write() -> dict[str, Any]:
-        require_folder(Mailbox(order.mailbox))
-        write_workdir(order, run.message, grounds, tasks)
-        return {"workdir": order.workdir}
+        require_folder(Mailbox(request.mailbox))
+        write_workdir(request, run.message, sources, tasks)
+        return {"workdir": request.workdir}
 
-    await once(run, WRITTEN, 1, write)
-    return Outcome(f"{len(tasks)} tasks are planned in {order.workdir}")
+    await run_once(run, WRITTEN, 1, write)
+    return Outcome(f"{len(tasks)} tasks are planned in {request.workdir}")
 
 
-def _read(order: Order) -> Mapping[str, Any]:
-    mailbox = require_folder(Mailbox(order.mailbox))
-    _, messages = read_ends(mailbox, order.thread_id)
-    decision = mailbox.get_message(order.decision_id)
+def _read(request: PlanRequest) -> Mapping[str, Any]:
+    mailbox = require_folder(Mailbox(request.mailbox))
+    _, messages = read_ends(mailbox, request.thread_id)
+    decision = mailbox.get_message(request.decision_id)
     proposal = mailbox.get_message(decision.reply_to) if decision.reply_to else None
     if proposal and proposal.message_type is not MessageType.PROPOSAL:
         proposal = None
-    said = [Entry.of(message) for message in messages if _bears_on_plan(message)]
-    return Grounds(Entry.of(decision), Entry.of(proposal) if proposal else None, said)._asdict()
+    said = [Entry.of(message) for message in messages if _is_relevant(message)]
+    return PlanSources(Entry.of(decision), Entry.of(proposal) if proposal else None, said)._asdict()
 
 
-def _bears_on_plan(message: Message) -> bool:
+def _is_relevant(message: Message) -> bool:
     """The decision states the dissent, so votes only take up room. Other roundtables' would pass for it."""
     kind = message.message_type
     return kind is not MessageType.VOTE and not (kind is MessageType.DECISION and message.is_persona)
 
 
-async def _tasks(run: Run, grounds: Grounds) -> list[Task]:
+async def _tasks(run: Run, sources: PlanSources) -> list[Task]:
     (node,) = run.team.nodes
     config: dict[str, Any] = node.config
     room = context_of(run.agents[node.agent])
-    shown = fitting([entry for entry in grounds.said if entry.id != grounds.decision.id], room * 2 // 3)
+    shown = fitting([entry for entry in sources.said if entry.id != sources.decision.id], room * 2 // 3)
     question = ask_for_tasks(
-        node, Terms(**config["terms"]), run.message, shown, shortened(grounds.text, room // 3)
+        node, PlanRules(**config["terms"]), run.message, shown, shortened(sources.text, room // 3)
     )
     try:
         _, decision = await route(run, node, question, 1, {})

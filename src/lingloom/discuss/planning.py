@@ -12,13 +12,13 @@ from lingbase.errors import Refusal
 from lingbase.files import StrPath
 from lingloom.catalog import starters
 from lingloom.discuss import planner
-from lingloom.discuss.casting import Cast, Casting, Part
 from lingloom.discuss.codebase import Codebase, layout_of, read_codebase
-from lingloom.discuss.jobs import Host, Job, name_for, see_through
-from lingloom.discuss.outside import mailbox_of
-from lingloom.discuss.tasklist import Terms
+from lingloom.discuss.file_steps import mailbox_of
+from lingloom.discuss.jobs import Host, Job, name_for, run_job
+from lingloom.discuss.participants import BuiltInAgent, ModelOptions, Participants
+from lingloom.discuss.tasklist import PlanRules
 from lingloom.discuss.transcript import LATEST_MESSAGES, topic_of
-from lingloom.discuss.workdirs import Order, is_begun, planned_rows
+from lingloom.discuss.workdirs import PlanRequest, is_begun, planned_rows
 from lingloom.errors import NotFound, check_keywords
 from lingloom.records import Status, Turn
 from lingloom.settings import Settings
@@ -34,7 +34,11 @@ DEFAULT_TASKS = 12
 TRIAL_TASKS = 3
 MAX_TASKS = 100
 PLANNER = "planner"
-PARTS = {PLANNER: Part("Turns a decision into tasks", "You turn a decision into a short plan of work.", 1000)}
+BUILT_IN = {
+    PLANNER: BuiltInAgent(
+        "Turns a decision into tasks", "You turn a decision into a short plan of work.", 1000
+    )
+}
 SHOWN = ("id", "title", "goal", "status", "depends_on", "acceptance", "proposed", "command", "team", "agent")
 
 
@@ -42,7 +46,7 @@ class PlanningHost(Host, Protocol):
     settings: Settings
 
 
-class Planning(Casting, total=False):
+class Planning(ModelOptions, total=False):
     mailbox: Mailbox | StrPath | None
     workdir: StrPath | None
     """Left out: a folder in the work root that is named after the decision."""
@@ -82,23 +86,25 @@ class Plan:
 async def plan(host: PlanningHost, thread_id: str, how: Planning) -> Plan:
     check_keywords(how, Planning)
     mailbox = mailbox_of(how.get("mailbox"))
-    topic, decision, passed_over = await asyncio.to_thread(_standing_decision, mailbox, thread_id)
+    topic, decision, passed_over = await asyncio.to_thread(_decision_in_force, mailbox, thread_id)
     root = host.settings.variable(ROOT_VARIABLE) or DEFAULT_ROOT
     folder = absolute(how.get("workdir") or os.path.join(root, _folder_name(topic, decision)))
     code = await asyncio.to_thread(_codebase, how)
-    order = Order(str(mailbox.root), thread_id, decision.message_id, folder, code._asdict() if code else None)
-    await asyncio.to_thread(is_begun, order)
-    cast = Cast(host, how, await host.catalog.agents(), PARTS)
-    terms = await _terms(host, how, code)
-    who_plans = how.get("planner") or (None if code else how.get("agent")) or PLANNER
-    node = Node(id=PLANNER, role=PLANNER, agent=cast.require(who_plans))
-    blueprint = await cast.blueprint(
-        planner.TEMPLATE, [node.model_copy(update={"config": {"terms": terms._asdict()}})]
+    request = PlanRequest(
+        str(mailbox.root), thread_id, decision.message_id, folder, code._asdict() if code else None
     )
-    name = name_for(planner.TEMPLATE, order if code else order[:-1])
-    job = Job(name, blueprint, topic, lambda _: order._asdict(), partial(_is_void, order))
-    turn = await see_through(host, job)
-    return await asyncio.to_thread(_describe, order, turn, passed_over)
+    await asyncio.to_thread(is_begun, request)
+    agents = Participants(host, how, await host.catalog.agents(), BUILT_IN)
+    rules = await _plan_rules(host, how, code)
+    who_plans = how.get("planner") or (None if code else how.get("agent")) or PLANNER
+    node = Node(id=PLANNER, role=PLANNER, agent=agents.require(who_plans))
+    blueprint = await agents.blueprint(
+        planner.TEMPLATE, [node.model_copy(update={"config": {"terms": rules._asdict()}})]
+    )
+    name = name_for(planner.TEMPLATE, request if code else request[:-1])
+    job = Job(name, blueprint, topic, lambda _: request._asdict(), partial(_is_obsolete, request))
+    turn = await run_job(host, job)
+    return await asyncio.to_thread(_describe, request, turn, passed_over)
 
 
 def _codebase(how: Planning) -> Codebase | None:
@@ -114,7 +120,7 @@ def _codebase(how: Planning) -> Codebase | None:
     return read_codebase(repo, how.get("agent"), how.get("verify"), how.get("setup"))
 
 
-def _standing_decision(mailbox: Mailbox, thread_id: str) -> tuple[str, Message, str | None]:
+def _decision_in_force(mailbox: Mailbox, thread_id: str) -> tuple[str, Message, str | None]:
     """The topic, the decision, and the id of a later one by personas, who never overrule a real member."""
     latest = mailbox.read(thread_id, offset=-LATEST_MESSAGES)
     decisions = _decisions(latest)
@@ -138,7 +144,7 @@ def _folder_name(topic: str, decision: Message) -> str:
     return f"{decided}_{slug(topic)}-{slug(decision.message_id[:6])}"
 
 
-async def _terms(host: Host, how: Planning, code: Codebase | None) -> Terms:
+async def _plan_rules(host: Host, how: Planning, code: Codebase | None) -> PlanRules:
     most = how.get("max_tasks")
     if most is None:
         most = TRIAL_TASKS if how.get("trial") else DEFAULT_TASKS
@@ -146,31 +152,31 @@ async def _terms(host: Host, how: Planning, code: Codebase | None) -> Terms:
         raise Refusal("invalid_option", f"The number of tasks must be 1 to {MAX_TASKS}, not {most}.")
     if code:
         layout = await asyncio.to_thread(layout_of, code.repo)
-        return Terms({}, most, how.get("commands", True), layout, code.verify or "", bool(code.worker))
+        return PlanRules({}, most, how.get("commands", True), layout, code.verify or "", bool(code.worker))
     offered = {team.name: team for team in await host.catalog.offered()}
     own = [name for name in offered if name not in starters.TEAMS]
     names = how.get("teams") or own or offered.keys() & {"supervisor"}
     for name in names:
         if name not in offered:
             raise NotFound("team", name, offered, "See 'lingloom teams'.")
-    return Terms(
+    return PlanRules(
         {name: offered[name].spec.description[:200] for name in names}, most, how.get("commands", True)
     )
 
 
-def _is_void(order: Order, turn: Turn) -> bool:
+def _is_obsolete(request: PlanRequest, turn: Turn) -> bool:
     if turn.status is Status.DONE:
-        return not is_begun(order)
+        return not is_begun(request)
     return turn.error is not None and turn.error.code == planner.NO_PLAN
 
 
-def _describe(order: Order, turn: Turn, passed_over: str | None) -> Plan:
+def _describe(request: PlanRequest, turn: Turn, passed_over: str | None) -> Plan:
     return Plan(
-        workdir=order.workdir,
-        thread_id=order.thread_id,
-        decision_id=order.decision_id,
+        workdir=request.workdir,
+        thread_id=request.thread_id,
+        decision_id=request.decision_id,
         passed_over_id=passed_over,
-        tasks=[{name: row.get(name) for name in SHOWN} for row in planned_rows(order)],
+        tasks=[{name: row.get(name) for name in SHOWN} for row in planned_rows(request)],
         conversation=turn.conversation,
         usage=turn.usage,
     )

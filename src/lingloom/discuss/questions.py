@@ -97,7 +97,7 @@ class Questions:
 
 
 def context_of(agent: AgentSpec) -> int:
-    """An agent that is set to forget earlier turns must still hear the thread."""
+    """An agent that is set to forget earlier turns must still be shown the thread."""
     return max(agent.context_tokens, MIN_CONTEXT_TOKENS)
 
 

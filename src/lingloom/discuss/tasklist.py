@@ -49,7 +49,7 @@ ASK_BRIEFLY = (
 )
 
 
-class Terms(NamedTuple):
+class PlanRules(NamedTuple):
     """What a plan may hold."""
 
     teams: dict[str, str]
@@ -89,17 +89,19 @@ class _Unusable(Exception):
     pass
 
 
-def ask_for_tasks(node: Node, terms: Terms, topic: str, shown: Sequence[Entry], decision: str) -> Question:
+def ask_for_tasks(
+    node: Node, rules: PlanRules, topic: str, shown: Sequence[Entry], decision: str
+) -> Question:
     fields, prompt = (
-        _briefly(node, terms, decision) if is_on_trial(node) else _in_full(terms, topic, shown, decision)
+        _briefly(node, rules, decision) if is_on_trial(node) else _in_full(rules, topic, shown, decision)
     )
-    tasks = {"type": "array", "items": object_schema(**fields), "minItems": 1, "maxItems": terms.max_tasks}
-    read = partial(_read, terms=terms, message_ids=[entry.id for entry in shown])
+    tasks = {"type": "array", "items": object_schema(**fields), "minItems": 1, "maxItems": rules.max_tasks}
+    read = partial(_read, rules=rules, message_ids=[entry.id for entry in shown])
     return Question([from_user(*prompt)], schema=object_schema(tasks=tasks), read=read)
 
 
 def _in_full(
-    terms: Terms, topic: str, shown: Sequence[Entry], decision: str
+    rules: PlanRules, topic: str, shown: Sequence[Entry], decision: str
 ) -> tuple[dict[str, Any], list[str]]:
     """The schema of each key of a task, and the parts of the prompt."""
     text, numbers = {"type": "string"}, {"type": "array", "items": {"type": "integer"}}
@@ -109,55 +111,55 @@ def _in_full(
         "acceptance": {"type": "array", "items": text},
         "depends_on": numbers,
         "sources": numbers,
-        "worker": {"type": "string", "enum": list(terms.workers)},
-        **({"command": text, "check": text} if terms.commands else {}),
+        "worker": {"type": "string", "enum": list(rules.workers)},
+        **({"command": text, "check": text} if rules.commands else {}),
     }
-    workers = "".join(f'\n  "{name}": {about.strip()}' for name, about in terms.workers.items())
+    workers = "".join(f'\n  "{name}": {about.strip()}' for name, about in rules.workers.items())
     keys = "\n".join(f"- {key}: {KEYS[key]}" for key in fields).replace("{workers}", workers)
     numbered = quoted(entry._replace(sender=f"[{n}] {entry.sender}") for n, entry in enumerate(shown, 1))
-    task = ASK.format(most=terms.max_tasks, language=language_for_prompt(topic), keys=keys)
+    task = ASK.format(most=rules.max_tasks, language=language_for_prompt(topic), keys=keys)
     parts = [f"The discussion of: {topic}", numbered, f"The decision:\n{decision}", task]
-    if terms.layout:
-        check = f"Every merge must also pass this, which is the check of a task that has none: {terms.check}"
-        parts[-1:-1] = [f"The repository's files:\n{terms.layout}"]
-        return fields, [*parts, CODE, *([check] if terms.check else [])]
-    return fields, [*parts, SHELL] if terms.commands else parts
+    if rules.layout:
+        check = f"Every merge must also pass this, which is the check of a task that has none: {rules.check}"
+        parts[-1:-1] = [f"The repository's files:\n{rules.layout}"]
+        return fields, [*parts, CODE, *([check] if rules.check else [])]
+    return fields, [*parts, SHELL] if rules.commands else parts
 
 
-def _briefly(node: Node, terms: Terms, decision: str) -> tuple[dict[str, Any], list[str]]:
+def _briefly(node: Node, rules: PlanRules, decision: str) -> tuple[dict[str, Any], list[str]]:
     """The trial model would fill in any other key at random, and make tasks of the votes."""
     fields = {
         "title": short_text(node, 100),
         "goal": short_text(node, 300),
         "acceptance": short_text(node, 300),
     }
-    return fields, [decision.partition("\n\n")[0], ASK_BRIEFLY.format(most=terms.max_tasks)]
+    return fields, [decision.partition("\n\n")[0], ASK_BRIEFLY.format(most=rules.max_tasks)]
 
 
-def _read(reply: str, *, terms: Terms, message_ids: Sequence[str]) -> tuple[str, dict[str, Any]]:
+def _read(reply: str, *, rules: PlanRules, message_ids: Sequence[str]) -> tuple[str, dict[str, Any]]:
     listed = (split_control(reply, ("tasks",)).fields or {}).get("tasks")
     try:
-        if not isinstance(listed, list) or not 1 <= len(listed) <= terms.max_tasks:
+        if not isinstance(listed, list) or not 1 <= len(listed) <= rules.max_tasks:
             raise _Unusable(
-                f'it must be one whole JSON object whose "tasks" lists 1 to {terms.max_tasks} tasks'
+                f'it must be one whole JSON object whose "tasks" lists 1 to {rules.max_tasks} tasks'
             )
-        tasks = [_task(number, typed, terms, message_ids) for number, typed in enumerate(listed, 1)]
+        tasks = [_task(number, typed, rules, message_ids) for number, typed in enumerate(listed, 1)]
         _check_order(tasks)
     except _Unusable as error:
         return unusable("", reply, str(error))
     return "", {"tasks": [task._asdict() for task in tasks]}
 
 
-def _task(number: int, typed: object, terms: Terms, message_ids: Sequence[str]) -> Task:
+def _task(number: int, typed: object, rules: PlanRules, message_ids: Sequence[str]) -> Task:
     if not isinstance(typed, Mapping):
         raise _Unusable(f"task {number} is not an object")
     title, goal = (_text(typed.get(key)) for key in ("title", "goal"))
     command, check = (_shell_line(typed.get(key)) for key in ("command", "check"))
     if not title or not goal:
         raise _Unusable(f"task {number} needs a title and a goal")
-    worker = _worker(as_text(typed.get("worker")), command, terms)
+    worker = _worker(as_text(typed.get("worker")), command, rules)
     if worker is None:
-        raise _Unusable(f"the worker of task {number} must be one of {', '.join(terms.workers)}")
+        raise _Unusable(f"the worker of task {number} must be one of {', '.join(rules.workers)}")
     if worker == SCRIPT and not command:
         raise _Unusable(f"task {number} is a script, so it needs a command")
     # With no word on the order, the only safe one is as listed.
@@ -171,16 +173,16 @@ def _task(number: int, typed: object, terms: Terms, message_ids: Sequence[str]) 
         list(dict.fromkeys(message_ids[n - 1] for n in cited if 1 <= n <= len(message_ids))),
         worker,
         command if worker == SCRIPT else "",
-        check if terms.commands else "",
+        check if rules.commands else "",
     )
 
 
-def _worker(written: str, command: str, terms: Terms) -> str | None:
+def _worker(written: str, command: str, rules: PlanRules) -> str | None:
     if not written:
         return (
-            SCRIPT if command and terms.commands else next(name for name in terms.workers if name != SCRIPT)
+            SCRIPT if command and rules.commands else next(name for name in rules.workers if name != SCRIPT)
         )
-    return match_name(written, terms.workers) or match_name(TEAM + written, terms.workers)
+    return match_name(written, rules.workers) or match_name(TEAM + written, rules.workers)
 
 
 def _check_order(tasks: Sequence[Task]) -> None:

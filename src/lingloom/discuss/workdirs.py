@@ -38,7 +38,7 @@ MISSION = """# LLL Mission
 """
 
 
-class Order(NamedTuple):
+class PlanRequest(NamedTuple):
     """What is to be planned, and where. It is stored with the turn, whose message is the topic."""
 
     mailbox: str
@@ -56,15 +56,15 @@ class Order(NamedTuple):
         return f"lingmessage:{self.thread_id}/{message_id}"
 
 
-class Grounds(NamedTuple):
-    """The mail that a plan rests on."""
+class PlanSources(NamedTuple):
+    """The mail that a plan is made from."""
 
     decision: Entry
     proposal: Entry | None
     said: list[Entry]
 
     @classmethod
-    def load(cls, data: Mapping[str, Any]) -> "Grounds":
+    def load(cls, data: Mapping[str, Any]) -> "PlanSources":
         proposal = Entry(*data["proposal"]) if data["proposal"] else None
         return cls(Entry(*data["decision"]), proposal, [Entry(*entry) for entry in data["said"]])
 
@@ -76,59 +76,59 @@ class Grounds(NamedTuple):
         return f"{self.decision.text}\n\nThe proposal that had been put to the vote: {self.proposal.text}"
 
 
-def is_begun(order: Order) -> bool:
+def is_begun(request: PlanRequest) -> bool:
     """Whether the folder holds this plan's mission. Any other workdir is refused."""
-    layout = Layout(order.workdir)
-    if os.path.lexists(order.workdir) and not os.path.isdir(order.workdir):
-        raise Refusal("invalid_workdir", f"{order.workdir} is a file. Give --workdir a folder.")
+    layout = Layout(request.workdir)
+    if os.path.lexists(request.workdir) and not os.path.isdir(request.workdir):
+        raise Refusal("invalid_workdir", f"{request.workdir} is a file. Give --workdir a folder.")
     if not os.path.exists(layout.mission) and layout.name == "lite":
         return False
     fields = read_fields(read_markdown(layout.mission))
-    if fields.get("decision") != order.decision_id:
-        raise Refusal("workdir_exists", f"{order.workdir} holds other work. Give --workdir a new folder.")
-    if order.code and fields.get("planned_with") != order.code_digest:
+    if fields.get("decision") != request.decision_id:
+        raise Refusal("workdir_exists", f"{request.workdir} holds other work. Give --workdir a new folder.")
+    if request.code and fields.get("planned_with") != request.code_digest:
         message = (
-            f"{order.workdir} was planned with another repository, agent, check or setup. "
+            f"{request.workdir} was planned with another repository, agent, check or setup. "
             "Change it with 'lll init --force' and 'lll task edit', or give --workdir a new folder."
         )
         raise Refusal("workdir_exists", message)
     return True
 
 
-def planned_rows(order: Order) -> list[Row]:
-    rows = lll.list_tasks(lll.Workdir(order.workdir))
-    return [row for row in rows if row.get("decision") == order.decision_id]
+def planned_rows(request: PlanRequest) -> list[Row]:
+    rows = lll.list_tasks(lll.Workdir(request.workdir))
+    return [row for row in rows if row.get("decision") == request.decision_id]
 
 
-def write_workdir(order: Order, topic: str, grounds: Grounds, tasks: Sequence[Task]) -> None:
-    make_folder(order.workdir)
-    if not is_begun(order):
-        create_file(Layout(order.workdir).mission, to_bytes(_mission(order, topic, grounds)))
-        is_begun(order)  # another plan may have come first
-    settings = {name: order.code[name] for name in ("repo", "verify", "setup")} if order.code else {}
+def write_workdir(request: PlanRequest, topic: str, sources: PlanSources, tasks: Sequence[Task]) -> None:
+    make_folder(request.workdir)
+    if not is_begun(request):
+        create_file(Layout(request.workdir).mission, to_bytes(_mission(request, topic, sources)))
+        is_begun(request)  # another plan may have come first
+    settings = {name: request.code[name] for name in ("repo", "verify", "setup")} if request.code else {}
     workdir = lll.create_workdir(
-        order.workdir, force=True, delivery="merge" if order.code else None, **settings
+        request.workdir, force=True, delivery="merge" if request.code else None, **settings
     )
-    rows = planned_rows(order) or lll.add_tasks(workdir, _rows(order, tasks))
+    rows = planned_rows(request) or lll.add_tasks(workdir, _rows(request, tasks))
     traced = {row.get("item") for _, row in read_rows(workdir.layout.traces) if isinstance(row, dict)}
-    for trace in _traces(order, grounds, rows):
+    for trace in _traces(request, sources, rows):
         if trace["item"] not in traced:
             lll.append_audit(workdir, "trace", trace)
-    if Mailbox(order.mailbox).thread(order.thread_id).status is not ThreadStatus.CLOSED:
-        lll.link_thread(workdir, order.thread_id, mailbox=order.mailbox)
+    if Mailbox(request.mailbox).thread(request.thread_id).status is not ThreadStatus.CLOSED:
+        lll.link_thread(workdir, request.thread_id, mailbox=request.mailbox)
 
 
-def _mission(order: Order, topic: str, grounds: Grounds) -> str:
+def _mission(request: PlanRequest, topic: str, sources: PlanSources) -> str:
     fields = {
-        "mission_id": os.path.basename(order.workdir),
+        "mission_id": os.path.basename(request.workdir),
         **dict.fromkeys(("created_at", "updated_at"), now()),
         "status": "initialized",
-        "thread": order.thread_id,
-        "decision": order.decision_id,
-        **({"planned_with": order.code_digest} if order.code else {}),
+        "thread": request.thread_id,
+        "decision": request.decision_id,
+        **({"planned_with": request.code_digest} if request.code else {}),
     }
     # Quoted, so that mail cannot add a section to the mission.
-    decision = "\n".join(f"> {line}".rstrip() for line in grounds.text.splitlines())
+    decision = "\n".join(f"> {line}".rstrip() for line in sources.text.splitlines())
     return MISSION.format(
         fields=block(fields), topic=f"Carry out the decision on: {topic}", decision=decision
     )
@@ -138,8 +138,8 @@ def _task_id(number: int) -> str:
     return f"T{number:03}"
 
 
-def _rows(order: Order, tasks: Sequence[Task]) -> Iterator[Row]:
-    coding_agent = order.code["worker"] if order.code else {}
+def _rows(request: PlanRequest, tasks: Sequence[Task]) -> Iterator[Row]:
+    coding_agent = request.code["worker"] if request.code else {}
     for number, task in enumerate(tasks, 1):
         proposed = {"verify_cmd": task.check} if task.check else {}
         if task.worker == SCRIPT:
@@ -154,22 +154,22 @@ def _rows(order: Order, tasks: Sequence[Task]) -> Iterator[Row]:
             "goal": task.goal,
             "acceptance": task.acceptance or None,
             "depends_on": list(map(_task_id, task.depends_on)),
-            "cwd": None if order.code else ".",
+            "cwd": None if request.code else ".",
             # What is left to a person beside a coding agent is seldom code.
             "allow_empty": True if coding_agent and task.worker == PERSON else None,
-            "decision": order.decision_id,
+            "decision": request.decision_id,
             "messages": task.sources,
             "proposed": proposed or None,
         }
 
 
-def _traces(order: Order, grounds: Grounds, rows: Sequence[Row]) -> Iterator[Row]:
+def _traces(request: PlanRequest, sources: PlanSources, rows: Sequence[Row]) -> Iterator[Row]:
     def trace(kind: str, item: str, message_ids: Sequence[str], notes: str) -> Row:
-        evidence = [order.address(message_id) for message_id in dict.fromkeys(message_ids)]
+        evidence = [request.address(message_id) for message_id in dict.fromkeys(message_ids)]
         return {"type": kind, "item": item, "evidence": evidence, "notes": notes}
 
-    decision = grounds.decision
-    cited = [decision.id, *(entry.id for entry in (grounds.proposal, *grounds.said[:1]) if entry)]
+    decision = sources.decision
+    cited = [decision.id, *(entry.id for entry in (sources.proposal, *sources.said[:1]) if entry)]
     author = f"the persona of {decision.sender}" if decision.is_persona else decision.sender
     yield trace("decision", "mission", cited, f"The decision was recorded by {author}.")
     for row in rows:

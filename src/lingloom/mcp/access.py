@@ -1,4 +1,4 @@
-"""What one server may reach, and in whose name. Whoever starts it decides; no tool can widen it."""
+"""What one server may access, and in whose name. Its command line decides, and no tool can widen it."""
 
 from __future__ import annotations
 

@@ -70,13 +70,10 @@ class Tool:
     async def run(self, call: Call, given: dict[str, Any]) -> Result:
         arguments = self._parse(given) | self._fixed
         bound = partial(self._function, call, **arguments)
+        if inspect.iscoroutinefunction(bound):
+            return dict(await bound())
         # In a thread, so that a wait or a check holds up no other call.
-        running = (
-            bound()
-            if inspect.iscoroutinefunction(bound)
-            else to_thread.run_sync(bound, abandon_on_cancel=True)
-        )
-        return dict(await running)
+        return dict(await to_thread.run_sync(bound, abandon_on_cancel=True))
 
     def _parse(self, given: dict[str, Any]) -> dict[str, Any]:
         given = {name: x for name, x in given.items() if x is not None and x != self._fixed.get(name)}

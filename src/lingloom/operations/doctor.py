@@ -133,10 +133,7 @@ def _database(database: Database, db: Connection) -> Verdict:
         about = f"PostgreSQL {db.scalar(text('SHOW server_version')).split()[0]}, {_size(size)}"
     if left := commands.abandoned(db, liveness_for(database), (), _MOST_TURNS_COUNTED):
         return "warning", f"{about}. At least {len(left)} turn(s) were interrupted: run `lingloom resume`."
-    return (
-        "ok",
-        f"{about}, schema {migrate.HEAD}, {count_processes(database, db)} process(es) at work.",
-    )
+    return "ok", f"{about}, schema {migrate.HEAD}, {count_processes(database, db)} process(es) at work."
 
 
 def _secrets(settings: Settings, proofs: list[str]) -> Verdict:
@@ -176,10 +173,8 @@ def _disk(settings: Settings) -> Verdict:
     detail = f"{_size(free)} free at {folder}."
     if free >= LOW_DISK_BYTES:
         return "ok", detail
-    return (
-        "failed" if free < NO_DISK_BYTES else "warning",
-        f"Only {detail} Make room, or run `lingloom prune`.",
-    )
+    result: Result = "failed" if free < NO_DISK_BYTES else "warning"
+    return result, f"Only {detail} Make room, or run `lingloom prune`."
 
 
 def _services(db: Connection, vault: Vault) -> list[_Service]:
@@ -239,7 +234,7 @@ async def _toolset(toolbox: Toolbox, source: _Source, offline: bool) -> Check:
         finding = "It is a function that a program hands to Loom, and was not called."
     else:
         try:
-            stored = stored.offering(await toolbox.discover(toolset))
+            stored = stored.with_tools(await toolbox.discover(toolset))
         except Refusal as error:
             return Check(name, "failed", error.message)
         finding = f"It offers {len(stored.tools)} tool(s)."

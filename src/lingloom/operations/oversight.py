@@ -60,7 +60,7 @@ class Oversight:
         return await self._loom.database.read(read)
 
     async def note(self, action: str, name: str, **detail: Any) -> Conversation:
-        """Call this before showing what it records, so that nothing is seen without its row."""
+        """Audit a reading. Call this before showing anything, so that no reading goes unrecorded."""
         return conversations.describe(
             await self._loom.database.write(commands.note, name, self._actor, action, detail)
         )

@@ -44,7 +44,7 @@ def restore_backup(
             if schema != migrate.HEAD:
                 _migrate_to(db, migrate.HEAD)
                 time_zone.take_from_machine(db)
-            # Their owners and their queue stayed behind, so the next server takes these turns up.
+            # A backup holds no owners and no queue, so the next server must resume these turns.
             db.execute(turns.update().where(IS_OPEN).values(owner=None))
             if drop_tokens:
                 drop_sealed(db)

@@ -8,7 +8,7 @@ LAST_SECOND = 28
 
 
 def exit_by_deadline() -> None:
-    """Cut short a stop that hangs, as on a frozen database. The log makes that safe."""
+    """Exit even if the stop hangs, as on a frozen database. The next process resumes the turns."""
     deadline = threading.Timer(LAST_SECOND, os._exit, [1])
     deadline.daemon = True
     deadline.start()

@@ -62,7 +62,7 @@ class UsageReport:
     until: date | None
     time_zone: str
     rows: list[Spending]
-    """Days in order; anything else with the dearest first."""
+    """Days in order; anything else with the most expensive first."""
 
     @property
     def total(self) -> Spending:
@@ -130,7 +130,7 @@ async def usage_report(
 
 
 async def usage_series(loom: "Loom", step: Literal["hour", "day"] = "day", count: int = 30) -> list[Spending]:
-    """The last so many hours or days, oldest first and with no gaps. Each is named by its ISO start."""
+    """The last `count` hours or days, oldest first and with no gaps. Each is named by its ISO start."""
     ago = range(max(1, min(count, MAX_POINTS)))[::-1]
 
     def read(db: Connection) -> list[Spending]:

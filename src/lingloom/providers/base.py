@@ -1,4 +1,4 @@
-"""What the engine and a provider say to each other."""
+"""The types that pass between the engine and a provider."""
 
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -117,7 +117,7 @@ class Reply(NamedTuple):
 
 
 class Listener(Protocol):
-    """Hears a reply as it arrives. What a listener raises ends the call and passes through unchanged."""
+    """Is given a reply as it arrives. What a listener raises ends the call and passes through unchanged."""
 
     has_answered: bool
     """Some of the reply has gone to the user as the answer, so the call is never retried."""
@@ -133,4 +133,4 @@ class Listener(Protocol):
         """An attempt failed after the service had done work that it will charge for."""
 
     def on_retry(self) -> None:
-        """The call starts over: what was heard so far is void."""
+        """The call starts over: drop what has arrived so far."""

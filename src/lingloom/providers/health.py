@@ -27,7 +27,7 @@ class Health:
         return record is not None and time.monotonic() < record.rests_until
 
     def note_attempt(self, call: Call) -> None:
-        """After a rest one call tries the model, and the others stay away until it has succeeded."""
+        """After a rest, one call tries the model. The others use their fallback until it succeeds."""
         record = self._records and self._records.get(_key(call))
         if record and record.failures >= FAILURES_IN_A_ROW:
             record.rests_until = time.monotonic() + REST_SECONDS

@@ -65,8 +65,7 @@ class Route(NamedTuple):
     headers: CIMultiDict[str]
     proxy: str | None
     timeout: aiohttp.ClientTimeout
-    patience: float
-    """The longest silence, in seconds."""
+    max_silence: float
 
 
 class Response:
@@ -79,7 +78,7 @@ class Response:
         self._first = b""
         self._has_ended = False
         self.status = response.status
-        self.patience: float | None = None
+        self.max_silence: float | None = None
         """The longest silence from now on, if it is less than the request's."""
 
     def __enter__(self) -> "Response":
@@ -150,10 +149,10 @@ class Response:
             chunk, self._first = self._first, b""
             return chunk
         try:
-            async with asyncio.timeout(self.patience):
+            async with asyncio.timeout(self.max_silence):
                 return await self._response.content.readany()
         except TimeoutError:
-            raise _silence(self.patience or self._route.patience) from None
+            raise _silence(self.max_silence or self._route.max_silence) from None
         except _NETWORK_ERRORS:
             raise Failure(failures.CUT_OFF, Phrase("the connection was lost")) from None
 
@@ -173,19 +172,19 @@ class Http:
         body: object = None,
         query: Mapping[str, str] | None = None,
         *,
-        patience: int = 1,
+        timeout_factor: int = 1,
     ) -> Response:
         """POST `body` as JSON, or GET if there is none. Returns once the headers have come.
 
-        `patience` multiplies the connection's time-out.
+        `timeout_factor` multiplies the connection's time-out.
         """
-        route = self._routes.get((endpoint.name, path, patience))
+        route = self._routes.get(key := (endpoint.name, path, timeout_factor))
         if route is None or (route.endpoint is not endpoint and route.endpoint != endpoint):
-            route = self._routes[endpoint.name, path, patience] = _plan_route(endpoint, path, patience)
+            route = self._routes[key] = _plan_route(endpoint, path, timeout_factor)
         session = self._session or self._open()
         try:
             # aiohttp's own clock starts only once the request is sent, which a stuck service can prevent.
-            async with asyncio.timeout(route.patience):
+            async with asyncio.timeout(route.max_silence):
                 response = await session.request(
                     "GET" if body is None else "POST",
                     route.url,
@@ -216,7 +215,7 @@ class Http:
         return self._session
 
 
-def _plan_route(endpoint: Endpoint, path: str, patience: int) -> Route:
+def _plan_route(endpoint: Endpoint, path: str, timeout_factor: int) -> Route:
     spec = endpoint.spec
     headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": f"lingloom/{__version__}"})
     headers.update(spec.headers)
@@ -228,7 +227,7 @@ def _plan_route(endpoint: Endpoint, path: str, patience: int) -> Route:
         url = URL(spec.url + path)
     except ValueError as error:
         raise Failure(failures.UNREACHABLE._replace(transient=False), str(error)) from None
-    seconds = spec.timeout_seconds * patience
+    seconds = spec.timeout_seconds * timeout_factor
     timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=seconds)
     return Route(endpoint, url, headers, proxy_for(url), timeout, seconds)
 
@@ -247,8 +246,7 @@ def _describe(error: Exception, route: Route) -> Failure:
         case aiohttp.ClientSSLError():
             return Failure(failures.UNTRUSTED, str(error))
         case aiohttp.ClientConnectorError(os_error=reason):
-            words = os.strerror(reason.errno) if reason.errno and reason.errno > 0 else reason.strerror
-            return Failure(failures.UNREACHABLE, Phrase("{}: {}", where, Phrase(words or "no connection")))
+            return Failure(failures.UNREACHABLE, Phrase("{}: {}", where, why_not_connected(reason)))
         case aiohttp.ConnectionTimeoutError():
             return Failure(failures.UNREACHABLE, Phrase("{}: no connection in {} s", where, CONNECT_SECONDS))
         case aiohttp.ClientHttpProxyError():
@@ -260,8 +258,13 @@ def _describe(error: Exception, route: Route) -> Failure:
         case aiohttp.ClientResponseError():
             return Failure(failures.GARBLED, Phrase("{} does not speak HTTP", where))
         case TimeoutError():
-            return _silence(route.patience)
+            return _silence(route.max_silence)
     return Failure(failures.CUT_OFF, Phrase("{} hung up", where))
+
+
+def why_not_connected(error: OSError) -> str:
+    words = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+    return Phrase(words or "no connection")
 
 
 def _silence(seconds: float) -> Failure:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from lingloom.providers.gateway import Resources
 
 MAX_REMEMBERED_MODELS = 1000
-THINKING_PATIENCE = 5
+THINKING_TIMEOUT_FACTOR = 5
 """A model may reason in silence, so its first piece may take this many times `timeout_seconds`."""
 SUGGESTED_MODELS = 5
 SUGGESTING_SECONDS = 3
@@ -60,31 +60,31 @@ class OpenAIProvider(Provider):
         # A service may refuse one temperature and take another.
         key = (call.endpoint.spec.base_url, call.agent.model, call.agent.temperature)
         refused = known = self._refused.get(key, frozenset())
-        patience = 1 if call.has_fallback else THINKING_PATIENCE
+        factor = 1 if call.has_fallback else THINKING_TIMEOUT_FACTOR
         while True:
             body = request_body(call, refused)
             try:
                 with await self._http.send(
-                    call.endpoint, "/chat/completions", body, patience=patience
+                    call.endpoint, "/chat/completions", body, timeout_factor=factor
                 ) as response:
                     await read_reply(response, reply, call.endpoint.spec.timeout_seconds)
                 break
             except Failure as failure:
-                blamed = set() if reply.has_begun else _blame(failure, call, body)
+                dropped = set() if reply.has_begun else _fields_to_drop(failure, call, body)
                 if failure.cause is failures.SILENT and not reply.has_begun:
                     failure.cause = failures.NEVER_BEGAN
                 if failure.cause is failures.NOT_FOUND:
-                    failure.cause = await self._naming_models(call.endpoint, call.agent.model)
-                if not blamed:
+                    failure.cause = await self._with_suggested_models(call.endpoint, call.agent.model)
+                if not dropped:
                     raise
-                refused |= blamed
+                refused |= dropped
         # Remembered only now: success without the fields is the proof that they were the cause.
         if refused is not known:
             if len(self._refused) >= MAX_REMEMBERED_MODELS:
                 self._refused.clear()
             self._refused[key] = refused
 
-    async def _naming_models(self, endpoint: Endpoint, wanted: str) -> failures.Cause:
+    async def _with_suggested_models(self, endpoint: Endpoint, wanted: str) -> failures.Cause:
         """Services retire models, so the advice names some that this one has now."""
         with suppress(Failure, TimeoutError):
             async with asyncio.timeout(SUGGESTING_SECONDS):
@@ -161,7 +161,7 @@ def _is_strict(schema: object) -> bool:
     return all(map(_is_strict, schema.values()))
 
 
-def _blame(failure: Failure, call: Call, body: Mapping[str, Any]) -> set[str]:
+def _fields_to_drop(failure: Failure, call: Call, body: Mapping[str, Any]) -> set[str]:
     """The optional fields to leave out of another try. What the admin put in `extra_body` always stays."""
     if failure.cause not in (failures.REJECTED, failures.SERVICE_FAULT):
         return set()

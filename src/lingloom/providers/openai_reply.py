@@ -36,8 +36,8 @@ _BAD_ENDINGS = {
 _PAUSE = re.compile(r"(?:retryDelay\W+|retry in )(\d{1,9}(?:\.\d+)?)s\b", re.IGNORECASE)
 
 
-async def read_reply(response: Response, reply: ReplyWriter, patience: float) -> None:
-    """`patience` is the longest silence once the reply has begun."""
+async def read_reply(response: Response, reply: ReplyWriter, max_silence: float) -> None:
+    """`max_silence` is the longest silence once the reply has begun."""
     reply.trace_id = response.trace_id
     batch = _Batch(response, reply)
     if not await response.is_stream():
@@ -49,7 +49,7 @@ async def read_reply(response: Response, reply: ReplyWriter, patience: float) ->
         batch.add_events(events)
         batch.flush()
         if reply.has_begun:
-            response.patience = patience
+            response.max_silence = max_silence
     if not (batch.is_done or batch.has_finish_reason):
         raise Failure(failures.CUT_OFF, "" if batch.has_begun else Phrase("the stream was empty"))
     batch.calls.finish()

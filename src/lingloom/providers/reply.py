@@ -68,7 +68,7 @@ class ReplyWriter:
 
     def __init__(self, listener: Listener, *, opens_in_thought: bool = False) -> None:
         self._is_thinking = opens_in_thought
-        self._presumed: list[str] | None = [] if opens_in_thought else None
+        self._presumed_reasoning: list[str] | None = [] if opens_in_thought else None
         """What has been taken for reasoning, with no tag yet to prove it."""
         self._listener = listener
         self._text: list[str] = []
@@ -88,9 +88,9 @@ class ReplyWriter:
         return "".join(self._text)
 
     def write(self, piece: str) -> None:
-        piece = self._admit(piece)
-        if self._presumed is not None:
-            self._presumed.append(piece)
+        piece = self._clean(piece)
+        if self._presumed_reasoning is not None:
+            self._presumed_reasoning.append(piece)
         if not self._text:
             piece = self._skip_to_text(piece)
         if piece:
@@ -98,9 +98,9 @@ class ReplyWriter:
             self._listener.on_text(piece)
 
     def reason(self, piece: str) -> None:
-        if self._presumed == []:  # the service keeps the reasoning apart after all
-            self._presumed, self._is_thinking = None, False
-        self._add_reasoning(self._admit(piece))
+        if self._presumed_reasoning == []:  # the service keeps the reasoning apart after all
+            self._presumed_reasoning, self._is_thinking = None, False
+        self._add_reasoning(self._clean(piece))
 
     def call_tool(
         self,
@@ -121,12 +121,12 @@ class ReplyWriter:
 
     def count_arguments(self, piece: str) -> None:
         """Hold a call that is still arriving to the limits on a reply."""
-        self._grow(len(piece))
+        self._count_size(len(piece))
         self._listener.on_arguments(piece)
 
     def finish(self) -> Reply:
-        if self._presumed is not None and not self.truncated:  # no tag came, so it was the text
-            text, self._presumed = "".join(self._presumed), None
+        if self._presumed_reasoning is not None and not self.truncated:  # no tag came, so it was the text
+            text, self._presumed_reasoning = "".join(self._presumed_reasoning), None
             self._is_thinking, self._held, self._reasoning = False, "", []
             self.write(text)
         if self._held and not self._is_thinking:
@@ -150,13 +150,13 @@ class ReplyWriter:
             self.cached_tokens,
         )
 
-    def _admit(self, piece: str) -> str:
+    def _clean(self, piece: str) -> str:
         if self._half_pair or storable(piece) != piece:
             piece = self._join_pairs(piece)
-        self._grow(len(piece.encode()))
+        self._count_size(len(piece.encode()))
         return piece
 
-    def _grow(self, size: int) -> None:
+    def _count_size(self, size: int) -> None:
         self._size += size
         if self._size > MAX_RECORD_BYTES:
             raise Failure(failures.TOO_LARGE)
@@ -180,8 +180,8 @@ class ReplyWriter:
                     return ""
                 self._add_reasoning(rest[at:end])
                 at, self._is_thinking = end + len(_CLOSE), False
-                if self._presumed is not None:
-                    self._presumed, self.opened_in_thought = None, True
+                if self._presumed_reasoning is not None:
+                    self._presumed_reasoning, self.opened_in_thought = None, True
             elif opening := _OPENING.match(rest, at):
                 at, self._is_thinking = opening.end(), True
             else:

@@ -1,4 +1,4 @@
-"""What the engine and a toolset say to each other."""
+"""The types that pass between the engine and a toolset."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol

@@ -1,6 +1,5 @@
 """HTTP for toolsets. A request is sent once, and a failure says whether it can have arrived."""
 
-import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from urllib.parse import quote, urljoin
@@ -11,7 +10,7 @@ from yarl import URL
 
 from lingbase import __version__
 from lingbase.phrases import Phrase
-from lingloom.providers.http import CONNECT_SECONDS, proxy_for
+from lingloom.providers.http import CONNECT_SECONDS, proxy_for, why_not_connected
 from lingloom.tools.base import CutOff, ToolContext, Toolset, Unusable
 
 CONTEXT_HEADERS = ("Lingloom-User", "Lingloom-Conversation", "Idempotency-Key")
@@ -45,9 +44,7 @@ class Http:
         except aiohttp.ClientSSLError as error:
             raise Unusable("no secure connection to {} could be made: {}", where, error) from None
         except aiohttp.ClientConnectorError as error:
-            number = error.os_error.errno
-            cause = os.strerror(number) if number and number > 0 else error.os_error.strerror
-            raise Unusable("{} cannot be reached: {}", where, Phrase(cause or "no connection")) from None
+            raise Unusable("{} cannot be reached: {}", where, why_not_connected(error.os_error)) from None
         except aiohttp.ConnectionTimeoutError:
             raise Unusable("{} took no connection in {:g} s", where, self._connect_seconds) from None
         except (aiohttp.ClientHttpProxyError, aiohttp.InvalidURL):

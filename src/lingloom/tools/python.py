@@ -32,8 +32,10 @@ class _Tool:
         self.is_async = inspect.iscoroutinefunction(function)
         try:
             parameters = inspect.signature(function, eval_str=True).parameters.values()
-            self.told = [x.name for x in parameters if ToolContext in (x.annotation, *get_args(x.annotation))]
-            self.signature = Signature(function, marking.name, hidden=self.told)
+            self.context_names = [
+                x.name for x in parameters if ToolContext in (x.annotation, *get_args(x.annotation))
+            ]
+            self.signature = Signature(function, marking.name, hidden=self.context_names)
             self.schema = self.signature.schema()
         except Exception as error:  # an annotation is code, and may raise anything
             cause = str(error).partition("\n")[0].partition(". ")[0]
@@ -80,7 +82,7 @@ class PythonClient:
         found = self._tools[str(tool.target["function"])]
         try:
             bound = partial(found.function, **found.signature.parse(arguments))
-            bound.keywords.update(dict.fromkeys(found.told, context))
+            bound.keywords.update(dict.fromkeys(found.context_names, context))
             result = bound() if found.is_async else await _in_thread(bound)
             if inspect.isawaitable(result):
                 result = await result

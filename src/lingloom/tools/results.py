@@ -46,6 +46,10 @@ class Cleaner:
         return self.text(value) if isinstance(value, str) else value
 
 
+def compact_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
 def not_text(media_type: object, size: int) -> str:
     return f"[{media_type}, {size:,} bytes. Only text can be shown.]"
 

@@ -141,9 +141,8 @@ class _Rewriter:
 def _is_noise(key: str, value: object, name: str) -> bool:
     if key == "title":  # generators repeat the name there
         return str(value).replace(" ", "").lower() == name.replace("_", "").lower()
-    is_blank = value is None or (
-        isinstance(value, float) and not math.isfinite(value)
-    )  # JSON has no infinity
+    # JSON has no infinity.
+    is_blank = value is None or (isinstance(value, float) and not math.isfinite(value))
     return is_blank or key in _UNSENT or key.startswith("x-")
 
 

@@ -1,4 +1,4 @@
-"""The one way to a toolset. What holds for every kind is here: time limits, secrets and reconnecting."""
+"""All calls to toolsets go through here, for what every kind needs: time limits, secrets and reconnecting."""
 
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping
@@ -62,7 +62,7 @@ class Toolbox:
                 async with asyncio.timeout(seconds):
                     return _renamed(await link.client.discover(), link.cleaner)
         finally:
-            await asyncio.shield(self._retire(link))
+            await asyncio.shield(self._close_link(link))
 
     async def prepare(self, toolset: Toolset, tool: PublishedTool) -> None:
         """Start the process or import the module. A service's absence is left for the call to report."""
@@ -112,7 +112,7 @@ class Toolbox:
     async def close(self) -> None:
         self._current.clear()
         for link in list(self._open):
-            self._retire(link)
+            self._close_link(link)
         if self._closing:
             await asyncio.wait(self._closing)
 
@@ -123,14 +123,14 @@ class Toolbox:
         if link is None or (link.toolset is not toolset and link.toolset != toolset):
             link = self._current[toolset.name] = self._new_link(toolset)
             if old and not old.users:
-                self._retire(old)
+                self._close_link(old)
         link.users += 1
         try:
             yield link
         finally:
             link.users -= 1
             if not link.users and self._current.get(toolset.name) is not link:
-                self._retire(link)
+                self._close_link(link)
 
     def _new_link(self, toolset: Toolset) -> _Link:
         link = _Link(toolset, self._new_client(toolset), Cleaner(toolset))
@@ -151,7 +151,7 @@ class Toolbox:
 
         return OpenApiClient(toolset)
 
-    def _retire(self, link: _Link) -> asyncio.Task[None]:
+    def _close_link(self, link: _Link) -> asyncio.Task[None]:
         self._open.discard(link)
         task = asyncio.create_task(link.client.close())
         self._closing.add(task)

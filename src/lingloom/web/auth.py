@@ -1,6 +1,6 @@
 """Who is asking. Use the annotated types as parameters of a route: `async def route(caller: Admin)`.
 
-Nothing is believed of a cookie but its session. Role and standing are read on every request.
+Only the session token is taken from a cookie. The user's role and state are read on every request.
 """
 
 import hashlib
@@ -29,7 +29,7 @@ COOKIE = "access_token"
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 RECHECK_SECONDS = 1.0
-"""How long a turn or an export goes on streaming to a user who has been shut out."""
+"""How long a turn or an export goes on streaming to a user who has been disabled."""
 
 
 async def open_loom(request: HTTPConnection) -> Loom:
@@ -155,7 +155,7 @@ def set_cookie(request: Request, response: Response, session: Session) -> None:
 
 
 def is_https(request: HTTPConnection) -> bool:
-    """Any proxy is believed here: a false claim only makes the claimant's own cookie stricter."""
+    """Any proxy is trusted here: a false header only makes the sender's own cookie stricter."""
     hints = (request.headers.get(name, "") for name in ("x-forwarded-proto", "origin"))
     return request.scope["scheme"] in ("https", "wss") or any(hint.startswith("https") for hint in hints)
 

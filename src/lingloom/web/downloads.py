@@ -6,7 +6,7 @@ from fastapi import Response
 
 
 def response(name: str, data: bytes, image_type: str | None = None) -> Response:
-    """An image element shows an image all the same."""
+    """It is sent as an attachment, which an <img> element still shows."""
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2], safe='')}",
         "Content-Security-Policy": "sandbox; default-src 'none'",

@@ -13,9 +13,9 @@ from lingloom.store.sql import Prepared, binds
 from lingloom.times import now_ms
 from lingloom.web.auth import OpenLoom
 
-PATIENCE_SECONDS = 5
+TIMEOUT_SECONDS = 5
 PROBE_SECONDS = 1.0
-"""Anyone may ask, so askers share one trial write for this long."""
+"""The check needs no login, so requests share one test write for this long."""
 
 _PROBE = Prepared(
     facts.insert().values(binds(facts, "name", "value")),
@@ -35,15 +35,13 @@ async def ready(request: Request, loom: OpenLoom) -> dict[str, object]:
     if request.app.state.is_draining:
         raise Unavailable("shutting_down", "This server is shutting down.")
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             await loom.database.read(lambda db: db.scalar(select(facts.c.name).limit(1)))
             if fault := next(iter(loom.database.kept.values()), None):
                 raise Unavailable(fault.code, fault.message)
             await asyncio.shield(_trial_write(request.app, loom.database))
     except TimeoutError:
-        raise Unavailable(
-            "database_error", "The database gave no answer in {} s.", PATIENCE_SECONDS
-        ) from None
+        raise Unavailable("database_error", "The database gave no answer in {} s.", TIMEOUT_SECONDS) from None
     return {"ok": True, "status": "ready"}
 
 

@@ -91,7 +91,7 @@ def _landing(request: Request, wanted: str) -> str:
 
 
 def _begun(request: Request, state: str) -> dict[str, Any]:
-    """What this browser was given as it left. Without it, a link could sign it in as someone else."""
+    """The state that `begin` put in a cookie. Without it, a link could sign a browser in as another user."""
     stale = Unauthenticated("sign_in_expired", "This sign-in took too long, or began elsewhere. Try again.")
     try:
         begun = jwt.decode(request.cookies.get(_COOKIE, ""), request.app.state.auth_secret, ["HS256"])

@@ -23,7 +23,7 @@ CONTENT_POLICY = (
     "default-src 'self'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
     "object-src 'none'; base-uri 'none'; form-action 'self'; frame-src 'none'; frame-ancestors 'none'"
 )
-# A browser enforces both policies. Should the chat find an image in a reply after all, only our own files
+# A browser enforces both policies. If a reply's image gets past the chat's filter, only our own files
 # and the reader's attachments load. `'self'` takes no path, and `http:` covers HTTPS.
 _IMAGE_PATHS = ("/public/", "/assets/", "/logo", "/favicon", "/favicon.ico", "/project/attachment")
 _HEADERS = {

@@ -36,7 +36,7 @@ async def _serve(settings: Settings, listener: socket.socket, announce: Announce
     async with Loom(settings=settings) as loom:
         app = create_app(loom=loom)
         password = await loom.accounts.ensure_admin_password()
-        gc.freeze()  # the libraries' objects never die, and walking them would pause every stream
+        gc.freeze()  # the libraries' objects last until exit, and collecting them would pause every stream
         announce(_url(listener) + app.state.public_url.root, password)
         await _Server(app, settings).serve([listener])
 
@@ -60,7 +60,7 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
         self._app = app
-        self._is_hurried = False
+        self._has_second_signal = False
         self._sweeper = Sweeper()
 
     async def on_tick(self, counter: int) -> bool:
@@ -70,14 +70,14 @@ class _Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's own, this does not raise the signal again, so a clean stop exits with 0."""
-        self._is_hurried = self.should_exit
+        self._has_second_signal = self.should_exit
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Keep listening while turns end, so that they reach their users. A second signal ends the wait."""
         exit_by_deadline()
         draining = asyncio.create_task(drain(self._app))
-        while not (draining.done() or self._is_hurried):
+        while not (draining.done() or self._has_second_signal):
             await asyncio.wait([draining], timeout=0.1)
         draining.cancel()
         await asyncio.sleep(0.1)  # the last events of those turns are still on their way out

@@ -1,4 +1,4 @@
-"""Clients that stop sending or reading: they time out, and one user's hold only so much memory."""
+"""Clients that stop sending or reading: they time out, and the memory that one user's hold is limited."""
 
 import asyncio
 import time

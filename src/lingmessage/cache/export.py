@@ -28,7 +28,7 @@ BACKUP_FILE = "index.json.backup"
 EXPORTED_FILE = os.path.join(CACHE_FOLDER, "exported")
 REFRESHED_BY_WRITES = 50
 LOCK_SECONDS = 5
-# One thread a line. No other writer lays the file out so, which marks it as ours without parsing it.
+# One thread a line. No other writer uses this layout, so it marks the file as ours without parsing.
 HEAD = b'{\n  "threads": [\n    '
 BETWEEN = b",\n    "
 TAIL = b'\n  ],\n  "last_updated": '
@@ -65,11 +65,8 @@ def index_kind(store: Store, name: str = INDEX_FILE, *, thorough: bool = False) 
     try:
         with open(store.path(name), "rb") as file:
             if file.read(len(OUR_START)) == OUR_START:
-                return (
-                    IndexKind.DAMAGED
-                    if thorough and not _is_json(OUR_START + file.read())
-                    else IndexKind.OURS
-                )
+                is_whole = not thorough or _is_json(OUR_START + file.read())
+                return IndexKind.OURS if is_whole else IndexKind.DAMAGED
         index = read_json(store.path(name))
     except FileNotFoundError:
         return IndexKind.MISSING

@@ -1,4 +1,4 @@
-"""Questions about threads that the cache answers."""
+"""Queries about threads, which the cache answers."""
 
 from __future__ import annotations
 

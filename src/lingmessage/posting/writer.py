@@ -1,4 +1,4 @@
-"""Every way in which mail reaches the disk. A message is written whole, synced, and never replaced."""
+"""Writing mail to the disk. A message is written whole, synced, and never replaced."""
 
 from __future__ import annotations
 

@@ -47,17 +47,6 @@ def message_stamp(status: os.stat_result) -> int:
     return hash(_message_fields(status))
 
 
-def _may_contain(data: bytes, words: Iterable[bytes]) -> bool:
-    """False only if the data looks like a whole JSON object, with none of the words and no escaped letter."""
-    if (
-        data[:1] != b"{"
-        or ord("}") not in data[-3:]
-        or (ord("\\") in data and re.search(rb"\\u00[4-7]", data))
-    ):
-        return True
-    return max(map(data.lower().find, words)) >= 0
-
-
 class MessageFile:
     """A file that holds a message of its thread."""
 
@@ -104,20 +93,19 @@ class ThreadFolder:
         return list(filter(_is_message, self._list(os.listdir)))
 
     def inodes(self) -> dict[str, int]:
-        """The same with their inodes, which show a file that was replaced and cost no `stat`."""
+        """Each message file's inode, which shows that it was replaced and costs no `stat`."""
         return {entry.name: entry.inode() for entry in self._list(os.scandir) if _is_message(entry.name)}
 
     def stamps(self) -> dict[str, int]:
-        """The same with their stamps, which also show an edit in place."""
+        """Each message file's stamp, which also shows an edit in place."""
         return dict(self._list(lambda path: stamps_in(path, self.names(), _message_fields).items()))
 
     def stored_header(self) -> ThreadHeader | None:
         read = self._read(HEADER_FILE)
         return ThreadHeader.from_dict(read[0]) if read else None
 
-    def load(self, name: str, words: Iterable[bytes] = ()) -> MessageFile | None:
-        """Given `words`, a file is parsed only if it may hold one of them."""
-        if not (read := self._read(name, words)):
+    def load(self, name: str) -> MessageFile | None:
+        if not (read := self._read(name)):
             return None
         try:
             self._check_belongs(name, read[0])
@@ -127,9 +115,9 @@ class ThreadFolder:
             return None
         return MessageFile(name, *read)
 
-    def files(self, words: Iterable[bytes] = ()) -> Iterator[MessageFile]:
+    def files(self) -> Iterator[MessageFile]:
         """Every readable message file, in no order."""
-        return filter(None, (self.load(name, words) for name in self.names()))
+        return filter(None, map(self.load, self.names()))
 
     def check(self, file: MessageFile) -> Message:
         """The file's message, with its signature checked."""
@@ -143,9 +131,7 @@ class ThreadFolder:
         return self.check(file) if file else None
 
     def messages_of_type(self, *kinds: MessageType) -> Iterator[Message]:
-        """Parses only files that name the type, so it suits only types with no alias, such as votes."""
-        words = [f'"{kind}"'.encode() for kind in kinds]
-        return (message for message in map(self.check, self.files(words)) if message.message_type in kinds)
+        return (self.check(file) for file in self.files() if file.unchecked().message_type in kinds)
 
     def has_message(self, message_id: str) -> bool:
         if is_id(message_id) and os.path.exists(self.file(message_file(message_id))):
@@ -164,14 +150,13 @@ class ThreadFolder:
             self._skip("", error)
         return ()
 
-    def _read(self, name: str, words: Iterable[bytes] = ()) -> tuple[dict[str, Any], os.stat_result] | None:
+    def _read(self, name: str) -> tuple[dict[str, Any], os.stat_result] | None:
         if self.is_link:
             return None
         path = self.file(name)
         try:
             data, status = read_regular_file(path)
-            if not words or _may_contain(data, words):
-                return parse_object(decode_text(data, path), path), status
+            return parse_object(decode_text(data, path), path), status
         except (FileNotFoundError, NotADirectoryError):
             pass
         except (Refusal, OSError) as error:

@@ -1,4 +1,4 @@
-"""A hint: a thread's state, saved beside its messages so that a reply need not read them. Safe to delete."""
+"""A thread's state, saved beside its messages so that a reply need not read them. Safe to delete."""
 
 from __future__ import annotations
 

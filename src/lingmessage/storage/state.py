@@ -1,4 +1,4 @@
-"""What follows from a thread's messages: its count, participants and status."""
+"""What is derived from a thread's messages: its count, participants and status."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ class Health:
         return asdict(self)
 
 
-class Examination:
+class HealthCheck:
     """One reading of every file. It notes each problem with the action that mends it."""
 
     def __init__(self, root: str) -> None:
@@ -221,11 +221,11 @@ class Examination:
 
 
 def examine(root: str) -> Health:
-    return Examination(root).run()
+    return HealthCheck(root).run()
 
 
 def repair(root: str) -> Health:
-    before = Examination(root)
+    before = HealthCheck(root)
     database.discard(before.store)
     before.run()
     if not before.repairs:

@@ -47,10 +47,8 @@ def verify(store: Store, thread_id: str | None) -> Verification:
     failures = {}
     for folder in (ThreadFolder(store, name) for name in thread_ids):
         for file in folder.files():
-            message, claims_verified = (
-                folder.check(file),
-                file.fields.get("source_type") == SourceType.VERIFIED,
-            )
+            message = folder.check(file)
+            claims_verified = file.fields.get("source_type") == SourceType.VERIFIED
             statuses[message.signature_status] += 1
             sources[str(message.source_type)] += 1
             if message.signature_status is SignatureStatus.INVALID:

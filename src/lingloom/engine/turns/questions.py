@@ -6,7 +6,7 @@ from functools import cache
 from sqlalchemy import Connection
 
 from lingloom.records import Turn
-from lingloom.steps import PersonStep, ReplyStep
+from lingloom.steps import PersonStep, ReplyStep, Step
 from lingloom.store import conversations, turns
 from lingloom.store.client_history import digested
 
@@ -39,6 +39,11 @@ def answered_by(
     return max(likeness, key=likeness.__getitem__, default=None)
 
 
+def is_question_or_answer(step: Step) -> bool:
+    """Whether the step is an agent's question to the person, or the person's answer."""
+    return isinstance(step, PersonStep) or (isinstance(step, ReplyStep) and bool(step.question))
+
+
 def _dialogue(turn: Turn) -> list[str]:
-    spoken = (s for s in turn.steps if isinstance(s, PersonStep) or (isinstance(s, ReplyStep) and s.question))
+    spoken = filter(is_question_or_answer, turn.steps)
     return [turn.input.strip(), *(step.text.strip() for step in spoken)]

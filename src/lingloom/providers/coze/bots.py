@@ -36,7 +36,7 @@ class Bots:
         state = call.state or {}
         if state.get("asks") and call.person_said is None:
             state = {}  # its question was abandoned, and it would take this message for the answer
-        patience = time.monotonic() + call.endpoint.spec.timeout_seconds
+        deadline = time.monotonic() + call.endpoint.spec.timeout_seconds
         pause = 0.1
         while True:
             try:
@@ -48,7 +48,7 @@ class Bots:
                     state = {}  # Coze has lost it, so a new one is told the history
                     continue
                 # The earlier chat will end, so waiting for it uses up no retries.
-                if failure.cause is not wire.BUSY or time.monotonic() + pause > patience:
+                if failure.cause is not wire.BUSY or time.monotonic() + pause > deadline:
                     raise
             await asyncio.sleep(pause)
             pause = min(pause * 2, MAX_BUSY_PAUSE_SECONDS)
@@ -57,9 +57,9 @@ class Bots:
         await asyncio.gather(*self._cancellations)
 
     async def _try_chat(self, call: Call, state: Mapping[str, Any], reply: ReplyWriter) -> None:
-        news = memory.unseen(call, state) if not state.get("asks") else []
+        unsent = memory.unseen(call, state) if not state.get("asks") else []
         if call.person_said is not None:  # an ordinary message answers a question: Coze gives its call no id
-            news.append(Message("user", call.person_said))
+            unsent.append(Message("user", call.person_said))
         messages = [
             {
                 "role": role,
@@ -67,7 +67,7 @@ class Bots:
                 "content": text,
                 "content_type": "text",
             }
-            for role, text, *_ in news
+            for role, text, *_ in unsent
         ]
         body = {
             **call.endpoint.spec.extra_body,

@@ -1,6 +1,5 @@
 """A workflow's input node wants a JSON object. The person is asked in words, and answers in words."""
 
-import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -34,9 +33,9 @@ class Field(TypedDict):
 def in_message(message: dict[str, Any]) -> list[Field]:
     """The fields, if this message is a form. Its content may be a second message that holds them."""
     if wire.text(message, "content_type") != _FORM:
-        inner = _parsed(message.get("content")) if _FORM in wire.text(message, "content") else None
+        inner = wire.parsed(message.get("content")) if _FORM in wire.text(message, "content") else None
         return in_message(inner) if isinstance(inner, dict) else []
-    listed = _parsed(message.get("content"))
+    listed = wire.parsed(message.get("content"))
     if isinstance(listed, dict):
         return in_message(listed)
     entries = listed if isinstance(listed, list) else []
@@ -65,7 +64,7 @@ def missing(fields: Sequence[Field], values: Mapping[str, Any]) -> list[Field]:
 def filled(fields: Sequence[Field], before: Mapping[str, Any], said: str) -> dict[str, Any]:
     """The values so far. One that does not suit its field is left out, to be asked for again."""
     by_name = {field["name"]: field for field in fields}
-    if isinstance(given := _parsed(said), dict) and given and given.keys() <= by_name.keys():
+    if isinstance(given := wire.parsed(said), dict) and given and given.keys() <= by_name.keys():
         return {**before, **given}
     values = dict(before)
     for name, words in _assigned(fields, missing(fields, before) if before else fields, said.strip()).items():
@@ -98,9 +97,11 @@ def _converted(words: str, kind: str) -> Any:
             return _BOOLEANS[words.casefold().rstrip(".。")]
         case "array":
             return (
-                items if isinstance(items := _parsed(words), list) else [*map(str.strip, _COMMA.split(words))]
+                items
+                if isinstance(items := wire.parsed(words), list)
+                else [*map(str.strip, _COMMA.split(words))]
             )
-        case "object" if isinstance(value := _parsed(words), dict):
+        case "object" if isinstance(value := wire.parsed(words), dict):
             return value
     if not words or kind in _HINTS:
         raise ValueError(words)
@@ -120,10 +121,3 @@ def _field(name: object, entry: dict[str, Any]) -> Field:
 def _described(field: Field) -> str:
     notes = (field["description"], _HINTS.get(field["type"]), "" if field["required"] else "optional")
     return f"{field['name']} ({'; '.join(filter(None, notes))})" if any(notes) else field["name"]
-
-
-def _parsed(text: object) -> Any:
-    try:
-        return json.loads(text) if isinstance(text, str) else text
-    except (ValueError, RecursionError):
-        return None

@@ -22,15 +22,15 @@ def state_after(call: Call, conversation: str, said: str) -> dict[str, Any]:
 def unseen(call: Call, state: Mapping[str, Any]) -> list[Message]:
     system, history, messages = call.prompt
     last_turn = state.get("turn", -1)  # history that a client brought is turn 0
-    news = []
+    unsent = []
     for exchange in history:
         if exchange.turn > last_turn:
-            news.append(Message("user", exchange.message))
+            unsent.append(Message("user", exchange.message))
         # In the bot's last turn, the team's answer may have come from another agent.
         if exchange.turn > last_turn or (
             exchange.turn == last_turn and _digest(exchange.answer) != state["said"]
         ):
-            news.append(Message("assistant", exchange.answer))
+            unsent.append(Message("assistant", exchange.answer))
     known = 0
     if last_turn == call.turn:
         for message, digest in zip(messages[:-1], state["sent"], strict=False):
@@ -39,11 +39,11 @@ def unseen(call: Call, state: Mapping[str, Any]) -> list[Message]:
             known += 1
         if known and messages[known].role == "assistant":  # its own reply, which Coze has kept
             known += 1
-    news += messages[known:]
+    unsent += messages[known:]
     if system:
         # Coze has no system role, and a bot recalls only its last few rounds, so each query carries these.
-        news[-1] = Message("user", f"{system}\n\n{news[-1].content}")
-    return [message for message in news if message.content][-MAX_MESSAGES:]
+        unsent[-1] = Message("user", f"{system}\n\n{unsent[-1].content}")
+    return [message for message in unsent if message.content][-MAX_MESSAGES:]
 
 
 def _digest(text: str) -> str:

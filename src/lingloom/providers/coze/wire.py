@@ -1,5 +1,6 @@
 """What Coze's bots and workflows share: event streams, usage, and errors that come with HTTP 200."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -74,6 +75,14 @@ def fields(data: bytes) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise Failure(failures.GARBLED, Phrase("not an object: {}", document))
     return document
+
+
+def parsed(value: object) -> Any:
+    """JSON that is nested in a string. None if the string is not JSON."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return None
 
 
 def part(document: dict[str, Any], key: str) -> dict[str, Any]:

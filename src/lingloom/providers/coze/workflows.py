@@ -160,11 +160,7 @@ class _Run:
 
 def _unwrap(text: str) -> str:
     """The text inside `{"output": "..."}`. A result of any other shape stays JSON."""
-    try:
-        result = json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-    is_wrapper = (
-        isinstance(result, dict) and result.keys() == {"output"} and isinstance(result["output"], str)
-    )
-    return result["output"] if is_wrapper else text
+    match wire.parsed(text):
+        case {"output": str(output), **others} if not others:
+            return output
+    return text

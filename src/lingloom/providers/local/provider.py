@@ -1,4 +1,4 @@
-"""Calls to a local model: keeps it loaded, fits the prompt to its context, and reins in a small one."""
+"""Calls to a local model: keeps it loaded, fits the prompt to its context, and tunes a small one."""
 
 import os
 from collections.abc import Sequence
@@ -64,24 +64,18 @@ class LocalProvider(Provider):
 
     async def embed(self, endpoint: Endpoint, model: str, texts: Sequence[str]) -> "Embeddings":
         runner = await self._runner(model, EMBEDDING_CONTEXT, "embed")
-        runner.calls += 1
-        try:
+        with runner.in_use():
             return await runner.chat.embed(runner.endpoint({}), model, texts)
-        finally:
-            runner.calls -= 1
 
     async def complete(self, call: Call, reply: ReplyWriter) -> None:
         runner = await self._runner(call.agent.model, _context(call.endpoint, call.agent), "chat")
-        runner.calls += 1
-        try:
+        with runner.in_use():
             call = _with_defaults(call, runner)
             # Held to a schema, a model could not write a call in its template's format.
             if runner.has_tool_template and call.schema is None:
                 await _send(call, runner, reply)
             else:
                 await _send_with_prompted_tools(call, runner, reply)
-        finally:
-            runner.calls -= 1
 
     async def close(self) -> None:
         while self._runners:
@@ -103,13 +97,10 @@ class LocalProvider(Provider):
             retired += [self._runners.pop(other) for other in idle[:surplus]]
             runner = Runner(model, self._models_dir, context, job)
         self._runners[key] = runner
-        runner.calls += 1
-        try:
+        with runner.in_use():
             for old in retired:
                 await old.close()
             await runner.wait_until_ready()
-        finally:
-            runner.calls -= 1
         return runner
 
 

@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -63,6 +65,15 @@ class Runner:
         return self._loading.done() and (
             self._loading.result() is not None or self._process.poll() is not None
         )
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """A runner that is in use is not unloaded to make room for another."""
+        self.calls += 1
+        try:
+            yield
+        finally:
+            self.calls -= 1
 
     async def wait_until_ready(self) -> None:
         if not self._loading.done():

@@ -20,7 +20,7 @@ PING_SECONDS = 10
 # A server at an address may restart and forget its sessions, so it is pinged after a silence this long.
 TRUSTED_SECONDS = 1
 
-# Lingloom's server did not always mark these.
+# Version 0.1 of Lingloom's own server does not mark these with `ADMIN_TOOL`.
 _OUR_ADMIN_TOOLS = ("ask", "show", "stop", "teams")
 
 

@@ -7,7 +7,7 @@ from mcp import McpError
 
 from lingloom.tools.base import Outcome
 from lingloom.tools.mcp.messages import IS_CUT
-from lingloom.tools.results import CUT_MARK, not_text
+from lingloom.tools.results import CUT_MARK, compact_json, not_text
 
 
 def outcome_of(result: dict[str, Any]) -> Outcome:
@@ -15,13 +15,13 @@ def outcome_of(result: dict[str, Any]) -> Outcome:
     blocks = content if isinstance(content, list) else [content] if content else []
     parts = [_text_of(block) for block in blocks]
     if (data := result.get("structuredContent")) is not None and not _is_repeated(data, parts):
-        parts.append(_json(data))
+        parts.append(compact_json(data))
     mark = CUT_MARK if result.get(IS_CUT) else ""
     return Outcome("\n".join(parts) + mark, result.get("isError") is True)
 
 
 def error_of(error: McpError) -> str:
-    return f"{error}: {_json(error.error.data)}" if error.error.data else str(error)
+    return f"{error}: {compact_json(error.error.data)}" if error.error.data else str(error)
 
 
 def _text_of(block: Any) -> str:
@@ -36,7 +36,7 @@ def _text_of(block: Any) -> str:
             return f"[{uri}]\n{not_text(resource.get('mimeType') or 'data', len(data.rstrip('=')) * 3 // 4)}"
         case {"type": "resource_link", "uri": uri}:
             return " ".join([f"[{uri}]", *(str(block[x]) for x in ("name", "description") if block.get(x))])
-    return _json(block)
+    return compact_json(block)
 
 
 def _is_repeated(data: Any, parts: list[str]) -> bool:
@@ -50,7 +50,3 @@ def _is_repeated(data: Any, parts: list[str]) -> bool:
     except (ValueError, RecursionError):
         return False
     return values in ([data], [inner], inner)
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

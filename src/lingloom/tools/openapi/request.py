@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from lingloom.tools.base import Unusable
 from lingloom.tools.http import CONTEXT_HEADERS
+from lingloom.tools.results import compact_json
 
 FORMS = ("application/x-www-form-urlencoded", "multipart/form-data")
 VARIABLE = re.compile(r"\{([^{}]+)\}")
@@ -65,7 +66,11 @@ class Target:
 
     def given(self, place: str, arguments: dict[str, Any]) -> list[tuple[Parameter, Any]]:
         pairs = [(x, arguments.get(x.argument)) for x in self.parameters if x.place == place]
-        return [(x, _json(value) if x.style == "json" else value) for x, value in pairs if value is not None]
+        return [
+            (x, compact_json(value) if x.style == "json" else value)
+            for x, value in pairs
+            if value is not None
+        ]
 
 
 _TARGET = TypeAdapter(Target)
@@ -185,8 +190,4 @@ def _encoded(value: object) -> str:
 def _text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():  # JSON Schema lets 2.0 pass as an integer
         return str(int(value))
-    return value if isinstance(value, str) else _json(value)
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return value if isinstance(value, str) else compact_json(value)

@@ -1,7 +1,8 @@
-"""How far a reply may reach, and how long its texts may be."""
+"""Which paths a reply may read, and how long its texts may be."""
 
 import os
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 
 from starlette.concurrency import run_in_threadpool
@@ -33,7 +34,7 @@ def clip(value: object, limit: int = LINE_CHARS) -> str:
 
 
 def clip_all(values: Iterable[object], limit: int = LINE_CHARS) -> list[str]:
-    return [clip(value, limit) for value, _ in zip(values, range(LISTED), strict=False)]
+    return [clip(value, limit) for value in islice(values, LISTED)]
 
 
 def is_inside(root: str, path: str) -> bool:

@@ -19,7 +19,7 @@ from lingmessage.posting.voting import Tally
 from lingmessage.types import ALL, Message, ThreadHeader, sender_display
 
 BODY_CHARS = 6000
-"""Of each message on a page. The rest is asked for by the message's id."""
+"""How much of each message a page shows. The rest is asked for by the message's id."""
 _ORIGIN = {"source": "console"}
 # Not `.secret_key`: a secret is often a link, and no reply holds it.
 _SHARED_PATHS = ("threads", "audit.log", "index.json")
@@ -49,7 +49,7 @@ class MailDesk:
             ),
             "members": [str(member.name) for member in self._mailbox.members()[: 10 * LISTED]],
             "aliases": self._aliases(),
-            "warnings": self._warned(),
+            "warnings": self._unique_warnings(),
         }
 
     def threads(self, channel: str, status: str | None, member: str, limit: int, offset: int) -> Page[Json]:
@@ -72,15 +72,15 @@ class MailDesk:
             return {
                 "thread": _header(page.thread),
                 "offset": page.offset,
-                "messages": [_letter(message, BODY_CHARS) for message in page],
+                "messages": [_message_json(message, BODY_CHARS) for message in page],
                 "member": self._author.name(),
                 "aliases": self._aliases(),
-                "warnings": self._warned(),
+                "warnings": self._unique_warnings(),
             }
 
     def message(self, thread_id: str, message_id: str) -> Json:
         with self._thread(thread_id, message_id):
-            return _letter(self._mailbox.get_message(f"{thread_id}/{message_id}"), MAX_TEXT_CHARS)
+            return _message_json(self._mailbox.get_message(f"{thread_id}/{message_id}"), MAX_TEXT_CHARS)
 
     def tally(self, thread_id: str, proposal_id: str) -> Json:
         with self._thread(thread_id, proposal_id):
@@ -98,14 +98,14 @@ class MailDesk:
     def reply(self, thread_id: str, body: str, *, reply_to: str, key: str) -> Json:
         """Signed, if the mailbox has a key."""
         with self._thread(thread_id, reply_to):
-            letter = (thread_id, self._author.enrol(), ALL, "", body)
-            post = partial(self._mailbox.reply, *letter, metadata=_ORIGIN, reply_to=reply_to, key=key)
+            fields = (thread_id, self._author.enrol(), ALL, "", body)
+            post = partial(self._mailbox.reply, *fields, metadata=_ORIGIN, reply_to=reply_to, key=key)
             try:
-                return _letter(post(sign=True), BODY_CHARS)
+                return _message_json(post(sign=True), BODY_CHARS)
             except MailError as error:
                 if error.code != "no_key":
                     raise
-            return _letter(post(), BODY_CHARS)
+            return _message_json(post(), BODY_CHARS)
 
     def vote(self, thread_id: str, proposal_id: str, choice: str, *, reason: str, key: str) -> Json:
         with self._thread(thread_id, proposal_id):
@@ -113,12 +113,12 @@ class MailDesk:
             if len(self._author.memberships()) > 1:
                 voter = self._author.name_in(self._mailbox.tally(proposal))
             cast = self._mailbox.vote(proposal, voter, choice, reason=reason, key=key, metadata=_ORIGIN)
-            return _letter(cast, BODY_CHARS)
+            return _message_json(cast, BODY_CHARS)
 
     def _aliases(self) -> Json:
         return {name: clip(user) for name, user in islice(self._author.aliases().items(), 10 * LISTED)}
 
-    def _warned(self) -> list[str]:
+    def _unique_warnings(self) -> list[str]:
         return clip_all(dict.fromkeys(self._warnings), 1000)
 
     @contextmanager
@@ -135,8 +135,8 @@ class MailDesk:
                 raise Conflict(error.code, error.message) from None
             raise
 
-    def _confine_folder(self, *names: str) -> None:
-        folder = os.path.join(self._root, *names)
+    def _confine_folder(self, name: str) -> None:
+        folder = os.path.join(self._root, name)
         confine(self._root, [folder])
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
             confine(self._root, (entry.path for entry in entries if not entry.is_file(follow_symlinks=False)))
@@ -150,7 +150,7 @@ def _header(thread: ThreadHeader) -> Json:
     }
 
 
-def _letter(message: Message, size: int) -> Json:
+def _message_json(message: Message, size: int) -> Json:
     texts = (
         *("message_id", "thread_id", "sender", "recipient", "message_type", "subject", "timestamp"),
         *("reply_to", "source_type", "source_trace", "signature_status"),
@@ -166,7 +166,9 @@ def _letter(message: Message, size: int) -> Json:
 def _hit(message: Message, text: str) -> Json:
     found = re.search(re.escape(text.split()[0]), message.body, re.IGNORECASE)
     start = max(0, found.start() - 30) if found else 0
-    return _letter(message, 200) | {"body": "…" * bool(start) + clip(message.body[start : start + 201], 200)}
+    return _message_json(message, 200) | {
+        "body": "…" * bool(start) + clip(message.body[start : start + 201], 200)
+    }
 
 
 def _votes(tally: Tally) -> Json:

@@ -55,7 +55,7 @@ class WorkRoot:
         return Page([self._listed(entry) for entry in found[offset : offset + limit]], len(found))
 
     def workdir(self, name: str, wanted: Selection) -> Json:
-        workdir, graph = self._look_at(name)
+        workdir, graph = self._open_with_graph(name)
         if wanted.around:
             chosen, offset = graph.around(_row(graph, wanted.around)["id"], wanted.limit), 0
         else:
@@ -74,7 +74,7 @@ class WorkRoot:
         }
 
     def task(self, name: str, task_id: str, attempt: str) -> Json:
-        workdir, graph = self._look_at(name)
+        workdir, graph = self._open_with_graph(name)
         row = _row(graph, task_id)
         texts = ("goal", "status", "error", "executor", "team", "agent", "command", "verify_cmd")
         related = {"needs": graph.needs(task_id), "needed_by": graph.needed_by(task_id)}
@@ -101,7 +101,7 @@ class WorkRoot:
         }
 
     def report(self, name: str) -> Json:
-        found = lll.read_report(self._look_at(name)[0], limit=_REPORTED)
+        found = lll.read_report(self._open_with_graph(name)[0], limit=_REPORTED)
         branches = [
             {key: clip(text, 1000) for key, text in place.items()} for place in found["branches"][:LISTED]
         ]
@@ -109,7 +109,7 @@ class WorkRoot:
 
     def to_change(self, name: str, task_id: str) -> lll.Workdir:
         """Open a workdir in which one task is to be changed. No file that this writes may be a link out."""
-        workdir, graph = self._look_at(name)
+        workdir, graph = self._open_with_graph(name)
         folders = (workdir.layout.state, workdir.layout.task_folder(_row(graph, task_id)["id"]))
         confine(self.root, folders)
         for folder in filter(os.path.isdir, folders):
@@ -139,7 +139,7 @@ class WorkRoot:
         confine(self.root, (*read, layout.link, layout.validation))
         return layout
 
-    def _look_at(self, name: str) -> tuple[lll.Workdir, Graph]:
+    def _open_with_graph(self, name: str) -> tuple[lll.Workdir, Graph]:
         layout = self._layout(name)
         return self._opened(layout.root, layout.name), self._graph_at(
             layout.root, layout.name, _version(layout)

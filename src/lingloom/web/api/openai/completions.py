@@ -11,7 +11,6 @@ from lingloom.steps import ClientCallStep
 from lingloom.web.api.openai import wire
 from lingloom.web.api.openai.reading import Chat, read_fields
 from lingloom.web.api.openai.serving import serve
-from lingloom.web.api.openai.usage import usage_of
 from lingloom.web.auth import key_caller
 
 
@@ -26,7 +25,7 @@ def as_tool_call(turn: Turn, call: ClientCallStep) -> dict[str, Any]:
 
 
 class Completion:
-    """The `Format` of `serving`."""
+    """Implements `serving.Format`."""
 
     def __init__(self, turn: Turn, chat: Chat) -> None:
         self._head = {
@@ -68,7 +67,7 @@ class Completion:
 
 
 def _usage(turn: Turn) -> dict[str, Any]:
-    return usage_of(turn, "prompt_tokens", "completion_tokens")
+    return wire.usage_of(turn, "prompt_tokens", "completion_tokens")
 
 
 def _finish_reason(turn: Turn) -> str:

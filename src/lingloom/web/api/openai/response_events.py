@@ -8,7 +8,6 @@ from lingloom.marks import find_marks
 from lingloom.records import Status, Turn
 from lingloom.steps import ClientCallStep
 from lingloom.web.api.openai import wire
-from lingloom.web.api.openai.usage import usage_of
 
 _STATUSES = {
     Status.QUEUED: "queued",
@@ -19,7 +18,7 @@ _STATUSES = {
 
 
 class ResponseEvents:
-    """The `Format` of `serving`. `echoed` are the fields of the request that a response repeats."""
+    """Implements `serving.Format`. `echoed` are the fields of the request that a response repeats."""
 
     def __init__(self, turn: Turn, echoed: Mapping[str, Any]) -> None:
         # A turn that goes on after a client's results gives several responses, each with an id of its own.
@@ -127,6 +126,6 @@ def _call(turn: Turn, call: ClientCallStep) -> dict[str, Any]:
 
 
 def _usage(turn: Turn) -> dict[str, Any]:
-    return usage_of(turn, "input_tokens", "output_tokens") | {
+    return wire.usage_of(turn, "input_tokens", "output_tokens") | {
         "output_tokens_details": {"reasoning_tokens": 0}
     }

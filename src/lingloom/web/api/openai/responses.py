@@ -12,10 +12,11 @@ from starlette.types import ASGIApp
 
 from lingbase.errors import Refusal
 from lingloom.engine.turns import commands
+from lingloom.engine.turns.questions import is_question_or_answer
 from lingloom.errors import Conflict, TurnFailed
 from lingloom.loom import Loom
 from lingloom.records import Caller, Status, Turn
-from lingloom.steps import CLIENT, ClientCallStep, PersonStep, ReplyStep, ToolStep
+from lingloom.steps import CLIENT, ClientCallStep, PersonStep, ToolStep
 from lingloom.web.api.openai import wire
 from lingloom.web.api.openai.completions import as_tool_call
 from lingloom.web.api.openai.reading import read_fields, validated
@@ -47,7 +48,9 @@ async def create_response(request: Request) -> ASGIApp:
     body = validated(_Body, fields)
     messages = [{"role": "system", "content": body.instructions}] if body.instructions else []
     if body.previous_response_id:
-        messages += await _earlier(loom, caller, await _responded(loom, caller, body.previous_response_id))
+        messages += await _messages_up_to(
+            loom, caller, await _turn_at_response(loom, caller, body.previous_response_id)
+        )
     items = [{"role": "user", "content": body.input}] if isinstance(body.input, str) else body.input
     messages += (_as_message(item, n) for n, item in enumerate(items) if item.get("type") != "reasoning")
     form, choice = body.text and body.text.format, body.tool_choice
@@ -68,15 +71,15 @@ async def create_response(request: Request) -> ASGIApp:
 
 async def get_response(request: Request) -> Response:
     caller, loom = await key_caller(request), await open_loom(request)
-    turn = await _responded(loom, caller, request.path_params["response"])
+    turn = await _turn_at_response(loom, caller, request.path_params["response"])
     return wire.json_response(ResponseEvents(turn, {}).whole(turn, turn.text + wire.notice(turn)))
 
 
-async def _responded(loom: Loom, caller: Caller, given: str) -> Turn:
+async def _turn_at_response(loom: Loom, caller: Caller, given: str) -> Turn:
     """The turn as it stood at this response. With a client's results it may have gone on since."""
     turn = await own_turn(loom, caller, given)
     named = re.fullmatch(r"resp_[0-9]+_([0-9]{1,9})", given)
-    results = (step for step in turn.steps if isinstance(step, ToolStep) and step.toolset == CLIENT)
+    results = wire.client_results(turn)
     if not (named and (later := [step.position for step in results if step.position > int(named[1])])):
         return turn
     steps = tuple(step for step in turn.steps if step.position < later[0])
@@ -94,11 +97,8 @@ def _as_message(item: dict[str, Any], index: int) -> dict[str, Any]:
         case "function_call":
             return {"role": "assistant", "tool_calls": [{"id": item.get("call_id"), "function": item}]}
         case "function_call_output":
-            return {
-                "role": "tool",
-                "tool_call_id": item.get("call_id"),
-                "content": _as_content(item.get("output")),
-            }
+            output = _as_content(item.get("output"))
+            return {"role": "tool", "tool_call_id": item.get("call_id"), "content": output}
     where = f"input[{index}]"
     message = (
         f"{where} is of type {str(item['type'])[:100]!r}. Send messages, function calls and their output."
@@ -121,7 +121,7 @@ def _as_part(part: Any) -> Any:
     return part
 
 
-async def _earlier(loom: Loom, caller: Caller, turn: Turn) -> list[dict[str, Any]]:
+async def _messages_up_to(loom: Loom, caller: Caller, turn: Turn) -> list[dict[str, Any]]:
     """The messages up to the end of a response. Any response can be continued, any number of times."""
     if turn.status is Status.FAILED:
         raise Conflict("turn_failed", f"The previous response failed: {TurnFailed(turn).message}")
@@ -137,10 +137,10 @@ async def _earlier(loom: Loom, caller: Caller, turn: Turn) -> list[dict[str, Any
         )
     sides = (side for each in history for side in (("user", each.message), ("assistant", each.answer)))
     messages = [{"role": role, "content": text} for role, text in sides]
-    return [*messages, {"role": "user", "content": content}, *_said_in(turn)]
+    return [*messages, {"role": "user", "content": content}, *_messages_of(turn)]
 
 
-def _said_in(turn: Turn) -> Iterator[dict[str, Any]]:
+def _messages_of(turn: Turn) -> Iterator[dict[str, Any]]:
     ids = {}
     for step in turn.steps:
         if isinstance(step, ClientCallStep):
@@ -148,7 +148,7 @@ def _said_in(turn: Turn) -> Iterator[dict[str, Any]]:
             yield {"role": "assistant", "tool_calls": [as_tool_call(turn, step)]}
         elif isinstance(step, ToolStep) and step.toolset == CLIENT:
             yield {"role": "tool", "tool_call_id": ids[step.key], "content": step.text}
-        elif isinstance(step, PersonStep) or (isinstance(step, ReplyStep) and step.question):
+        elif is_question_or_answer(step):
             yield {"role": "user" if isinstance(step, PersonStep) else "assistant", "content": step.text}
     if not turn.status.is_open:
         yield {"role": "assistant", "content": turn.text}

@@ -95,7 +95,7 @@ async def _turn_for(
         )
     if named:
         how |= {
-            "conversation": await _conversation_called(named, loom, caller),
+            "conversation": await _conversation_named(named, loom, caller),
             "attachments": said.attachments,
         }
     elif asked and asked[0] != own:
@@ -108,7 +108,7 @@ async def _turn_for(
 
 
 def _results(chat: Chat, caller: Caller, *, is_named: bool) -> Results | None:
-    """Those that the request ends with, if they are for the calls of one of our turns."""
+    """The tool results that the request ends with, if they are for the calls of one of our turns."""
     ours = {place: text for id, text in chat.said.results.items() if (place := wire.parse_call_id(id))}
     turn_ids = {turn_id for turn_id, _ in ours}
     if len(turn_ids) != 1 or len(ours) < len(chat.said.results):
@@ -118,7 +118,7 @@ def _results(chat: Chat, caller: Caller, *, is_named: bool) -> Results | None:
     return Results(turn_ids.pop(), texts, chat.team, system, chat.choice, chat.schema)
 
 
-async def _conversation_called(name: str, loom: Loom, caller: Caller) -> str:
+async def _conversation_named(name: str, loom: Loom, caller: Caller) -> str:
     """Each user has names of their own. The id of any conversation of theirs works too."""
     if not re.fullmatch(r"[\w.:@-]{1,300}", name, re.ASCII):
         rule = "1 to 300 ASCII letters, digits or . : @ _ -"
@@ -165,12 +165,12 @@ class _Reply:
             leaving.cancel()
             turn = self.live.turn
             if turn.status.is_active and not self.outlives_client:
-                with suppress(Refusal):  # nobody is left to tell
+                with suppress(Refusal):  # the client has left
                     await self.loom.stop(turn.conversation, turn.turn)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            async for _ in while_allowed(self._moments(), lambda: key_caller(Request(scope))):
+            async for _ in while_allowed(self._ticks(), lambda: key_caller(Request(scope))):
                 pass
             turn = await self._result()
             response = wire.json_response(self.format.whole(turn, self._content(turn)), headers=self.headers)
@@ -204,8 +204,8 @@ class _Reply:
         """A team's own schema wins over `stop`, which would leave text that does not parse."""
         return cut(turn.text, () if turn.is_typed else self.stops) + wire.notice(turn)
 
-    async def _moments(self) -> AsyncIterator[None]:
-        """One now and then, and one at the turn's end. Following its events would wake us for each piece."""
+    async def _ticks(self) -> AsyncIterator[None]:
+        """Yields each second, and at the turn's end. Its events would wake us for every piece of text."""
         while not self.live.has_ended:
             await self.live.wait_for_end(RECHECK_SECONDS)
             yield

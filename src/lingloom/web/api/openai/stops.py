@@ -10,7 +10,7 @@ class Cutter:
         self._is_cut = False
 
     def feed(self, piece: str) -> str:
-        """What is sure to come before any stop sequence."""
+        """Return the text that is sure to come before any stop sequence."""
         if self._is_cut:
             return ""
         text = self._held + piece

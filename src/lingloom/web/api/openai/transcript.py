@@ -36,7 +36,7 @@ class Transcript(NamedTuple):
     """The message to answer, with the results of any tools that the client ran for it."""
     attachments: list[Attachment]
     results: dict[str, str]
-    """Those that the messages end with, by the id of their call."""
+    """The tool results that the messages end with, by the id of their call."""
 
 
 def read_transcript(given: Sequence[Any], *, last_only: bool) -> Transcript:
@@ -81,7 +81,7 @@ def _as_two_sides(spoken: Sequence[_Message]) -> Iterator[tuple[str, str]]:
 
 
 def _attachments(spoken: Sequence[_Message]) -> list[Attachment]:
-    """Those of the message to answer, and as many of the latest before it as there is room for."""
+    """The files of the message to answer, and as many of the latest before it as there is room for."""
     answered = [
         index for index, message in enumerate(spoken) if message.role == "assistant" and not message.calls
     ]

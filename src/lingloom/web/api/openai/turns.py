@@ -39,7 +39,7 @@ async def get_turn(request: Request) -> Response:
     if (seconds := _wait_seconds(request)) and turn.status.is_open:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await _until_next_halt(await open_loom(request), turn)
+                await _until_ended_or_waiting(await open_loom(request), turn)
         turn = await _own_turn(request)  # which also checks the key again
     return json_response({"id": f"{ID_PREFIX}{turn.id}", "object": "turn", **turn.to_json()})
 
@@ -116,7 +116,7 @@ def _wait_seconds(request: Request) -> float:
     raise Refusal("invalid_request", message, param="wait")
 
 
-async def _until_next_halt(loom: Loom, turn: Turn) -> None:
+async def _until_ended_or_waiting(loom: Loom, turn: Turn) -> None:
     """Return once the turn has ended, or has come to wait anew."""
     if not turn.status.is_active:
         await loom.until_changed(turn)

@@ -13,7 +13,7 @@ from lingbase.errors import Refusal
 from lingloom.calls import describe_wait
 from lingloom.errors import CAP_CODES, NotFound, own_fault
 from lingloom.records import Status, Turn
-from lingloom.steps import CLIENT, ClientCallStep, ToolStep
+from lingloom.steps import CLIENT, ClientCallStep, ReplyStep, ToolStep
 from lingloom.text import to_json
 from lingloom.web.errors import BodyTooLarge, headers_of, status_of
 
@@ -111,7 +111,7 @@ def is_cut_short(turn: Turn) -> bool:
 
 
 def call_id(turn: Turn, call: ClientCallStep) -> str:
-    """It leads the request that brings the result back to its turn."""
+    """The id names the turn, so that a request with the result can find it."""
     return f"call_{turn.id}_{call.position}"
 
 
@@ -124,9 +124,25 @@ def arguments_of(call: ClientCallStep) -> str:
     return to_json(call.arguments)
 
 
+def client_results(turn: Turn) -> list[ToolStep]:
+    return [step for step in turn.steps if isinstance(step, ToolStep) and step.toolset == CLIENT]
+
+
 def last_result_position(turn: Turn) -> int:
-    results = (step for step in turn.steps if isinstance(step, ToolStep) and step.toolset == CLIENT)
-    return max((step.position for step in results), default=0)
+    return max((step.position for step in client_results(turn)), default=0)
+
+
+def usage_of(turn: Turn, input_name: str, output_name: str) -> dict[str, Any]:
+    """Clients add up their requests, so what an earlier reply of this turn reported is left out."""
+    start = last_result_position(turn)
+    steps = [step for step in turn.steps if step.position >= start]
+    cached = sum(step.cached_tokens for step in steps if isinstance(step, ReplyStep))
+    return {
+        input_name: sum(step.usage.input_tokens for step in steps),
+        output_name: sum(step.usage.output_tokens for step in steps),
+        "total_tokens": sum(step.usage.total for step in steps),
+        f"{input_name}_details": {"cached_tokens": cached},
+    }
 
 
 def _status(refusal: Refusal) -> int:

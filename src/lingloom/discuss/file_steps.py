@@ -12,7 +12,9 @@ from lingloom.templates.base import Run
 from lingmessage import Mailbox
 
 
-async def once(run: Run, name: str, round: int, job: Callable[[], Mapping[str, Any]]) -> Mapping[str, Any]:
+async def run_once(
+    run: Run, name: str, round: int, job: Callable[[], Mapping[str, Any]]
+) -> Mapping[str, Any]:
     """Do a blocking job and record its result, unless that is recorded already. A replay never does it.
 
     A crash can come between the job and its record, so doing the job again must be harmless.

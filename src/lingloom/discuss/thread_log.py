@@ -1,10 +1,10 @@
-"""A roundtable's side of its thread: what it posts and what it hears, each recorded as a step."""
+"""What a roundtable posts in its thread and reads there, each recorded as a step."""
 
 from collections.abc import Callable
 from itertools import count
 from typing import Any, NamedTuple
 
-from lingloom.discuss.outside import once, require_folder
+from lingloom.discuss.file_steps import require_folder, run_once
 from lingloom.discuss.transcript import Entry, read_ends
 from lingloom.templates.base import Run
 from lingloom.text import storable
@@ -13,14 +13,14 @@ from lingmessage.errors import MailError
 from lingmessage.types import ALL, Message, MessageType, ThreadStatus
 
 POSTED = "__posted__"
-HEARD = "__heard__"
+READ = "__heard__"
 COUNTED = "__counted__"
 TRACE = "discuss_engine"
-SEATED = "members"
-"""The metadata that says who sat at the table, so that `continue` seats the same."""
+MEMBERS_KEY = "members"
+"""The metadata that says who took part, so that `continue` has the same members."""
 
 
-class Agenda(NamedTuple):
+class RoundtableOptions(NamedTuple):
     """What a roundtable is to do. It is stored with the turn, whose message is the topic."""
 
     mailbox: str
@@ -47,32 +47,32 @@ class Draft(NamedTuple):
     metadata: dict[str, object] | None = None
 
 
-class Minutes:
-    def __init__(self, run: Run, agenda: Agenda) -> None:
-        self.thread_id = agenda.thread_id
+class ThreadLog:
+    def __init__(self, run: Run, options: RoundtableOptions) -> None:
+        self.thread_id = options.thread_id
         self.said: list[Entry] = []
         self._run = run
-        self._agenda = agenda
-        self._mailbox = Mailbox(agenda.mailbox)
-        self._seated = [node.id for node in run.team.with_role("member")]
+        self._options = options
+        self._mailbox = Mailbox(options.mailbox)
+        self._members = [node.id for node in run.team.with_role("member")]
         self._posts = count()
 
     async def open(self, subject: str) -> None:
         """Start the thread with the one entry that has been said so far.
 
-        An earlier table may have opened it in other words, so the opener is heard back like any mail.
+        An earlier roundtable may have opened it in other words, so the opener is read back like any mail.
         """
         opener = self.said.pop()
-        agenda, metadata = self._agenda, {SEATED: ",".join(self._seated)}
+        options, metadata = self._options, {MEMBERS_KEY: ",".join(self._members)}
 
         def start(_: str) -> Message:
-            for name in (*self._seated, opener.sender):
+            for name in (*self._members, opener.sender):
                 self._mailbox.join(name)
             return self._mailbox.open_thread(
-                *(opener.sender, self._seated, agenda.channel, self._run.message, subject, opener.text),
+                *(opener.sender, self._members, options.channel, self._run.message, subject, opener.text),
                 metadata={**metadata, "source": TRACE} if opener.is_persona else metadata,
                 source_trace=f"{TRACE}:initiator:{opener.sender}",
-                key=agenda.key,
+                key=options.key,
                 persona=opener.is_persona,
             )[1]
 
@@ -80,12 +80,12 @@ class Minutes:
 
     async def post(self, round: int, draft: Draft) -> str:
         """Post a persona's mail, and return its id."""
-        is_continued = bool(self._agenda.thread_id)
+        is_continued = bool(self._options.thread_id)
         metadata = {
             "source": TRACE,
             "round": f"cont-{round}" if is_continued else round,
-            "conversation": self._agenda.conversation,
-            SEATED: ",".join(self._seated),
+            "conversation": self._options.conversation,
+            MEMBERS_KEY: ",".join(self._members),
             **(draft.metadata or {}),
         }
         trace = f"{TRACE}{':continue' if is_continued else ''}:round:{round}:speaker:{draft.sender}"
@@ -100,7 +100,7 @@ class Minutes:
         self.said.append(Entry(message_id, draft.sender, draft.kind, draft.body, True))
         return message_id
 
-    async def hear(self, round: int) -> list[Entry]:
+    async def read_new(self, round: int) -> list[Entry]:
         """Take in the mail that others have posted since the last look."""
         known = {entry.id for entry in self.said}
 
@@ -113,7 +113,7 @@ class Minutes:
                 raise MailError("thread_frozen", "Thread {} is frozen. Thaw it first.", self.thread_id)
             return {"mail": [Entry.of(message) for message in messages if message.message_id not in known]}
 
-        heard = await once(self._run, HEARD, round, read)
+        heard = await run_once(self._run, READ, round, read)
         news = [Entry(*entry) for entry in heard["mail"]]
         self.said += news
         return news
@@ -125,16 +125,16 @@ class Minutes:
             tally = self._mailbox.tally(proposal_id)
             return {"no": {voter: storable(tally.reasons.get(voter, "")) for voter in tally.voters("no")}}
 
-        return dict((await once(self._run, COUNTED, round, read))["no"])
+        return dict((await run_once(self._run, COUNTED, round, read))["no"])
 
     async def _record(self, round: int, send: Callable[[str], Message]) -> str:
         number = next(self._posts)
 
         def job() -> dict[str, Any]:
             require_folder(self._mailbox)
-            message = send(f"{self._agenda.nonce}:{number}")
+            message = send(f"{self._options.nonce}:{number}")
             return {"thread_id": message.thread_id, "message_id": message.message_id}
 
-        posted = await once(self._run, POSTED, round, job)
+        posted = await run_once(self._run, POSTED, round, job)
         self.thread_id = posted["thread_id"]
         return str(posted["message_id"])

@@ -1,4 +1,4 @@
-"""Who plays each name: the catalog's agent of that name, or else a built-in persona on the chosen model."""
+"""Finds each name's agent: the catalog's of that name, or else a built-in persona on the chosen model."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypedDict
@@ -27,7 +27,7 @@ NO_MODEL = Phrase(
 )
 
 
-class Casting(TypedDict, total=False):
+class ModelOptions(TypedDict, total=False):
     connection: str | None
     """A connection of the catalog, in place of the starter teams' own."""
     model: str | None
@@ -37,8 +37,8 @@ class Casting(TypedDict, total=False):
     max_seconds: float | None
 
 
-class Part(NamedTuple):
-    """What a name means where the catalog has no agent of that name."""
+class BuiltInAgent(NamedTuple):
+    """The agent to use when the catalog has no agent of that name."""
 
     description: str
     instructions: str
@@ -47,30 +47,32 @@ class Part(NamedTuple):
 
 
 PERSONAS = {
-    name: Part(f"{persona.perspective}; cares about {persona.core_concern}", persona.instructions, 120)
+    name: BuiltInAgent(
+        f"{persona.perspective}; cares about {persona.core_concern}", persona.instructions, 120
+    )
     for name, persona in MEMBERS.items()
 }
 
 
-class Cast:
+class Participants:
     def __init__(
-        self, host: Host, how: Casting, catalog: dict[str, AgentSpec], parts: dict[str, Part]
+        self, host: Host, how: ModelOptions, catalog: dict[str, AgentSpec], built_in: dict[str, BuiltInAgent]
     ) -> None:
         self._host = host
         self._how = how
         self._catalog = catalog
-        self._parts = parts
+        self._built_in = built_in
 
     def find(self, typed: str) -> str | None:
-        """The name under which someone can be played, through letter case and display names."""
+        """The known name that was typed, in any letter case or as a display name."""
         name = str(canonical(typed))
-        return name if name in self._catalog or name in self._parts else None
+        return name if name in self._catalog or name in self._built_in else None
 
     def require(self, typed: str) -> str:
         if name := self.find(typed):
             return name
-        hint = suggest(typed, [*self._parts, *self._catalog]) or Phrase(
-            " Built in are: {}.", ", ".join(self._parts)
+        hint = suggest(typed, [*self._built_in, *self._catalog]) or Phrase(
+            " Built in are: {}.", ", ".join(self._built_in)
         )
         raise Refusal(
             "unknown_member", "{!r} is neither built in nor an agent of the catalog.{}", typed[:100], hint
@@ -87,7 +89,7 @@ class Cast:
         if disabled := [name for name, agent in agents.items() if not agent.enabled]:
             raise Conflict("agent_unavailable", "Agent {!r} is disabled. Enable it.", disabled[0])
         if base:
-            agents |= {name: _playing(base, self._parts[name]) for name in names if name not in agents}
+            agents |= {name: _agent_for(base, self._built_in[name]) for name in names if name not in agents}
         for index, node in enumerate(nodes):
             if self._host.catalog.is_on_trial_model(agents[node.agent]):
                 nodes[index] = node.model_copy(update={"config": node.config | {"trial": True}})
@@ -137,12 +139,12 @@ class Cast:
         return name
 
 
-def _playing(base: AgentSpec, part: Part) -> AgentSpec:
-    limit = part.trial_tokens if base.model == TRIAL_MODEL else None
+def _agent_for(base: AgentSpec, built_in: BuiltInAgent) -> AgentSpec:
+    limit = built_in.trial_tokens if base.model == TRIAL_MODEL else None
     return base.model_copy(
         update={
-            "description": part.description,
-            "instructions": part.instructions,
+            "description": built_in.description,
+            "instructions": built_in.instructions,
             "max_output_tokens": limit,
         }
     )
