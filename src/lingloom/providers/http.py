@@ -1,6 +1,7 @@
 """The HTTP client that all providers share. Whatever goes wrong on the wire leaves here as a `Failure`."""
 
 import asyncio
+import io
 import json
 import math
 import os
@@ -189,7 +190,7 @@ class Http:
                     "GET" if body is None else "POST",
                     route.url,
                     params=query,
-                    data=None if body is None else to_json(body),
+                    data=None if body is None else _payload(to_json(body)),
                     headers=route.headers,
                     proxy=route.proxy,
                     timeout=route.timeout,
@@ -213,6 +214,11 @@ class Http:
             pool = aiohttp.TCPConnector(limit=0)
         self._session = aiohttp.ClientSession(connector=pool, cookie_jar=aiohttp.DummyCookieJar())
         return self._session
+
+
+def _payload(data: bytes) -> bytes | io.BytesIO:
+    """aiohttp writes bytes in one go, which would hold up the event loop for a large body."""
+    return io.BytesIO(data) if len(data) > 2**20 else data
 
 
 def _plan_route(endpoint: Endpoint, path: str, timeout_factor: int) -> Route:

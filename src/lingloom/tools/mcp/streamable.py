@@ -38,9 +38,11 @@ _ADVICE = {
 @asynccontextmanager
 async def streamable(toolset: Toolset) -> AsyncIterator[tuple[Any, ...]]:
     async with (
+        AsyncExitStack() as afterwards,
         httpx.AsyncClient(transport=_Requests(toolset)) as client,
         sdk_transport(toolset.spec.url, http_client=client) as streams,
     ):
+        afterwards.callback(streams[0].close)  # the SDK leaves it open
         yield streams
 
 
