@@ -48,7 +48,7 @@ class ScriptedModel(Provider):
 
     def __init__(self, *replies: _Reply | Callable[[Call], _Reply]) -> None:
         self.replies = deque(replies)
-        """Those that are still to come."""
+        """The replies that are still to come."""
         self.calls: list[Call] = []
         """What it was asked, with each call's `agent`, `prompt` and `tools`."""
 

@@ -1,4 +1,4 @@
-"""Roundtables. They need models, so each is held by the `lingloom` command."""
+"""Roundtables. They need models, so each is run by the `lingloom` command."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class DiscussionResult:
     """The statements made in the rounds."""
     speakers: list[str]
     consensus_reached: bool
-    """Whether more than half of the table voted yes."""
+    """Whether more than half of the members voted yes."""
     rounds: int
     text: str = ""
     """The decision with its dissent, or "no agreement"."""

@@ -26,7 +26,7 @@ def add_task(workdir: Workdir, *, title: str, goal: str, **fields: Any) -> Row:
 
 
 def with_stored_paths(workdir: Workdir, typed: Row, defaults: Row) -> Row:
-    """Spell a `repo` and a `cwd` that were typed in the current folder as a row stores them."""
+    """Convert a `repo` and a `cwd` that are relative to the current folder to the form that a row stores."""
     fields = dict(typed)
     if fields.get("repo"):
         fields["repo"] = workdir.layout.relative(absolute(fields["repo"]))
@@ -73,7 +73,7 @@ def import_tasks(workdir: Workdir, source: StrPath | BinaryIO) -> list[Row]:
 
 
 def _draft(workdir: Workdir, tasks: Iterable[tuple[str, Mapping[str, Any]]]) -> _Drafts:
-    """Check each task before the queue is held."""
+    """Check each task before the queue is locked."""
     settings = workdir.settings()
     drafts: _Drafts = []
     for origin, typed in tasks:

@@ -66,7 +66,7 @@ class Layout:
         return f"{self.agents}{os.sep}{task_id}"
 
     def relative(self, path: str) -> str:
-        """Spell a path inside the workdir so that it survives a move. Others stay absolute."""
+        """Make a path inside the workdir relative, so that it survives a move. Others stay absolute."""
         if path == self.root:
             return "."
         inside = path.removeprefix(self.root + os.sep)

@@ -45,7 +45,7 @@ def answer_question(
     With `key`, the answer is refused unless the task still asks the question of that key.
     """
     _check(answer, "answer")
-    exchange_mail(workdir)  # the thread hears the question first
+    exchange_mail(workdir)  # post the question before its answer
     with workdir.queue.changing():
         row = workdir.queue.get(task_id)
         if not is_waiting_for_answer(row):

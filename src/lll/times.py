@@ -16,7 +16,7 @@ def now() -> str:
 
 @lru_cache(maxsize=8)
 def stamp(moment: float) -> str:
-    """Spell a moment: to the second if it is an int, else to the millisecond."""
+    """Format a time: to the second if it is an int, else to the millisecond."""
     precision = "seconds" if isinstance(moment, int) else "milliseconds"
     return datetime.fromtimestamp(moment, UTC).astimezone().isoformat(timespec=precision)
 

@@ -178,7 +178,7 @@ class Accounts:
         return await self._edit(lambda db, _: identities.sign_in(db, identity))
 
     async def session_user(self, token: str) -> User:
-        """The user as they stand now. Refused once the session has ended or they are disabled."""
+        """The current user of a session. Refused once the session has ended or they are disabled."""
         return await self._database.read(sessions.holder, token)
 
     async def sign_out(self, token: str) -> None:

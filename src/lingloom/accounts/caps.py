@@ -78,7 +78,7 @@ def remove(
 
 
 def listed(db: Connection) -> list[CapStanding]:
-    """The widest first. Those of revoked keys are left out."""
+    """All caps, from the one on everyone down to single keys. Caps of revoked keys are left out."""
     found = [c for c in caps.listed(db) if c.holder != "key" or not keys.get(db, c.name).revoked_at]
     found.sort(key=lambda cap: (-get_args(Holder).index(cap.holder), cap))
     return list(_standings(db, found))

@@ -1,4 +1,4 @@
-"""Commands that look after the database. Those that must work on a broken one open no Loom."""
+"""Commands that maintain the database. Most open no Loom, so that they work on a broken one."""
 
 import sys
 from pathlib import Path

@@ -66,7 +66,7 @@ class Discussion:
     text: str
     """The decision with its dissent, or "no agreement"."""
     consensus_reached: bool
-    """Whether more than half of the table voted yes."""
+    """Whether more than half of the members voted yes."""
     proposal: str
     proposal_id: str | None
     decision_id: str | None
@@ -149,7 +149,9 @@ async def _blueprint(
 ) -> Blueprint:
     if len(members) > MAX_MEMBERS:
         advice = Phrase("Name fewer with --participants.")
-        raise Refusal("too_many_members", "A table seats {}, not {}. {}", MAX_MEMBERS, len(members), advice)
+        raise Refusal(
+            "too_many_members", "The limit is {} members, not {}. {}", MAX_MEMBERS, len(members), advice
+        )
     # If all members are catalog agents, the chair is one too, so that no other model is needed.
     needs_model = any(map(agents.is_built_in, members))
     chair = agents.require(chair or (DEFAULT_CHAIR if needs_model else members[0]))

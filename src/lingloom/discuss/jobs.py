@@ -30,7 +30,7 @@ _SETTINGS = Phrase(
 
 
 class Host(Protocol):
-    """What this package needs of `Loom`, which lies above it."""
+    """The part of `Loom` that this package uses. It is in a higher layer, so it cannot be imported."""
 
     database: Database
     catalog: Catalog

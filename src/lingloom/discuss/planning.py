@@ -75,7 +75,7 @@ class Plan:
     passed_over_id: str | None
     """A roundtable's later decision, which does not count against a real member's."""
     tasks: list[dict[str, Any]]
-    """As they stand now. `proposed` is what awaits `lll task approve`."""
+    """The tasks as they are now. `proposed` is what awaits `lll task approve`."""
     conversation: str
     usage: Usage
 

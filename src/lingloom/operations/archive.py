@@ -19,7 +19,7 @@ FORMAT = "lingloom-backup"
 VERSION = 1
 SUFFIX = ".jsonl.gz"
 
-# A row's texts are each within the limit of a record, and JSON may spell a byte with six.
+# A row's texts are each within the limit of a record, and JSON may escape one byte as six.
 _MAX_LINE_BYTES = 256 * 1024 * 1024
 _MAX_HEADER_BYTES = 65_536
 _BATCH_BYTES = 1024 * 1024

@@ -71,7 +71,7 @@ def key_notice(settings: Settings) -> str:
 
 
 def lasting_tables(db: Connection, schema: str) -> list[Table]:
-    """Parents first. Those of another schema than this release's are read from the database."""
+    """The tables that a backup holds, parents first. An older schema's are read from the database."""
     described = metadata
     if schema != migrate.HEAD:
         described = MetaData()
@@ -81,7 +81,7 @@ def lasting_tables(db: Connection, schema: str) -> list[Table]:
 
 
 def sequence_of(db: Connection, table: Table) -> str | None:
-    """On PostgreSQL, the quoted name of what numbers the table's rows."""
+    """On PostgreSQL, the quoted name of the sequence for the table's ids."""
     return db.scalar(select(func.pg_get_serial_sequence(table.name, "id"))) if "id" in table.c else None
 
 

@@ -46,7 +46,7 @@ class Check(NamedTuple):
 class _Service(NamedTuple):
     endpoint: Endpoint
     models: set[str]
-    """Those that agents name."""
+    """The models that agents name on this connection."""
 
 
 class _Source(NamedTuple):

@@ -69,7 +69,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def parse_day(text: str, zone: tzinfo = UTC) -> date:
-    """A date with the year first, `today`, `yesterday`, or so long ago, as in `7d`."""
+    """A date with the year first, `today`, `yesterday`, or a length of time ago, as in `7d`."""
     plain = _plain(text)
     plain = {"today": "0d", "yesterday": "1d"}.get(plain, plain)
     with suppress(ValueError, Refusal):

@@ -79,7 +79,7 @@ class Call(NamedTuple):
     person_said: str | None = None
     """The answer to the last reply's question."""
     tools: Sequence[PublishedTool] = ()
-    """Those that the model may call."""
+    """The tools that the model may call."""
     must_call: bool = False
     has_fallback: bool = False
     """Another model can take the call, so this one is left early if it fails or stays silent."""

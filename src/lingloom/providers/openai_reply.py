@@ -67,7 +67,7 @@ async def read_whole(response: Response) -> Any:
 
 
 class _Batch:
-    """Gathers the chunks that arrived together, so that the listener hears them as one piece."""
+    """Gathers the chunks that arrived together, so that the listener gets them as one piece."""
 
     def __init__(self, response: Response, reply: ReplyWriter) -> None:
         self._response = response
@@ -127,7 +127,7 @@ class _Batch:
             self.has_finish_reason = True
 
     def _count(self, usage: dict[str, Any]) -> None:
-        """Counts are running totals, so the highest of each stands."""
+        """Counts are running totals, so the highest of each is kept."""
         before = self._reply.usage or Usage()
         read, written = token_count(usage.get("prompt_tokens")), token_count(usage.get("completion_tokens"))
         if read:  # Gemini counts thinking only in the total

@@ -33,7 +33,7 @@ def _whole_pairs(text: str) -> str:
 
 
 def _end_of_thought(text: str) -> int | None:
-    """Where a `</think>` that nothing opened stands, unless the text only talks about the tag."""
+    """The position of a `</think>` with no opening tag, unless the text only talks about the tag."""
     thought, found, _ = text.partition(_CLOSE)
     is_quoted = thought.count("`") % 2 or _QUOTED_CLOSE.match(text, max(0, len(thought) - 1))
     return len(thought) if found and not is_quoted and _OPEN not in thought else None

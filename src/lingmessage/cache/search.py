@@ -126,7 +126,7 @@ def _count(db: sqlite3.Connection, table: str) -> int:
 
 
 def _drop_stale_indexes(db: sqlite3.Connection) -> None:
-    """Nothing can be taken out of an index. It is started afresh once half of it is of mail that is gone."""
+    """Rows cannot be deleted from an index, so it is rebuilt once half of its mail is gone."""
     if (removed := _count(db, "removed")) and removed > _count(db, "messages"):
         db.execute("DELETE FROM views WHERE name IN (?, ?)", (LONG, SHORT))
         db.execute("DELETE FROM removed")

@@ -113,7 +113,7 @@ def _run(
 
 
 def _print_result(result: Row) -> None:
-    with suppress(OSError):  # the work goes on when nobody reads about it
+    with suppress(OSError):  # a closed output must not stop the work
         print_text(result_line(result))
         sys.stdout.flush()
 

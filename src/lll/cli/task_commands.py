@@ -95,7 +95,7 @@ def _add_task_options(parser: Parser, *, is_new: bool) -> None:
     )
     option("--setup", dest="setup_cmd", metavar="COMMAND", help="in place of the workdir's setup command")
     add_duration(
-        parser, "--silence-timeout", "end a command that prints nothing for so long", dest="silence_seconds"
+        parser, "--silence-timeout", "end a command that is silent this long", dest="silence_seconds"
     )
     option("--out", help="the task's folder, or a folder below it")
 
@@ -106,8 +106,7 @@ def _add_claim_commands(task: Commands) -> None:
     parser.add_argument("--id", "--task-id", help="this task, instead of the next one without a command")
     for name, handler in (("renew", renew), ("release", release), ("finish", finish)):
         parser = add_command(task, name, handler)
-        parser.add_argument("claim", nargs="?", metavar="CLAIM_ID", help="from 'lll task claim'")
-        parser.add_argument("--claim-id", help=argparse.SUPPRESS)
+        parser.add_argument("claim", metavar="CLAIM_ID", help="from 'lll task claim'")
         if name != "renew":
             parser.add_argument("--note", help="for the task's log and handoff")
     parser.add_argument("--error", help="report that the attempt failed, and why")
@@ -235,29 +234,21 @@ def claim(call: Call) -> Reply:
 
 def renew(call: Call) -> Reply:
     """Extend a claim's lease."""
-    renewed = lll.renew_claim(call.workdir, _claim_id(call))
+    renewed = lll.renew_claim(call.workdir, call.args.claim)
     return Reply(renewed, f"{renewed['task_id']} is held until {renewed['lease_until']}")
 
 
 def release(call: Call) -> Reply:
     """Give a claimed task back, without using up an attempt. The task's id will do for its claim."""
-    claim = _claim_id(call)
-    row = (lll.release_claim if ":" in claim else lll.release_task)(
-        call.workdir, claim, **call.options("note")
-    )
+    release = lll.release_claim if ":" in call.args.claim else lll.release_task
+    row = release(call.workdir, call.args.claim, **call.options("note"))
     return Reply({"task_id": row["id"], "status": row["status"]}, f"{row['id']} -> {row['status']}")
 
 
 def finish(call: Call) -> Reply:
     """End a claimed task's attempt. Its check decides whether it is done."""
-    return _result_reply(lll.finish_claim(call.workdir, _claim_id(call), **call.options("note", "error")))
+    return _result_reply(lll.finish_claim(call.workdir, call.args.claim, **call.options("note", "error")))
 
 
 def _result_reply(result: Row) -> Reply:
     return Reply(result | result_failure(result), result_text(result))
-
-
-def _claim_id(call: Call) -> str:
-    if not (claim_id := call.args.claim_id or call.args.claim):
-        raise UsageError("Give the CLAIM_ID that 'lll task claim' printed.")
-    return str(claim_id)

@@ -8,7 +8,7 @@ from lll.git.command import Git
 
 
 def update_submodules(git: Git, source: str) -> None:
-    """Check them out, at any depth. Those that the checkout `source` has are copied, with no network."""
+    """Check out the submodules, at any depth. They are copied from the checkout `source` if it has them."""
     if not exists(join(git.folder, ".gitmodules")):
         return
     listed = git.ask("config", "-z", "-f", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$") or ""
@@ -21,7 +21,7 @@ def update_submodules(git: Git, source: str) -> None:
 
 
 def edited_submodules(git: Git) -> list[str]:
-    """Those with changed files, which no commit of the outer repository can hold."""
+    """The submodules with changed files, which no commit of the outer repository can hold."""
     if not exists(join(git.folder, ".gitmodules")):
         return []
     entries = git.entries("status", "--porcelain=v2", "--no-renames", "--ignore-submodules=untracked")

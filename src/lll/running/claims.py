@@ -47,7 +47,7 @@ def claim_task(
         raise Refusal("invalid_owner", "The owner must be a name of 1 to 100 characters.")
     exchange_mail(workdir)
     lift_holds(workdir)
-    unfit: dict[str, Refusal] = {}  # held until the end, so that the tasks behind them come up
+    unfit: dict[str, Refusal] = {}  # these stay claimed until the end, so that the next task is tried
     try:
         while task := _take(workdir, owner.strip(), task_id, replaces_runner):
             try:
@@ -164,7 +164,7 @@ def accept_task(workdir: Workdir, task_id: str, *, actor: str = "a person") -> R
 
 
 def _long_lease(row: Row) -> str:
-    """Nobody renews it while the setup and the checks run, before the merge and after."""
+    """A lease that outlasts the setup and every check, since nothing renews it while they run."""
     return lease_for(lease_length(row) + 8 * timeout_of(row))
 
 

@@ -27,7 +27,7 @@ class Exit(NamedTuple):
     code: int | None
     timed_out: bool = False
     silent_for: float | None = None
-    """Set if it timed out by printing nothing for so long."""
+    """The limit on silence, if that is what ended it."""
     seconds: float = 0.0
     logs: tuple[str, ...] = ()
 

@@ -44,7 +44,7 @@ class Report(NamedTuple):
     counts: dict[str, int]
     """Attempts, by how they ended."""
     failed: list[str]
-    """Tasks that it ran and that have failed for good."""
+    """Tasks that it ran and that have no attempts left."""
     runs: list[Row]
     """The results of the latest attempts."""
     stopped_by: str

@@ -84,7 +84,7 @@ def without_none(fields: Mapping[str, Any]) -> Row:
 
 
 def extra_fields(names: Iterable[str]) -> list[str]:
-    """Those of these fields that the loop keeps and never reads."""
+    """The names that are not fields of ours. Such fields are stored and never read."""
     return [name for name in names if _stored_name(name) not in (*_READERS, *STATE_FIELDS, "created_at")]
 
 

@@ -52,7 +52,7 @@ def test_a_claim_lives_by_its_lease_alone(loop):
     assert taken_over["attempt"] == 2
     for command in ("task renew", "task release", "task finish"):
         assert loop.refusal(command, late)["code"] == "claim_lost"
-    assert loop("task finish", "--claim-id", taken_over["claim_id"])["result"]["checked"] is False
+    assert loop("task finish", taken_over["claim_id"])["result"]["checked"] is False
 
 
 def test_agents_that_share_a_queue_never_take_the_same_task(loop):

@@ -18,7 +18,7 @@ from lingloom.text import storable
 _NOT_STARTED = (failures.UNREACHABLE, failures.RATE_LIMITED)
 _INPUT_NODE = 5
 _PIECES_TO_TELL = 50
-"""An output that still looks like a repeat after so many is judged at its end, not at each piece."""
+"""After this many pieces, an output that still looks like a repeat is compared only at its end."""
 
 
 async def run_workflow(http: Http, call: Call, reply: ReplyWriter) -> None:

@@ -117,7 +117,7 @@ def _wait_seconds(request: Request) -> float:
 
 
 async def _until_ended_or_waiting(loom: Loom, turn: Turn) -> None:
-    """Return once the turn has ended, or has come to wait anew."""
+    """Return once the turn has ended, or is waiting again."""
     if not turn.status.is_active:
         await loom.until_changed(turn)
     with suppress(NotFound):
