@@ -19,13 +19,15 @@ PYTHON = SOURCE / "lingbase"
 
 # Their refusals go to operators and programs. Only what they wrap in `Phrase` needs an entry.
 ENGLISH_ONLY = (
-    *("lll/", "lingloom/cli/", "lingloom/mcp/", "lingloom/web/api/openai/", "lingloom/store/migrat"),
+    *("lingloom/cli/", "lingloom/mcp/", "lingloom/web/api/openai/", "lingloom/store/migrat"),
     *("lingloom/settings.py", "lingloom/testing.py", "lingloom/accounts/rotation.py"),
     *("lingloom/web/app.py", "lingloom/web/public_url.py", "lingloom/web/server.py"),
     *(f"lingloom/operations/{name}.py" for name in ("archive", "backup", "database", "doctor", "exporters")),
     *(f"lingloom/operations/{name}.py" for name in ("logs", "prune", "restore", "tracing")),
     *(f"lingloom/discuss/{name}.py" for name in ("codebase", "planning", "workdirs")),
 )
+# Of the work loop's refusals, the console can meet these.
+WORK_CODES = {"no_question", "not_a_workdir", "not_retryable", "question_changed", "task_changed"}
 SYSTEM_ERRORS = "EACCES ECONNREFUSED ECONNRESET EHOSTUNREACH EISDIR ENOENT ENOSPC ENOTDIR EPERM EROFS"
 
 FIELD = re.compile(r"\{[^{}]*\}")
@@ -137,6 +139,12 @@ def read_call(call, parameters, scopes):
     return templates, mistakes
 
 
+def is_shown(call, file):
+    if file.startswith("lll/"):
+        return any(getattr(code, "value", None) in WORK_CODES for code in call.args[:1])
+    return not file.startswith(ENGLISH_ONLY)
+
+
 def read_python(sources):
     """The templates that need an entry, and the mistakes that would leave a reader with English."""
     trees = {name: ast.parse(text) for name, text in sources.items()}
@@ -149,7 +157,7 @@ def read_python(sources):
                     text.value for text in texts_in(node.value, []) if isinstance(text, ast.Constant)
                 }
         for call, called, scopes in calls_in(tree, [assignments(tree.body)]):
-            if called in parameters and (called == "Phrase" or not name.startswith(ENGLISH_ONLY)):
+            if called in parameters and (called == "Phrase" or is_shown(call, name)):
                 named, wrong = read_call(call, parameters[called], scopes)
                 templates |= named
                 mistakes += (f"{name}:{call.lineno}: {each}" for each in wrong)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 from lingbase.errors import Refusal
+from lingbase.phrases import Phrase
 from lll.agents import AGENTS
 from lll.definitions import definition_fault
 from lll.executors import lane_of
@@ -36,7 +37,7 @@ def describe_pause(lane: str, pause: Pause) -> str:
 
 
 def _paused(pause: Pause) -> str:
-    return f"paused until {stamp(math.ceil(pause.until))}: {pause.why}"
+    return Phrase("paused until {}: {}", stamp(math.ceil(pause.until)), pause.why)
 
 
 class Explainer:
@@ -49,41 +50,45 @@ class Explainer:
         """Say why nobody may claim an open task now."""
         task = f"{self._root} {row['id']}"
         if row.get("proposed"):
-            return "its commands are only proposed: see them with 'lll task approve --dry-run'"
+            return Phrase("its commands are only proposed: see them with 'lll task approve --dry-run'")
         if row["status"] == "blocked":
-            advice = (
-                f" See them with `lll task show {task}`. Then use `lll task accept {task}`, or `task retry`."
+            advice = Phrase(
+                " See them with `lll task show {}`. Then use `lll task accept {}`, or `task retry`.",
+                task,
+                task,
             )
-            return f"blocked: {row.get('error') or 'no reason given'}{advice if row.get('to_accept') else ''}"
+            return Phrase(
+                "blocked: {}{}",
+                row.get("error") or Phrase("no reason given"),
+                advice if row.get("to_accept") else "",
+            )
         if fault := definition_fault(row):
-            return f"cannot run: {fault} Mend it with `lll task edit {task}`."
+            return Phrase("cannot run: {} Mend it with `lll task edit {}`.", fault, task)
         statuses = ((key, self._rows.status_of(key) or "missing") for key in row.get("depends_on") or ())
         if unmet := [f"{task_id} ({status})" for task_id, status in statuses if status not in DONE]:
-            return f"waits for {some(unmet, 5)}"
+            return Phrase("waits for {}", some(unmet, 5))
         if row.get("runner") and row["status"] in CLAIMABLE:
-            return "the processes of its last attempt are being ended"
+            return Phrase("the processes of its last attempt are being ended")
         if is_on_hold(row):
-            return f"waits: {row['waits']['why']}"
+            return Phrase("waits: {}", row["waits"]["why"])
         if back_off_end(row) > time.time():
             cause = (row.get("waits") or {}).get("why") or row.get("error")
-            return f"backs off until {row['not_before']}" + (f": {cause}" if cause else "")
+            return Phrase("backs off until {}{}", row["not_before"], Phrase(": {}", cause) if cause else "")
         return None
 
     def why_waiting(self, row: Row) -> str | None:
         """Say why a runner would not start this task now. None if it would, or if one has."""
         if row["status"] in ACTIVE and row.get("claim_id") and not row.get("runner"):
             owner = row["claim_id"].rpartition(":")[0]
-            return (
-                f"held by {owner} until {row.get('lease_until')}. "
-                f"If {owner} has stopped, free it with `lll task release {self._root} {row['id']}`."
-            )
+            held = "held by {} until {}. If {} has stopped, free it with `lll task release {} {}`."
+            return Phrase(held, owner, row.get("lease_until"), owner, self._root, row["id"])
         if row["status"] not in CLAIMABLE and row["status"] != "blocked":
             return None
         if reason := self.obstacle(row):
             return reason
         lane = lane_of(row)
         if lane == "manual":
-            return "has no command: an agent takes it with 'lll task claim'"
+            return Phrase("has no command: an agent takes it with 'lll task claim'")
         pause = self._pauses.get(lane)
         return _paused(pause) if pause and pause.is_on else None
 

@@ -49,10 +49,10 @@ def answer_question(
     with workdir.queue.changing():
         row = workdir.queue.get(task_id)
         if not is_waiting_for_answer(row):
-            raise Refusal("no_question", f"{task_id} is {row['status']}, and waits for no answer.")
+            raise Refusal("no_question", "{} is {}, and waits for no answer.", task_id, row["status"])
         if key not in (None, row["question"]["key"]):
             raise Refusal(
-                "question_changed", f"{task_id} now asks another question. Read it, then answer again."
+                "question_changed", "{} now asks another question. Read it, then answer again.", task_id
             )
         news = with_news(row, "was answered", f"{actor}: {answer}") if is_linked(workdir.layout) else {}
         row = unblock_task(workdir, row | news, answer, actor)

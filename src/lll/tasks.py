@@ -44,7 +44,7 @@ def set_status(
         row = queue.get(task_id)
         if (unless_done and row["status"] in DONE) or (verdict and not is_unchanged(row, before)):
             raise Refusal(
-                "task_changed", f"{task_id} became {row['status']} meanwhile. Look at it, then try again."
+                "task_changed", "{} became {} meanwhile. Look at it, then try again.", task_id, row["status"]
             )
         changes = {**verdict, "status": status, "not_before": None}
         if status not in ACTIVE:
@@ -85,11 +85,8 @@ def retry_tasks(workdir: Workdir, task_ids: Iterable[str] = (), *, failed: bool 
         all_failed = [key for key, row in queue.rows.items() if failed and row["status"] in FAILED]
         for row in map(queue.get, dict.fromkeys([*task_ids, *all_failed])):
             if row["status"] in ACTIVE | DONE:
-                message = (
-                    f"{row['id']} is {row['status']}. "
-                    "To start it over, use 'lll task set-status' with pending."
-                )
-                raise Refusal("not_retryable", message)
+                message = "{} is {}. To start it over, use 'lll task set-status' with pending."
+                raise Refusal("not_retryable", message, row["id"], row["status"])
             fresh = {"extra_attempts": row.get("attempts") or 0, "not_before": None}
             retried.append(
                 queue.put(row, status="pending", **fresh, **cleared(row, "question", *_UNFINISHED))

@@ -49,8 +49,8 @@ class Workdir:
         self._warnings, self._fold_on_read = _Warnings(on_warning), fold_on_read
         self.reopen()
         if self.layout.name == "lite" and not os.path.isfile(self.layout.mission):
-            message = f"{self.root} is not a workdir. Find one with 'lll list', or make one with 'lll init'."
-            raise Refusal("not_a_workdir", message)
+            message = "{} is not a workdir. Find one with 'lll list', or make one with 'lll init'."
+            raise Refusal("not_a_workdir", message, self.root)
 
     def reopen(self) -> None:
         """Look at the layout again, after a Lite workdir has grown a queue."""

@@ -93,6 +93,9 @@ def test_text_shows_ids_and_source_types_in_the_locales_language(cli, send, monk
         "reply {thread} --sender lingyi --body x --reply-to x",
         "send --sender lingyi --recipients all --channel a/b --topic x --body x",
         "search",
+        "vote",
+        "list --limit x",
+        "list --nothing",
     ],
 )
 def test_a_refusal_is_wholly_chinese_under_a_chinese_locale(cli, send, monkeypatch, line):
