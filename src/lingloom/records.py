@@ -39,7 +39,7 @@ class Status(StrEnum):
     @property
     def is_active(self) -> bool:
         """Whether the turn will move on without anyone's help."""
-        return self in (Status.QUEUED, Status.RUNNING)
+        return self in ("queued", "running")
 
     @property
     def is_open(self) -> bool:

@@ -44,15 +44,16 @@ class LiveTurn:
         if self.has_ended:
             return
         self._latest.append(event)
-        for unread in self._unread.values():
-            unread.append(event)
-        if len(self._latest) == _MERGE_EVERY:
-            self._merge_latest()
         if event.step:
             self.steps[event.step.position] = event.step
         elif event.kind == "answer":
             self._answer.append(event.text)
-        self._wake()
+        if self._unread:
+            for unread in self._unread.values():
+                unread.append(event)
+            self._wake()
+        if len(self._latest) == _MERGE_EVERY:
+            self._merge_latest()
 
     def announce_wait(self) -> None:
         if self.turn.status is Status.QUEUED and self.turn.turn > 1 and len(self._so_far()) == 1:

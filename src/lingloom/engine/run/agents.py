@@ -63,7 +63,11 @@ class AgentLoop:
             # An answer that may yet be converted is not shown as it is written.
             is_shown = not (self.schema or self.client.choice.is_required)
             asked = question if is_shown else question._replace(is_last=False, opening=None)
-            theirs = () if is_out_of_calls else self.client.offered(question, call)
+            theirs = (
+                self.client.offered(question, call)
+                if self.client.choice.names and not is_out_of_calls
+                else ()
+            )
             request = ModelRequest(key, agent, call, asked, paragraphs, is_out_of_calls)
             reply = await (self._reply_with(theirs, request) if theirs else self.models.reply(request))
             if self._context.journal.is_replay:

@@ -27,6 +27,8 @@ class Budget:
         self._calls = 0
         self._even_share: int | None = None
         self._since = 0.0
+        self._scopes: list[asyncio.Timeout] = []
+        self._timer: asyncio.TimerHandle | None = None
         for step in recorded:
             self.tokens_left -= step.usage.total
             self._banked = max(self._banked, step.elapsed_ms / 1000)
@@ -55,14 +57,33 @@ class Budget:
 
     async def in_time(self, call: Awaitable[T]) -> T:
         """End the call when the turn's time is up."""
-        scope = asyncio.timeout(self._max_seconds - self.elapsed)
+        scope = asyncio.timeout(None)
         try:
             async with scope:
+                self._scopes.append(scope)
+                if self._timer is None:
+                    self._watch_the_time()
                 return await call
         except TimeoutError:
             if not scope.expired():  # the call's own error
                 raise
             raise BudgetSpent("max_seconds") from None
+        finally:
+            self._scopes.remove(scope)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _watch_the_time(self) -> None:
+        """One timer serves all calls. It comes too early if the clock has stood still, and is set again."""
+        left, self._timer = self._max_seconds - self.elapsed, None
+        if left <= 0:
+            for scope in self._scopes:
+                if not scope.expired():
+                    scope.reschedule(0)
+        elif self._scopes:
+            self._timer = asyncio.get_running_loop().call_later(left, self._watch_the_time)
 
     def output_limit(self, own_limit: int | None) -> int | None:
         return self.share if self.share < (own_limit or SAFE_OUTPUT_TOKENS) else own_limit

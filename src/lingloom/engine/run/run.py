@@ -71,6 +71,8 @@ class TurnRun:
                 return Ending(Status.DONE, typed.position, limit=limit)
         except Waiting:
             return self._ending(Status.WAITING, loop.said or "")
+        finally:
+            self._budget.close()
         return self._ending(Status.DONE, answer, limit)
 
     async def _outcome(self, program: Program) -> Outcome:
