@@ -16,6 +16,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -61,8 +62,12 @@ def steps() -> dict[str, list[str]]:
 def run_step(command: list[str]) -> int:
     """Interrupted, it ends all that the step started: a `uv` left running would write over restored files."""
     options = {"cwd": ROOT, "stdin": subprocess.DEVNULL, "stdout": sys.stderr, "start_new_session": True}
-    with subprocess.Popen(command, **options) as step:
+    # A signal that came while the step was starting would leave it running, so signals wait until then.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+    unblock = partial(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+    with subprocess.Popen(command, preexec_fn=unblock, **options) as step:
         try:
+            unblock()
             return step.wait()
         except KeyboardInterrupt:
             with suppress(ProcessLookupError):
