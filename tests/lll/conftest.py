@@ -96,23 +96,15 @@ class Loop:
         return bool(state) and not state.startswith("Z")
 
 
-@pytest.fixture(scope="session")
-def bytecode(tmp_path_factory):
-    return tmp_path_factory.mktemp("bytecode")
-
-
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch, bytecode):
+def home(tmp_path, monkeypatch):
     (folder := tmp_path / "home").mkdir()
     for name in list(os.environ):
-        if (
-            name.startswith(("GIT_", "XDG_", "LLL_", "LINGLOOM_", "LINGMESSAGE_"))
-            or name == "PYTHONDONTWRITEBYTECODE"
-        ):
+        if name.startswith(("GIT_", "XDG_", "LLL_", "LINGLOOM_", "LINGMESSAGE_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(bytecode))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # or a check would add files to its worktree
     return folder
 
 

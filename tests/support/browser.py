@@ -17,6 +17,8 @@ from playwright.async_api import async_playwright, expect
 from tests.support.server import PASSWORD
 
 PATIENCE_MS = 60_000
+# The first is the same engine without the browser around it, and needs a fifth less processor time.
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 _NO_OTHER_HOSTS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
@@ -68,7 +70,7 @@ class Chromium:
 
 @asynccontextmanager
 async def launched_chromium():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     if program is None:
         pytest.skip("Chromium is not installed")
     expect.set_options(timeout=PATIENCE_MS)

@@ -4,6 +4,6 @@ from lingloom import Loom
 
 
 @pytest.fixture
-async def accounts(home):
+async def accounts(used_home):
     async with Loom() as loom:
         yield loom.accounts

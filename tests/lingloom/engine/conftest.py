@@ -7,7 +7,7 @@ from tests.support.shop import Shop, shop_file
 
 
 @pytest.fixture
-def open_shop(home, service, tmp_path):
+def open_shop(used_home, service, tmp_path):
     """Opens a Loom with a shop's tools, and the teams of `tests.support.teams` on them."""
 
     @asynccontextmanager

@@ -1,9 +1,12 @@
+import pytest
+
 from lingloom import Loom
 from tests.support.teams import change_agent
 
 
+@pytest.mark.databases("sqlite")
 async def test_disk_use_follows_the_text_and_instructions_are_stored_once(tmp_path, loom, service):
-    settings = loom.settings.model_copy(update={"home": tmp_path / "measured", "database_url": None})
+    settings = loom.settings.model_copy(update={"home": tmp_path / "measured"})
     service.script = lambda request: "a" * 1000
 
     async def size_after(turns):
