@@ -1,4 +1,5 @@
 import gc
+import os
 import signal
 
 import pytest
@@ -14,6 +15,21 @@ def pytest_collection_finish():
     """Each full collection would otherwise walk all the libraries that the tests import."""
     gc.freeze()
     gc.set_threshold(10_000)
+
+
+@pytest.fixture(autouse=True)
+def _collect_garbage(request):
+    """What a test leaves unclosed fails that test, and not whichever runs when the collector comes."""
+    yield
+    request.node.funcargs.clear()
+    gc.collect()
+    gc.freeze()  # so that the next collection walks only what the next test makes
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since tests also wait: for a disk, a browser or a time-out."""
+    return len(os.sched_getaffinity(0)) + 1 if hasattr(os, "sched_getaffinity") else None
 
 
 def pytest_addoption(parser):

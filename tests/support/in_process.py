@@ -24,3 +24,6 @@ async def served_here(loom):
         finally:
             server.servers[0].close()
             await eventually(lambda: not server.server_state.tasks)
+            for connection in list(server.server_state.connections):
+                connection.transport.abort()
+            await eventually(lambda: not server.server_state.connections)

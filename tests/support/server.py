@@ -13,7 +13,7 @@ import os
 import signal
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import httpx
 
@@ -41,6 +41,10 @@ class Server:
         return self
 
     def __exit__(self, *_):
+        if "COVERAGE_PROCESS_CONFIG" in os.environ:  # a killed process does not save what it measured
+            self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(15)
         self._opened.close()
 
     def start(self):

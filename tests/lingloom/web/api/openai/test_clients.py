@@ -1,5 +1,6 @@
 """Four common clients, each with its defaults: text, streaming, typed output and a tool of its own."""
 
+import openai
 import pytest
 from pydantic import BaseModel
 
@@ -38,11 +39,22 @@ def obliging(request):
 
 
 @pytest.fixture(autouse=True)
-def default_client(api, client, service, monkeypatch):
+async def default_client(api, client, service, monkeypatch):
     service.script = obliging
     monkeypatch.setenv("OPENAI_BASE_URL", api.url)
     monkeypatch.setenv("OPENAI_API_KEY", client.api_key)
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")  # it would post to OpenAI
+    # The frameworks make clients of their own, and never close them.
+    made, make = [], openai.AsyncOpenAI.__init__
+
+    def noted(self, **options):
+        make(self, **options)
+        made.append(self)
+
+    monkeypatch.setattr(openai.AsyncOpenAI, "__init__", noted)
+    yield
+    for each in made:
+        await each.close()
 
 
 async def one_turn_for_each(loom, requests):
