@@ -92,5 +92,5 @@ def test_a_cache_that_cannot_be_kept_is_indexed_in_one_go(mailbox, drop, monkeyp
         drop("t", f"m{number}")
     (mailbox.root / ".cache").touch()
     monkeypatch.setattr("lingmessage.cache.search.STEP", 3)
-    monkeypatch.setattr("lingmessage.cache.search._index_backlog", None)
+    monkeypatch.setattr("lingmessage.cache.search.time", SimpleNamespace(sleep=pytest.fail))
     assert mailbox.search("hand").total == 7

@@ -1,4 +1,5 @@
 import asyncio
+import logging
 from contextlib import AsyncExitStack
 
 import pytest
@@ -13,17 +14,30 @@ def database_kind():
 
 
 @pytest.fixture
-async def serving(loom):
+async def serving(loom, caplog):
     """Opens what `serve` and `worker` run, on the database of `loom`, and waits until it has joined."""
+    caplog.set_level(logging.INFO, "lingloom.cluster")
+
+    def joined():
+        return caplog.messages.count("joined the job queue")
+
     async with AsyncExitStack() as stack:
 
-        async def join(**settings):
-            member = await stack.enter_async_context(Loom(settings=Settings.load(**settings)))
+        async def join(providers=None, **settings):
+            before = joined()
+            opening = Loom(settings=Settings.load(**settings), providers=providers)
+            member = await stack.enter_async_context(opening)
             stack.callback(asyncio.create_task(member.keep_recovering()).cancel)
-            await eventually(lambda: member._member and member._member._is_connected)
+            await eventually(lambda: joined() > before)
             return member
 
         yield join
+
+
+@pytest.fixture
+def hears_of_help():
+    """Waits until a process knows of another that takes turns. No public call tells that."""
+    return lambda loom: eventually(loom._member._has_help)
 
 
 @pytest.fixture
@@ -33,7 +47,7 @@ async def front(serving):
 
 
 @pytest.fixture
-async def worker(serving, front):
+async def worker(serving, front, hears_of_help):
     joined = await serving()
-    await eventually(front._member._has_help)
+    await hears_of_help(front)
     return joined

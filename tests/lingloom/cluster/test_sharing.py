@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
+from lingloom.cluster.bus import Bus
 from lingloom.cluster.queue import JobQueue
 from lingloom.engine.turns import ownership
 from lingloom.errors import Forbidden, OverLimit, Unavailable
+from lingloom.providers.provider import Provider
 from lingloom.records import Caller
 from tests.support.command import started
 from tests.support.openai_service import Answer, Hold, error
@@ -15,20 +17,22 @@ from tests.support.teams import TEAMS
 from tests.support.waiting import eventually
 
 
-def runs(loom, live):
-    return loom._engine.is_running(live.turn.id)
+class Unused(Provider):
+    async def complete(self, call, reply):
+        reply.write("This process ran the turn itself.")
 
 
 async def hears(live, answer):
     await eventually(lambda: live.answer_so_far() == answer)
 
 
-async def test_a_turn_streams_from_the_worker_that_runs_it(front, worker, service):
+async def test_a_turn_streams_from_the_worker_that_runs_it(serving, hears_of_help, service):
+    front, _ = await serving({"openai": Unused()}, local_turns=0), await serving()
+    await hears_of_help(front)
     hold = Hold()
     service.script = lambda request: Answer("Hel", hold, "lo", reasoning="hm")
     live = await front.submit("solo", "Hi", conversation="c")
     await hears(live, "Hel")
-    assert runs(worker, live)
     hold.release()
     events = [event async for event in live.events()]
     assert [event.text for event in events if event.kind == "reasoning"] == ["hm"]
@@ -63,12 +67,15 @@ async def test_text_far_past_the_size_of_a_notification_arrives_whole(front, wor
 async def test_a_lost_batch_leaves_no_hole_in_the_answer(front, worker, service, monkeypatch):
     holds, lost = [Hold(), Hold(), Hold()], []
     service.script = lambda request: ["one ", holds[0], "two ", holds[1], "three ", holds[2], "four"]
-    receive = front._member._bus.receive
+    receive = Bus.receive
 
-    def lose_two(payload):
-        (lost.append if "two" in payload and not lost else receive)(payload)
+    def lose_two(bus, payload):
+        if "two" in payload and not lost:
+            lost.append(payload)
+        else:
+            receive(bus, payload)
 
-    monkeypatch.setattr(front._member._bus, "receive", lose_two)
+    monkeypatch.setattr(Bus, "receive", lose_two)
     live = await front.submit("solo", "Hi")
     await hears(live, "one ")
     holds[0].release()
@@ -132,11 +139,11 @@ async def test_messages_sent_through_two_servers_are_answered_in_order(front, wo
     assert len(service.requests) == 6
 
 
-async def test_a_server_shares_only_the_turns_beyond_its_own(serving, service, postgres_url):
+async def test_a_server_shares_only_the_turns_beyond_its_own(serving, hears_of_help, service, postgres_url):
     hold = Hold()
     service.script = lambda request: [hold, "ok"]
     server, _ = await serving(local_turns=2), await serving()
-    await eventually(server._member._has_help)
+    await hears_of_help(server)
     sent = [await server.submit("solo", "Hi") for _ in range(2)]
     asking = asyncio.create_task(server.ask("solo", "Hi"))
     await hold.reached(3)
@@ -221,8 +228,10 @@ async def test_streaming_works_again_after_a_restart_of_the_database(front, work
     assert len(service.requests) == 1
 
 
-async def test_a_worker_offers_help_even_with_the_variables_of_a_server_that_runs_nothing(front, monkeypatch):
+async def test_a_worker_offers_help_even_with_the_variables_of_a_server_that_runs_nothing(
+    front, hears_of_help, monkeypatch
+):
     monkeypatch.setenv("LINGLOOM_LOCAL_TURNS", "0")
     with started("worker"):
-        await eventually(front._member._has_help)
+        await hears_of_help(front)
         assert (await (await front.submit("solo", "Hi")).result()).status == "done"

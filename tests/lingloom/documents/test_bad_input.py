@@ -9,7 +9,10 @@ from PIL import Image
 from lingloom.documents.base import MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES, Unreadable
 from lingloom.documents.reader import Reader
 from tests.support.files import docx, pdf, saved
+from tests.support.processes import children
 from tests.support.waiting import eventually
+
+WORKER = "lingloom.documents.worker"
 
 LOCKED = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'11' * 32}>/U<{'22' * 32}>>>/ID[<33><33>]"
 NO_LETTERS = "/Encoding<</Differences[1/g1/g2/g3]>>"
@@ -72,15 +75,17 @@ async def test_a_file_that_takes_too_long_is_given_up_with_its_process():
     reader = Reader(max_seconds=0)
     with pytest.raises(Unreadable, match="took over 0 s"):
         await reader.pieces("a.txt", b"Slow.")
-    await eventually(lambda: not reader._children)
+    await eventually(lambda: not children(WORKER))
+    await reader.close()
 
 
 async def test_a_crash_costs_only_the_file_that_was_being_read(reader):
     reading = asyncio.create_task(reader.pieces("a.csv", b"a,b\n" * 5_000_000))
-    await eventually(lambda: reader._children)
-    next(iter(reader._children)).kill()
+    (busy,) = await eventually(lambda: children(WORKER))
+    busy.kill()
     with pytest.raises(Unreadable, match="crashed the reader"):
         await reading
     assert await reader.pieces("a.txt", b"Good.")
-    next(iter(reader._idle)).kill()
+    (idle,) = children(WORKER)
+    idle.kill()
     assert await reader.pieces("a.txt", b"Good.")

@@ -66,6 +66,17 @@ async def test_a_long_document_is_searched_in_its_own_conversation_alone(uploads
     assert service.requests[-1].last == "When does the ferry leave?"
 
 
+async def test_each_long_document_of_a_conversation_is_searched_and_none_of_another(uploads, service):
+    filler = "# Part\n" + "A filler sentence goes here. " * 3000 + "\n\n"
+    facts = [("a", "The ferry leaves at nine."), ("a", "渡轮九点出发"), ("b", "No ferry today.")]
+    for conversation, fact in facts:
+        notes = Attachment("notes.txt", f"{filler}# Last\n{fact}".encode())
+        await uploads.ask("solo", "Keep this.", conversation=conversation, attachments=[notes])
+    await uploads.ask("solo", "When is the ferry? 渡轮几点开？", conversation="a")
+    sent = service.requests[-1].last
+    assert [fact in sent for fact in ("at nine", "九点出发", "No ferry")] == [True, True, False]
+
+
 async def test_a_file_alone_is_a_message_and_a_large_photo_is_scaled_down(uploads, service, tmp_path):
     (tmp_path / "hw.png").write_bytes(photo(6000, 3000).data)
     turn = await uploads.ask("solo", "", attachments=[tmp_path / "hw.png"])

@@ -2,17 +2,18 @@
 
 import asyncio
 import subprocess
-import threading
 
 import pytest
 from sqlalchemy import select
 
 from lingloom import Loom, TurnFailed
 from lingloom.operations.usage import usage_report
+from lingloom.providers.provider import Provider
+from lingloom.steps import Usage
 from lingloom.store.schema.log import turns
-from lingloom.store.writer import Batched
 from lingloom.text import estimate_tokens
 from tests.support.command import LINGLOOM
+from tests.support.locks import locked
 from tests.support.openai_service import Answer, Hold, error
 from tests.support.teams import allow_calls_at_once, by_agent, change_agent, path_of
 from tests.support.waiting import eventually
@@ -23,35 +24,38 @@ async def booked():
         return (await usage_report(loom)).total.tokens
 
 
-def hold_writer(loom):
-    """Keep the next commit back until the event is set."""
-    gate = threading.Event()
-    loom.database.write(lambda connection: gate.wait(60))
-    return gate
+class Gated(Provider):
+    """A model in this process, so that its reply has arrived as soon as the gate is open."""
+
+    def __init__(self):
+        self.calls, self.gate = 0, asyncio.Event()
+
+    async def complete(self, call, reply):
+        self.calls += 1
+        await self.gate.wait()
+        reply.write("ok")
+        reply.usage = Usage(70, 30)
 
 
 @pytest.mark.parametrize("is_stopped", [True, False], ids=["stop", "shutdown"])
-async def test_a_step_that_is_on_its_way_to_the_log_is_booked_once(loom, service, is_stopped):
-    hold = Hold()
-    service.script = lambda request: Answer(hold, "ok", usage=(70, 30))
-    live = await loom.submit("panel", "Hello", conversation="c")
-    await hold.reached()
-    stopping = asyncio.create_task(loom.stop("c" if is_stopped else "none"))
-    first = hold_writer(loom)
-    hold.release()
-    await eventually(lambda: any(isinstance(write.job, Batched) for write in loom.database._writer._waiting))
-    second = hold_writer(loom)
-    first.set()
-    await asyncio.gather(stopping, return_exceptions=True)
-    if not is_stopped:
-        await loom.drain(0)
-    await eventually(lambda: not loom._engine.is_running(live.turn.id))
-    second.set()
-    await loom.__aexit__()
-    async with Loom() as later:
+async def test_a_step_that_is_on_its_way_to_the_log_is_booked_once(used_home, teams_toml, is_stopped):
+    model = Gated()
+    async with Loom(providers={"openai": model}) as loom:
+        await loom.catalog.apply(teams_toml)
+        await loom.submit("panel", "Hello", conversation="c")
+        await eventually(lambda: model.calls)
+        with locked(loom):  # so the writes line up, each while a read takes its time
+            stopping = asyncio.create_task(loom.stop("c") if is_stopped else asyncio.sleep(0))
+            await loom.show("c")
+            model.gate.set()
+            await loom.show("c")
+            leaving = asyncio.create_task(asyncio.sleep(0) if is_stopped else loom.drain(0))
+            assert (await loom.turn("c", 1)).steps == ()
+        await asyncio.gather(stopping, leaving)
+    async with Loom(providers={"openai": model}) as later:
         assert [turn.status for turn in await later.resume("c")] == ["done"]
-    assert len(service.requests) == 4 + is_stopped
-    assert await booked() == 100 * len(service.requests)
+    assert model.calls == 4 + is_stopped
+    assert await booked() == 100 * model.calls
 
 
 @pytest.mark.parametrize("is_stopped", [True, False], ids=["ctrl-c", "handover"])

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from lingloom.messages import Message
@@ -65,6 +67,21 @@ async def gateway(models_dir, monkeypatch):
     gateway = Gateway(models_dir)
     yield gateway
     await gateway.close()
+
+
+@pytest.fixture
+async def pauses(monkeypatch):
+    """The seconds of each sleep on the test's event loop. None of them takes any time."""
+    asked, loop, sleep = [], asyncio.get_running_loop(), asyncio.sleep
+
+    async def skip(seconds, result=None):
+        if seconds and asyncio.get_running_loop() is loop:
+            asked.append(seconds)
+            seconds = 0
+        return await sleep(seconds, result)
+
+    monkeypatch.setattr(asyncio, "sleep", skip)
+    return asked
 
 
 @pytest.fixture

@@ -37,10 +37,8 @@ async def test_retries_end_with_the_cause_the_trace_id_and_the_next_step(ask, se
     assert caught.value.transient
 
 
-async def test_pauses_double_unless_the_service_names_one(ask, service, monkeypatch):
-    pauses, real_pause = [], gateway_module._pause
+async def test_pauses_double_unless_the_service_names_one(ask, service, monkeypatch, pauses):
     monkeypatch.setattr(gateway_module, "FIRST_PAUSE_SECONDS", 4)
-    monkeypatch.setattr(gateway_module, "_pause", lambda *given: pauses.append(real_pause(*given)) or 0)
     headers = [
         {},
         {"Retry-After": "nan"},

@@ -7,7 +7,6 @@ import pytest
 from lingloom import Agent, Connection, Loom, TurnFailed
 from lingloom.errors import ProviderError
 from lingloom.operations.usage import usage_report
-from lingloom.providers import gateway as gateway_module
 from tests.support.coze_service import event, node_message
 from tests.support.loopback import Hold, Raw, in_turn, json_reply
 from tests.support.openai_service import DONE, Answer, chunk, error
@@ -38,11 +37,10 @@ async def test_geminis_thinking_counts_as_output(ask, service):
 @pytest.mark.parametrize(
     "said", [{"message": "Quota exceeded. Please retry in 30.0s."}, {"details": [{"retryDelay": "30s"}]}]
 )
-async def test_geminis_pause_is_read_from_the_body(ask, service, said, monkeypatch):
-    pauses = []
-    monkeypatch.setattr(gateway_module, "_pause", lambda retries, asked: pauses.append(asked) or 0)
+async def test_geminis_pause_is_read_from_the_body(ask, service, said, pauses):
     service.script = in_turn(json_reply([{"error": {"code": 429, "message": "Slow", **said}}], 429), "ok")
-    assert ((await ask()).text, pauses) == ("ok", [30])
+    assert (await ask()).text == "ok"
+    assert [30 <= pause <= 30 * 1.25 for pause in pauses] == [True]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from sqlalchemy import func, select
 
 from lingloom import Refusal
 from lingloom.documents.base import Piece
-from lingloom.store import conversations, documents, files, passages
+from lingloom.store import conversations, documents, files
 from lingloom.store.schema import knowledge as tables
 
 
@@ -39,20 +39,3 @@ async def test_a_file_goes_with_the_last_conversation_that_has_it(loom):
     assert await loom.database.read(rows) == [0, 0, 0, 0, 0]
     with pytest.raises(Refusal, match="no file"):
         await loom.database.read(files.read, digest)
-
-
-async def test_only_its_own_conversation_searches_an_attachment(loom):
-    for name in "ab":
-        await loom.ask("solo", "Hi", conversation=name)
-    own, _, first = await loom.database.write(attach, "a", "notes.txt", b"The ferry leaves at nine.")
-    await loom.database.write(attach, "a", "notes.txt", b"Ferries, ferries! " + "渡轮九点出发".encode())
-    other, _, _ = await loom.database.write(attach, "b", "notes.txt", b"The bus leaves at ten.")
-
-    search = loom._searcher.search
-    found = await search(["gone"], "When is the ferry?", limit=5, conversation_id=own)
-    assert [(p.document, p.knowledge, p.page) for p in found] == [("notes.txt", None, 1)] * 2
-    assert len(await search([], "渡轮几点开？", limit=5, conversation_id=own)) == 1
-    assert await search([], "ferry", limit=5, conversation_id=other) == []
-    assert await search([], "ferry", limit=5) == []
-    (passage,) = await loom.database.read(passages.of_document, first)
-    assert await loom.database.read(passages.load, [passage.id, 999]) == {passage.id: passage}

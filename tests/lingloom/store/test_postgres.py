@@ -124,9 +124,14 @@ async def test_a_reply_that_arrives_while_the_database_is_down_is_kept(
     assert len(service.requests) == 1
 
 
+@pytest.fixture
+def _impatient(monkeypatch):
+    monkeypatch.setattr(writing, "PATIENCE_SECONDS", 0.1)
+
+
+@pytest.mark.usefixtures("_impatient")
 async def test_writes_give_up_on_a_database_that_stays_away_and_work_when_it_is_back(other, postgres):
     await other.write(append, "a", "1")
-    other._session._patience = 0.1
     postgres.stop()
     try:
         results = await asyncio.gather(*(other.write(append, "a", "x") for _ in "12"), return_exceptions=True)
@@ -200,20 +205,24 @@ async def test_a_read_sees_one_moment(database, postgres_url):
     assert await database.read(read_twice) == ("", "")
 
 
-async def test_an_owner_is_dead_without_its_session_and_comes_back_with_a_new_one(database):
+async def test_an_owner_is_dead_without_its_session_and_comes_back_with_a_new_one(database, postgres):
     judge, owner = heartbeat.Heartbeat(database), heartbeat.Heartbeat(database)
     await judge.start()
-    await asyncio.to_thread(owner._beat)  # one beat, and no thread to repeat it
+    await owner.start()
     assert await database.read(judge.is_alive, owner.me)
 
     async def is_dead():
         return not await database.read(judge.is_alive, owner.me)
 
-    owner._session.close()
+    name = database.url.database
+    postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    postgres.execute(f"""
+        SELECT pg_terminate_backend((SELECT pid FROM pg_stat_activity
+        WHERE datname = '{name}' AND application_name LIKE '%heartbeat' ORDER BY backend_start DESC LIMIT 1))
+    """)
     await eventually(is_dead)
-    owner._session = None
-    await owner.start()
-    assert not await is_dead()
+    postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    await eventually(lambda: database.read(judge.is_alive, owner.me))
     await owner.close()
     assert await is_dead()
     await judge.close()

@@ -1,96 +1,92 @@
-"""A lone, brief write may be committed on the event loop, but never waits there, and never in a server."""
+"""A write that SQLite holds up does not hold up the program."""
 
 import asyncio
 import sqlite3
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import httpx
 import pytest
-from sqlalchemy import select
 
-from lingloom.store import writer
-from lingloom.store.database import Database
-from lingloom.store.migrate import migrate
-from lingloom.store.schema.base import facts
-from lingloom.store.sqlite import WritingSession
-from lingloom.store.writer import Brief
+from lingloom import Loom, Settings
 from lingloom.web.app import create_app
+from tests.support.locks import locked
 from tests.support.waiting import eventually
 
-
-def add(connection, name):
-    """Returns whether it ran on the event loop."""
-    connection.execute(facts.insert().values(name=name, value=""))
-    return threading.current_thread() is threading.main_thread()
+pytestmark = pytest.mark.databases("sqlite")
 
 
-def names(connection):
-    return set(connection.scalars(select(facts.c.name).filter_by(value="")))
+class Disk:
+    """Calls `on_sync` inside each commit that has something to write. Its own syncs take no time."""
+
+    def __init__(self):
+        self.on_sync = lambda: None
+
+    def connect(self, *args, **options):
+        disk = self
+
+        class Connection(sqlite3.Connection):
+            committed = 0
+
+            def execute(self, statement, *values):
+                return super().execute(statement.replace("synchronous = FULL", "synchronous = OFF"), *values)
+
+            def commit(self):
+                if self.total_changes > self.committed:
+                    self.committed = self.total_changes
+                    disk.on_sync()
+                super().commit()
+
+        return sqlite3.connect(*args, factory=Connection, **options)
 
 
-@pytest.fixture
-def database(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "QUICK_SECONDS", 3600)
-    opened = Database(f"sqlite:///{tmp_path}/test.db")
-    migrate(opened)
-    return opened
+@pytest.fixture(autouse=True)
+def disk(monkeypatch):
+    """A quick disk is the one on which Lingloom may commit without leaving the event loop."""
+    disk = Disk()
+    monkeypatch.setattr(sqlite3.dbapi2, "connect", disk.connect)
+    return disk
 
 
-async def test_only_a_lone_brief_write_after_a_quick_one_runs_on_the_loop(database, monkeypatch):
-    assert [await database.write(Brief(add), name) for name in "ab"] == [False, True]
-    assert not await database.write(add, "c")
-    assert await asyncio.gather(*(database.write(Brief(add), name) for name in "de")) == [False, False]
-    monkeypatch.setattr(writer, "QUICK_SECONDS", 0)
-    assert [await database.write(Brief(add), name) for name in "fg"] == [True, False]
-    assert await database.read(names) == set("abcdefg")
-    await database.close()
+async def warm_up(loom):
+    for _ in range(5):
+        await loom.ask("solo", "Hi", conversation="c")
 
 
-async def test_the_loop_goes_on_while_another_process_holds_the_lock(database):
-    await database.write(add, "a")
-    other = Database(f"sqlite:///{database.path}")
-    with other.transaction():
-        writing = database.write(Brief(add), "b")
-        await asyncio.sleep(0)  # its try on the loop comes first
-        assert await database.read(names) == {"a"}
-        assert not writing.done()
-    assert await writing is False
-    assert await database.read(names) == {"a", "b"}
-    await asyncio.gather(database.close(), other.close())
+async def test_reads_go_on_while_another_process_holds_the_lock(loom):
+    await warm_up(loom)
+    with locked(loom):
+        asking = asyncio.create_task(loom.ask("solo", "Hi", conversation="c"))
+        for _ in range(3):
+            assert len(await loom.show("c")) == 5
+        assert not asking.done()
+    assert (await asking).turn == 6
 
 
-async def test_it_goes_on_too_while_a_reader_holds_a_copy_that_has_no_write_ahead_log(database, tmp_path):
-    with database.engine.connect() as connection:
-        connection.exec_driver_sql("VACUUM INTO ?", (str(tmp_path / "copy.db"),))
-    copy = Database(f"sqlite:///{tmp_path}/copy.db")
-    await copy.write(add, "a")
-    with closing(sqlite3.connect(copy.path)) as reader:
-        reader.executescript("BEGIN; SELECT * FROM facts")
-        writing = copy.write(Brief(add), "b")
-        await asyncio.sleep(0)  # the loop has had its try
-    assert await writing is False
-    assert await copy.read(names) == {"a", "b"}
-    await asyncio.gather(database.close(), copy.close())
+async def test_the_loop_goes_on_while_a_reader_holds_a_copy_that_has_no_write_ahead_log(loom, tmp_path):
+    with closing(sqlite3.connect(loom.database.path)) as original:
+        original.execute("VACUUM INTO ?", [str(path := tmp_path / "copy.db")])
+    async with Loom(settings=Settings.load(database_url=f"sqlite:///{path}")) as copy:
+        await warm_up(copy)
+        with closing(sqlite3.connect(path)) as reader:
+            reader.executescript("BEGIN; SELECT * FROM turns")
+            asking = asyncio.create_task(copy.ask("solo", "Hi", conversation="c"))
+            await asyncio.wait([asking], timeout=0.05)
+            assert not asking.done()
+        assert (await asking).turn == 6
 
 
-@pytest.mark.databases("sqlite")
-async def test_a_server_answers_while_a_sync_of_the_disk_stalls(loom, monkeypatch):
-    monkeypatch.setattr(writer, "QUICK_SECONDS", 3600)
+async def test_a_server_answers_while_a_sync_of_the_disk_stalls(loom, disk):
     is_stalled, has_answered = threading.Event(), threading.Event()
-    transaction = WritingSession.transaction
 
-    @contextmanager
-    def stalling(session, **how):
-        with transaction(session, **how) as connection:
-            yield connection
-            is_stalled.set()
-            assert has_answered.wait(20), "the event loop stood still"
+    def stall():
+        is_stalled.set()
+        assert has_answered.wait(20), "the event loop stood still"
 
     app = create_app(loom=loom, chat=False)
     async with app.router.lifespan_context(app):
-        await loom.ask("solo", "Hi")
-        monkeypatch.setattr(WritingSession, "transaction", stalling)
+        await warm_up(loom)
+        disk.on_sync = stall
         asking = asyncio.create_task(loom.ask("solo", "Hi"))
         await eventually(is_stalled.is_set)
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
@@ -99,21 +95,29 @@ async def test_a_server_answers_while_a_sync_of_the_disk_stalls(loom, monkeypatc
         assert (await asking).status == "done"
 
 
-def test_an_interrupt_during_a_commit_on_the_loop_undoes_it_and_lets_the_database_close(database):
-    def interrupted(connection):
-        add(connection, "b")
+def test_ctrl_c_during_a_commit_lets_the_program_close_and_the_next_go_on(used_home, teams_toml, disk):
+    def interrupt():
         raise KeyboardInterrupt
 
-    async def main():
-        try:
-            await database.write(add, "a")
-            await database.write(Brief(interrupted))
-        finally:
-            await database.write(add, "c")
-            await database.close()
+    async def interrupted():
+        loop = asyncio.get_running_loop()
+
+        def press_once():
+            disk.on_sync = lambda: None
+            if threading.current_thread() is threading.main_thread():  # where Python raises it
+                interrupt()
+            loop.call_soon_threadsafe(interrupt)
+
+        async with Loom() as loom:
+            await loom.catalog.apply(teams_toml)
+            await warm_up(loom)
+            disk.on_sync = press_once
+            await loom.ask("solo", "Cut off", conversation="other")
+
+    async def go_on():
+        async with Loom() as loom:
+            return await loom.ask("solo", "Hi", conversation="c")
 
     with pytest.raises(KeyboardInterrupt):
-        asyncio.run(main())
-    with database.transaction(writes=False) as connection:
-        assert names(connection) == {"a", "c"}
-    database.engine.dispose()
+        asyncio.run(interrupted())
+    assert asyncio.run(go_on()).turn == 6

@@ -10,7 +10,6 @@ from pydantic import BaseModel, Field
 
 from lingbase.limits import MAX_RECORD_BYTES
 from lingloom import Refusal, ToolContext, tool
-from lingloom.tools import modules
 from lingloom.tools.base import CutOff
 from lingloom.tools.toolbox import Toolbox
 from tests.support.toolsets import opened
@@ -30,7 +29,6 @@ async def handed(function):
 def folder(tmp_path, monkeypatch):
     """Makes a folder of modules, which are forgotten after the test."""
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(modules, "_folders", [])
 
     def make(name, **files):
         (tmp_path / name).mkdir()

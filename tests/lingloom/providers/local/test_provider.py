@@ -12,6 +12,7 @@ from lingloom.errors import ProviderError
 from lingloom.messages import Exchange
 from lingloom.providers.local import provider
 from lingloom.specs import AgentSpec
+from tests.support.processes import children
 from tests.support.small_model import small_model_file
 from tests.support.waiting import eventually
 
@@ -24,8 +25,12 @@ def model(local):
     return local
 
 
-def runners(gateway):
-    return list(gateway._providers["local"]._runners.values())
+def runners(parent=None):
+    return children("lingloom.providers.local.worker", parent)
+
+
+def folder_of(runner):
+    return next(Path(word).parent for word in runner.cmdline() if word.endswith(".sock"))
 
 
 async def test_the_converted_model_answers_obeys_a_schema_and_prints_nothing(model, capfd):
@@ -74,12 +79,14 @@ async def test_cancelling_frees_the_model_for_the_next_call(model):
 
 async def test_a_model_whose_process_died_is_loaded_again(model):
     await model(max_output_tokens=1)
-    (runner,) = runners(model.gateway)
-    assert stat.S_IMODE(os.stat(runner._folder).st_mode) == 0o700
-    runner._process.kill()
-    await eventually(lambda: runner.is_broken)
+    (runner,) = runners()
+    folder = folder_of(runner)
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    runner.kill()
+    # It has ended once all its threads have. WNOWAIT leaves the news for Lingloom to find.
+    await asyncio.to_thread(os.waitid, os.P_PID, runner.pid, os.WEXITED | os.WNOWAIT)
     assert (await model(max_output_tokens=1)).text
-    assert not os.path.exists(runner._folder)
+    assert not folder.exists()
 
 
 async def test_the_least_recently_used_model_is_unloaded(model, monkeypatch):
@@ -87,7 +94,7 @@ async def test_the_least_recently_used_model_is_unloaded(model, monkeypatch):
     for context in (256, 512, 256, 768):
         agent = AgentSpec(connection="main", **model.agent, extra_body={"n_ctx": context})
         await model.gateway.prepare(model.endpoint, agent)
-    assert [runner.context for runner in runners(model.gateway)] == [256, 768]
+    assert sorted(runner.cmdline()[-2] for runner in runners()) == ["256", "768"]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +116,7 @@ from lingloom.providers.local.runner import Runner
 async def main():
     runner = Runner(sys.argv[1], ".", 256, "chat")
     await runner.wait_until_ready()
-    print(runner._folder, flush=True)
+    print("ready", flush=True)
     await asyncio.Future()
 
 asyncio.run(main())
@@ -119,7 +126,8 @@ asyncio.run(main())
 async def test_the_models_process_ends_when_its_parent_is_killed():
     command = [sys.executable, "-c", PARENT, small_model_file()]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as parent:
-        folder = Path(parent.stdout.readline().strip())
+        parent.stdout.readline()
+        (folder,) = map(folder_of, runners(parent.pid))
         was_serving = (folder / "model.sock").is_socket()
         parent.kill()
     assert was_serving

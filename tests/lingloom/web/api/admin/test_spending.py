@@ -69,7 +69,8 @@ async def test_random_turns_add_up_alike_everywhere(api, loom, service, seed):
         while lives:
             await eventually(lambda live=lives[0], hung=hung: live.has_ended or len(model.hung) > hung)
             await loom.stop(name)
-            await eventually(lambda: not loom._engine._tasks)
+            await eventually(lambda: all(request.hung_up.is_set() for request in model.hung))
+            await loom.stop(name)  # a write, which is committed after the dropped call's booking
             lives, hung = await loom.restart(name) if chance.random() < 0.7 else [], len(model.hung)
         if chance.random() < 0.2:
             deleted += [as_figures(turn.to_json()) for turn in await loom.show(name)]

@@ -1,8 +1,7 @@
 """A reply that the database cannot take is kept until it can, and never bought again."""
 
 import asyncio
-import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
@@ -10,6 +9,7 @@ from lingloom.operations.usage import usage_report
 from lingloom.store import database, sqlite
 from lingloom.web import health
 from tests.support.chatting import said
+from tests.support.locks import locked
 from tests.support.openai_service import Answer, Hold
 from tests.support.waiting import eventually
 
@@ -25,13 +25,6 @@ def _short_waits(monkeypatch):
     monkeypatch.setattr(sqlite, "PATIENCE_MS", 200)
     monkeypatch.setattr(database, "RETRY_SECONDS", 0.01)
     monkeypatch.setattr(health, "PROBE_SECONDS", 0)
-
-
-@contextmanager
-def locked(loom):
-    with closing(sqlite3.connect(loom.database.path, isolation_level=None)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        yield
 
 
 @contextmanager
