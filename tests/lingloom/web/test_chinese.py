@@ -6,6 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from lingloom.errors import TurnFailed
+from lingloom.evals.cases import Case
 from lingloom.records import Caller
 from lingloom.store.schema.log import turns
 from tests.support.openai_service import error
@@ -13,7 +14,8 @@ from tests.support.openai_service import error
 ZH = {"language": "zh-CN"}
 SERVICE_WORDS = "No <b>{0}</b> today"
 REJECTED = re.compile(
-    rf"连接“main”拒绝了这个请求（HTTP 400: {re.escape(SERVICE_WORDS)}；追踪 ID \S+）。请检查模型和连接的设置。"
+    rf"连接“main”拒绝了这个请求（HTTP 400: {re.escape(SERVICE_WORDS)}；追踪 ID \S+）。"
+    "请检查模型和连接的设置。"
 )
 
 
@@ -83,6 +85,17 @@ async def test_a_failure_that_was_stored_as_plain_english_is_introduced_in_chine
     await expect(page.locator(".notice.bad")).to_have_text(
         f"这一轮失败了（provider_rejected）。原因只有英文记录：{english}"
     )
+
+
+async def test_a_test_run_says_in_chinese_why_a_case_has_no_answer(site, chromium):
+    site.model.script = lambda request: error(400, SERVICE_WORDS)
+    sets = site.loom.evals.sets
+    kept = await sets.create("unanswered", "bids")
+    await sets.add(kept.id, [Case(input="你好")])
+    run = (await site.loom.evals.run("bids", await sets.load(kept.id))).run
+    page = await chromium.open(site.server, locale="zh-CN")
+    await page.goto(f"/admin/test-runs/{run.id}")
+    await expect(page.locator(".unmet")).to_have_text(REJECTED)
 
 
 async def test_the_sign_in_page_refuses_in_the_language_that_it_shows(site, chromium):

@@ -3,7 +3,7 @@
 import { api, at } from "../lib/api.js";
 import { fill, h, refill } from "../lib/dom.js";
 import { count, duration, money } from "../lib/format.js";
-import { t } from "../lib/i18n.js";
+import { language, t } from "../lib/i18n.js";
 import { keepFresh, onChange } from "../lib/live.js";
 import { go, query } from "../lib/router.js";
 import { CHECKS } from "../tests/case.js";
@@ -114,8 +114,10 @@ function heading({ number, name, input, change, has_checks }) {
 }
 
 function answer(result) {
-  const failed = ({ check, expected, got }) =>
-    h("p.unmet", `${FAILURES[check]}: ${[expected, got].filter(Boolean).join(" ≠ ")}`);
+  // `got` is always English, and for these two it is the cause of a failed turn.
+  const isWorded = (check) => language !== "en" && ["answer", "judge"].includes(check);
+  const failed = ({ check, expected, got, message }) =>
+    h("p.unmet", isWorded(check) ? message : `${FAILURES[check]}: ${[expected, got].filter(Boolean).join(" ≠ ")}`);
   const figures = [result.node, t("{count} tokens", { count: count(result.tokens) }), result.cost > 0 && money(result.cost), duration(result.duration_ms), result.limit];
   const { verdict } = result;
   return h(
