@@ -1,4 +1,4 @@
-// Every page. To add one, write `pages/MODULE.js` and `strings/MODULE.json`, and add a line here.
+// Every page. To add one, write `pages/MODULE.js`, add a line here, and put its Chinese in `zh.json`.
 //
 // A module's default export takes `{params, signal}` and resolves to the page's element. `params` holds the
 // path's `:parts`, and `signal` is aborted when the page is left. A line with a title is in the menu.
