@@ -123,7 +123,7 @@ async def _features(loom: Loom, home: Path, size: int) -> Calls:
         return [Attachment(ESSAY.name, b"%d" % number + ESSAY.data)]
 
     return {
-        "apply, unchanged": lambda _: loom.apply(home / "till.toml"),
+        "apply, unchanged": lambda _: loom.apply(home / "till.toml", force=True),
         "ask, a tool that reads": lambda _: loom.ask("by_admin", "where"),
         "ask, knowledge": lambda _: loom.ask("tutor", SECTION),
         "ask, an attachment": lambda n: loom.ask("tutor", QUESTION, attachments=essay(n)),

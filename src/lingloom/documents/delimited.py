@@ -1,7 +1,6 @@
 """CSV and its kin."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -26,7 +25,8 @@ def read(data: bytes) -> Iterator[Block]:
 
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    lines = (line[0] for line in re.finditer(r".*\n|.+", text))  # StringIO would hold four bytes a character
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _fit(text: str, separator: str) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 from zlib import crc32
 
@@ -9,6 +10,7 @@ from lingloom.documents.base import MAX_PIECE_CHARS, Piece
 
 MAX_HEADING_CHARS = 200
 MAX_HEADING_LEVELS = 6
+_PARTS_AT_ONCE = 100_000  # joining takes some 200 bytes for each, and a part may be one word
 
 # Places to cut, best first: paragraphs, sentences, lines, then clauses and words.
 _BREAKS = (
@@ -101,9 +103,12 @@ def _split(text: str, limit: int, breaks: Sequence[re.Pattern[str]] = _BREAKS) -
         return [text]
     if not breaks:
         return [text[start : start + limit] for start in range(0, len(text), limit)]
-    ends = [found.end() for found in breaks[0].finditer(text)]
-    spans = zip([0, *ends], [*ends, len(text)], strict=True)
-    return _join([part for start, end in spans for part in _split(text[start:end], limit, breaks[1:])], limit)
+    spans = pairwise(chain([0], (found.end() for found in breaks[0].finditer(text)), [len(text)]))
+    parts = (part for start, end in spans for part in _split(text[start:end], limit, breaks[1:]))
+    joined: list[str] = []
+    while batch := list(islice(parts, _PARTS_AT_ONCE)):
+        joined += _join(batch, limit)
+    return joined
 
 
 def _join(parts: list[str], limit: int, separator: str = "") -> list[str]:

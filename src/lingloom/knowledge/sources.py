@@ -57,11 +57,13 @@ class Source(NamedTuple):
         return facts.st_size
 
     def read(self) -> bytes:
-        check_size(self.size())
+        check_size(size := self.size())
         if isinstance(self.content, bytes):
             return self.content
         with _opening(), open(str(self.content), "rb") as file:
-            return file.read(MAX_DOCUMENT_BYTES + 1)  # it may have grown since
+            # A read reserves all that it is asked for, so ask for more only if the file has grown since.
+            data = file.read(size + 1)
+            return data + file.read(MAX_DOCUMENT_BYTES - size) if len(data) > size else data
 
 
 class Listing(NamedTuple):
