@@ -259,7 +259,6 @@ def _accounts(accounts: Accounts, size: int) -> Calls:
         "keys": lambda _: accounts.keys(search="报表"),
         "key": lambda n: accounts.key(keys[n].key.id),
         "key_caller": lambda n: accounts.key_caller(keys[n].secret),
-        "set_key_cap": lambda n: accounts.set_key_cap(keys[n].key.id, 1000),
         "update_key": lambda n: accounts.update_key(keys[n].key.id, requests_per_minute=60),
         "sign_in_as": lambda n: accounts.sign_in_as(Identity(f"outside{n}", "same1", {})),
         "set_cap": lambda n: accounts.set_cap("user", f"new{n}", money=5),

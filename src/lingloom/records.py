@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
-from lingbase.phrases import Phrase
+from lingbase.phrases import English, Phrase
 from lingloom.messages import File
 from lingloom.steps import (
     ClientCallStep,
@@ -26,6 +26,16 @@ from lingloom.times import to_datetime
 T = TypeVar("T")
 
 ADMIN = "admin"
+
+
+class Flat:
+    """A dataclass whose JSON is its fields, with times in ISO 8601."""
+
+    __slots__ = ()
+
+    def to_json(self: Any) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return values | {name: at.isoformat() for name, at in values.items() if isinstance(at, datetime)}
 
 
 class Status(StrEnum):
@@ -62,12 +72,11 @@ class Extra(NamedTuple):
     unpriced_tokens: int = 0
 
 
-class Issue(NamedTuple):
+class Issue(NamedTuple("Issue", [("path", str), ("code", str), ("message", Phrase)])):
     """One broken rule in a definition. `path` is dotted, such as `nodes.2.role`."""
 
-    path: str
-    code: str
-    message: Phrase
+    def __new__(cls, path: str, code: str, message: English, *values: object) -> Self:
+        return super().__new__(cls, path, code, Phrase(message, *values))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -127,7 +136,7 @@ class Approval:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Citation:
+class Citation(Flat):
     """The passage behind a mark such as [1]. Only the number is left once its document is removed."""
 
     number: int
@@ -145,9 +154,6 @@ class Citation:
     @property
     def place(self) -> str:
         return f"{self.document}, page {self.page}" if self.page else self.document or "removed"
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -259,7 +265,7 @@ class Conversation:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Passage:
+class Passage(Flat):
     """A part of a document, as it is searched and cited."""
 
     id: int
@@ -276,9 +282,6 @@ class Passage:
     """How well it fits a search. Only the scores of one search can be compared."""
     may_download: bool = False
     """Whether a user who was shown it may have the whole file."""
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 API_SOURCE = "api"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from stat import S_IMODE
@@ -17,13 +17,7 @@ from lingmessage.signing import signature_of
 from lingmessage.storage.disk import encode_file, read_object
 from lingmessage.storage.folder import ThreadFolder
 from lingmessage.storage.store import Store, log_warning
-from lingmessage.types import Message, SourceType
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    Raw = Mapping[str, Any]
+from lingmessage.types import Json, Message, SourceType
 
 SECOND = len("2026-03-05T07:30:00")
 RAPID_SECONDS = 60
@@ -44,11 +38,11 @@ class AnnotationResult:
         return asdict(self)
 
 
-def _has_several_senders(messages: list[Raw]) -> bool:
+def _has_several_senders(messages: list[Json]) -> bool:
     return len({message["sender"] for message in messages}) > 1
 
 
-def _same_second_groups(messages: Iterable[Raw]) -> dict[str, list[str]]:
+def _same_second_groups(messages: Iterable[Json]) -> dict[str, list[str]]:
     """Ids of messages that several senders wrote in one second of one thread, by "thread|second"."""
     groups = defaultdict(list)
     for message in messages:
@@ -60,7 +54,7 @@ def _same_second_groups(messages: Iterable[Raw]) -> dict[str, list[str]]:
     }
 
 
-def _rapid_runs(messages: Iterable[Raw]) -> list[set[str]]:
+def _rapid_runs(messages: Iterable[Json]) -> list[set[str]]:
     """Ids of each run of messages in one thread that has several senders and only short gaps."""
     threads = defaultdict(list)
     for message in messages:
@@ -77,7 +71,7 @@ def _rapid_runs(messages: Iterable[Raw]) -> list[set[str]]:
     return [{message["message_id"] for message in run} for run in runs if _has_several_senders(run)]
 
 
-def _labels(thread_id: str, messages: list[Raw]) -> dict[str, tuple[SourceType, dict[str, str]]]:
+def _labels(thread_id: str, messages: list[Json]) -> dict[str, tuple[SourceType, dict[str, str]]]:
     """Each message's source type and the reason for it. Later rules override earlier ones."""
     fallback = "discuss_engine" if thread_id.startswith("disc_") else "historical_backfill"
     labels = {raw["message_id"]: (SourceType.INFERRED, {"annotation_reason": fallback}) for raw in messages}
@@ -99,7 +93,7 @@ def _relabel(path: str, source_type: SourceType, reason: dict[str, str]) -> None
 
 
 def _annotate_thread(folder: ThreadFolder, dry_run: bool) -> Counter[str]:
-    messages: list[Raw] = []
+    messages: list[Json] = []
     unlabelled = {}
     for file in folder.files():
         messages.append({name: file.fields[name] for name in _TIMING})

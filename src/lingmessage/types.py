@@ -14,7 +14,10 @@ from lingmessage.ids import new_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, TypeAlias
+
+Json: TypeAlias = "dict[str, Any]"
+"""In quotes, since importing `typing` would slow the start of every command."""
 
 
 class LingIdentity(StrEnum):
@@ -157,7 +160,7 @@ def check_fields(data: Mapping[str, Any]) -> None:
 class Record:
     __slots__ = ()
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         raise NotImplementedError
 
     def to_json(self, indent: int = 0) -> str:
@@ -201,7 +204,7 @@ class Message(Record):
         marked = PERSONA_MARK in self.metadata or ("source", "discuss_engine") in self.metadata
         return marked and self.signature_status is not SignatureStatus.VALID
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """The stored fields."""
         optional = {
             "reply_to": self.reply_to,
@@ -223,11 +226,11 @@ class Message(Record):
             **{name: value for name, value in optional.items() if value},
         }
 
-    def to_reply(self) -> dict[str, Any]:
+    def to_reply(self) -> Json:
         """The message as every interface shows it."""
         return {**self.to_dict(), "signature_status": str(self.signature_status)}
 
-    def to_confirmation(self) -> dict[str, Any]:
+    def to_confirmation(self) -> Json:
         """What every interface tells the sender."""
         return {"thread_id": self.thread_id, "message_id": self.message_id, "signed": bool(self.signature)}
 
@@ -267,7 +270,7 @@ class ThreadHeader(Record):
     message_count: int = 0
     summary: str = ""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         return {
             "thread_id": self.thread_id,
             "topic": self.topic,

@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar, Unpack
-from zoneinfo import ZoneInfo
+from typing import Any, Unpack
 
 from sqlalchemy import Connection
 
@@ -20,25 +19,23 @@ from lingloom.accounts import (
     sessions,
     users,
 )
-from lingloom.accounts.caps import CapStanding
-from lingloom.accounts.groups import Group
-from lingloom.accounts.keys import Key, KeyFields, NewKey
-from lingloom.accounts.rosters import Imported, Rosters, read_csv_roster
+from lingloom.accounts.roster import parse
+from lingloom.accounts.roster_columns import score
+from lingloom.accounts.rosters import Imported, Rosters
 from lingloom.accounts.sessions import Session
 from lingloom.accounts.users import Credentials, User, UserFields
-from lingloom.records import ADMIN, Caller, Page
+from lingloom.documents.spreadsheets import csv_tables
+from lingloom.records import Caller, Page
 from lingloom.settings import Settings
 from lingloom.store import audit, time_zone, versions
 from lingloom.store.audit import AuditEntry
-from lingloom.store.caps import Holder, Per, Unit
 from lingloom.store.database import Database
+from lingloom.store.facade import Facade, T, edits, reads
 from lingloom.store.scope import EVERYONE, Scope
 from lingloom.store.vault import Vault
 
-T = TypeVar("T")
 
-
-class Accounts:
+class Accounts(Facade):
     """`around_edits` wraps each change in its transaction, so that the engine can react to it."""
 
     def __init__(
@@ -47,28 +44,31 @@ class Accounts:
         database: Database,
         vault: Vault,
         around_edits: Callable[[Connection], AbstractContextManager[None]],
-        actor: str = ADMIN,
     ) -> None:
         self._around_edits = around_edits
         self._settings = settings
         self._database = database
         self._vault = vault
-        self._actor = actor
 
-    def acting_as(self, actor: str) -> "Accounts":
-        """The same accounts, with changes recorded under this user in the audit trail."""
-        return Accounts(self._settings, self._database, self._vault, self._around_edits, actor)
+    delete_user = edits(users.delete)
+    set_group_active = edits(users.set_group_active)
+    users = reads(users.listed)
+    group = reads(groups.get_group)
+    groups = reads(groups.listed)
 
-    async def users(
-        self,
-        search: str = "",
-        *,
-        group: str | None = None,
-        limit: int = 50,
-        offset: int = 0,
-        scope: Scope = EVERYONE,
-    ) -> Page[User]:
-        return await self._database.read(users.search, search, group, limit, offset, scope)
+    key = reads(keys.get)
+    create_key = edits(keys.create)
+    update_key = edits(keys.update)
+    revoke_key = edits(keys.revoke)
+    keys = reads(keys.listed)
+
+    set_cap = edits(caps.put)
+    remove_caps = edits(caps.remove)
+    caps = reads(caps.listed)
+    set_time_zone = edits(time_zone.change)
+    time_zone = reads(time_zone.get)
+
+    session_user = reads(sessions.holder)
 
     async def user(self, name: str, *, scope: Scope = EVERYONE) -> User:
         return users.describe(await self._database.read(users.existing, name, scope))
@@ -94,73 +94,14 @@ class Accounts:
         generated, password_hash = await _given_or_generated(password)
         return Credentials(await self._edit(users.set_password, name, password_hash, scope), generated)
 
-    async def delete_user(self, name: str) -> None:
-        await self._edit(users.delete, name)
-
     @property
     def rosters(self) -> Rosters:
         return Rosters(self._database, self._edit)
 
     async def import_roster(self, text: str, source: str = Phrase("The roster")) -> Imported:
         """Add or update everyone in a CSV text, or change nothing. `source` names it in a refusal."""
-        return await self.rosters.apply(await asyncio.to_thread(read_csv_roster, text, source))
-
-    async def groups(self, *, scope: Scope = EVERYONE) -> list[Group]:
-        return await self._database.read(groups.listed, scope)
-
-    async def group(self, name: str) -> Group:
-        return await self._database.read(groups.get_group, name)
-
-    async def set_group_active(self, name: str, active: bool) -> Group:
-        return await self._edit(users.set_group_active, name, active)
-
-    async def keys(
-        self, user: str | None = None, *, search: str = "", limit: int = 50, offset: int = 0
-    ) -> Page[Key]:
-        return await self._database.read(keys.search, user, search, limit, offset)
-
-    async def key(self, key: int | str) -> Key:
-        return await self._database.read(keys.get, key)
-
-    async def create_key(self, user: str, **fields: Unpack[KeyFields]) -> NewKey:
-        return await self._edit(keys.create, user, fields)
-
-    async def update_key(self, key: int | str, **fields: Unpack[KeyFields]) -> Key:
-        """Fields that are left out stay."""
-        return await self._edit(keys.update, key, fields)
-
-    async def set_key_cap(self, key: int | str, daily_tokens: int | None) -> Key:
-        return await self.update_key(key, daily_tokens=daily_tokens)
-
-    async def caps(self) -> list[CapStanding]:
-        return await self._database.read(caps.listed)
-
-    async def set_cap(
-        self,
-        holder: Holder,
-        name: str = "",
-        *,
-        tokens: int | None = None,
-        money: float | None = None,
-        per: Per = "day",
-    ) -> CapStanding:
-        """It replaces the cap with the same holder, unit and period."""
-        return await self._edit(caps.put, caps.wanted(holder, name, tokens, money, per))
-
-    async def remove_caps(
-        self, holder: Holder, name: str = "", *, unit: Unit | None = None, per: Per | None = None
-    ) -> list[CapStanding]:
-        return await self._edit(caps.remove, holder, name, unit, per)
-
-    async def time_zone(self) -> ZoneInfo:
-        return await self._database.read(time_zone.get)
-
-    async def set_time_zone(self, name: str) -> ZoneInfo:
-        return await self._edit(time_zone.change, name)
-
-    async def revoke_key(self, key: int | str) -> Key:
-        """By id, by prefix or by the key itself."""
-        return await self._edit(keys.revoke, key)
+        roster = await asyncio.to_thread(lambda: parse(csv_tables(text, source, score), source))
+        return await self.rosters.apply(roster)
 
     async def key_caller(self, secret: str, *, counts: bool = False) -> Caller:
         """With `counts`, this is a new request, which the key's rate limit may refuse."""
@@ -176,10 +117,6 @@ class Accounts:
     async def sign_in_as(self, identity: identities.Identity) -> Session:
         """Sign in someone whom the OpenID provider has authenticated."""
         return await self._edit(lambda db, _: identities.sign_in(db, identity))
-
-    async def session_user(self, token: str) -> User:
-        """The current user of a session. Refused once the session has ended or they are disabled."""
-        return await self._database.read(sessions.holder, token)
 
     async def sign_out(self, token: str) -> None:
         await self._database.write(sessions.end, token)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, get_args
+from typing import get_args
 
 from sqlalchemy import Connection
 
@@ -11,6 +11,7 @@ from lingbase.errors import Refusal
 from lingbase.phrases import Phrase
 from lingloom.accounts import groups, keys, rules, users
 from lingloom.errors import NotFound
+from lingloom.records import Flat
 from lingloom.store import audit, caps, spending, time_zone
 from lingloom.store.caps import Cap, Holder, Per, Unit
 from lingloom.store.spending import OpenTurn
@@ -19,7 +20,7 @@ WARNING_SHARE = 0.8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CapStanding:
+class CapStanding(Flat):
     holder: Holder
     name: str
     label: str
@@ -35,12 +36,18 @@ class CapStanding:
     """Whether at least `WARNING_SHARE` of it is spent."""
     resets_at: datetime
 
-    def to_json(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return fields | {"resets_at": self.resets_at.isoformat()}
 
-
-def wanted(holder: Holder, name: str, tokens: int | None, money: float | None, per: Per) -> Cap:
+def put(
+    db: Connection,
+    actor: str,
+    holder: Holder,
+    name: str = "",
+    *,
+    tokens: int | None = None,
+    money: float | None = None,
+    per: Per = "day",
+) -> CapStanding:
+    """It replaces the cap with the same holder, unit and period."""
     if (tokens is None) == (money is None):
         raise Refusal("invalid_cap", "A cap is in tokens or in money. Give one of the two.")
     cap = Cap(holder, name, "money" if tokens is None else "tokens", per, tokens or money or 0)
@@ -50,10 +57,6 @@ def wanted(holder: Holder, name: str, tokens: int | None, money: float | None, p
         raise Refusal(
             "invalid_cap", "A cap of {} is not {} from 0 to {:,}.", cap.amount, kind, rules.MAX_DAILY_TOKENS
         )
-    return cap
-
-
-def put(db: Connection, actor: str, cap: Cap) -> CapStanding:
     name, user = _find(db, cap.holder, cap.name)
     cap = cap._replace(name=name)
     was = next((old.amount for old in caps.listed(db) if old[:-1] == cap[:-1]), None)
@@ -63,11 +66,17 @@ def put(db: Connection, actor: str, cap: Cap) -> CapStanding:
 
 
 def remove(
-    db: Connection, actor: str, holder: Holder, typed: str, unit: Unit | None, per: Per | None
+    db: Connection,
+    actor: str,
+    holder: Holder,
+    name: str = "",
+    *,
+    unit: Unit | None = None,
+    per: Per | None = None,
 ) -> list[CapStanding]:
     """All of the holder's caps, or those with this unit or period."""
     _check_choices(holder, unit or "tokens", per or "day")
-    name, _ = _find(db, holder, typed)
+    name, _ = _find(db, holder, name)
     found = [cap for cap in caps.listed(db) if cap[:-1] == (holder, name, unit or cap.unit, per or cap.per)]
     if not found:
         raise NotFound("cap", f"{holder} {name}".strip(), advice="See `lingloom cap list`.")

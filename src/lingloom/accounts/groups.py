@@ -9,9 +9,6 @@ from lingloom.accounts import rules
 from lingloom.errors import NotFound
 from lingloom.store.schema.accounts import groups, users
 from lingloom.store.scope import EVERYONE, Scope
-from lingloom.store.sql import Prepared, binds
-
-_ADD = Prepared(groups.insert().values(binds(groups, "name")))
 
 
 class Group(NamedTuple):
@@ -33,7 +30,7 @@ class GroupNames:
         if not (name := rules.label(typed or "", "group")):
             return None
         if rules.folded(name) not in self._stored:
-            _ADD.run(self._db, name=name)
+            self._db.execute(groups.insert(), {"name": name})
         return self._stored.setdefault(rules.folded(name), name)
 
     @cached_property

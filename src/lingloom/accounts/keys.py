@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -15,7 +15,7 @@ from lingbase.errors import Refusal
 from lingbase.phrases import Phrase
 from lingloom.accounts import rules, users
 from lingloom.errors import NotFound, OverLimit, Unauthenticated
-from lingloom.records import Caller, Page
+from lingloom.records import Caller, Flat, Page
 from lingloom.store import audit
 from lingloom.store.schema import accounts as tables
 from lingloom.store.schema.accounts import keys
@@ -44,7 +44,7 @@ _HOLDER = Prepared(
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Key:
+class Key(Flat):
     id: int
     user: str
     label: str
@@ -66,10 +66,6 @@ class Key:
         if self.expires_at is not None and self.expires_at <= to_datetime(now_ms()):
             return "expired"
         return "active" if self.user_active else "user disabled"
-
-    def to_json(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return fields | {name: at.isoformat() for name, at in fields.items() if isinstance(at, datetime)}
 
 
 class KeyFields(TypedDict, total=False):
@@ -93,7 +89,7 @@ def digest(secret: str) -> str:
     return hashlib.sha256(storable(secret).encode()).hexdigest()
 
 
-def create(db: Connection, actor: str, user: str, fields: KeyFields) -> NewKey:
+def create(db: Connection, actor: str, user: str, **fields: Unpack[KeyFields]) -> NewKey:
     holder = users.existing(db, user)
     secret = _MARK + secrets.token_hex(24)
     shown = {"prefix": secret[:_PREFIX_CHARS], **_columns(db, fields)}
@@ -113,17 +109,20 @@ def get(db: Connection, which: int | str) -> Key:
     raise NotFound("key", text, advice="See `lingloom key list`.")
 
 
-def search(db: Connection, user: str | None, text: str, limit: int, offset: int) -> Page[Key]:
+def listed(
+    db: Connection, user: str | None = None, *, search: str = "", limit: int = 50, offset: int = 0
+) -> Page[Key]:
     """Newest first."""
     statement = _WITH_USER.order_by(keys.c.id.desc())
     if user is not None:
         statement = statement.where(keys.c.user_id == users.existing(db, user).id)
-    if text:
-        statement = statement.where(holding(text, keys.c.label, keys.c.prefix, tables.users.c.name))
+    if search:
+        statement = statement.where(holding(search, keys.c.label, keys.c.prefix, tables.users.c.name))
     return paged(db, statement, _describe, limit=limit, offset=offset)
 
 
-def update(db: Connection, actor: str, which: int | str, fields: KeyFields) -> Key:
+def update(db: Connection, actor: str, which: int | str, **fields: Unpack[KeyFields]) -> Key:
+    """Fields that are left out stay."""
     key = get(db, which)
     if values := _columns(db, fields):
         db.execute(keys.update().filter_by(id=key.id).values(values))
@@ -163,10 +162,8 @@ def count_request(db: Connection, key_id: int) -> None:
     began, made = (row.minute_ms, row.minute_requests) if is_running else (now, 0)
     if made >= row.requests_per_minute:
         seconds = math.ceil((began + _MINUTE_MS - now) / 1000)
-        message = Phrase(
-            "This key may make {:,} requests a minute. Wait {} seconds.", row.requests_per_minute, seconds
-        )
-        raise OverLimit("rate_limit_exceeded", message, retry_after=seconds)
+        message = "This key may make {:,} requests a minute. Wait {} seconds."
+        raise OverLimit("rate_limit_exceeded", message, row.requests_per_minute, seconds, retry_after=seconds)
     db.execute(keys.update().filter_by(id=key_id).values(minute_ms=began, minute_requests=made + 1))
 
 
@@ -194,10 +191,8 @@ def _expiry(at: datetime | None) -> int | None:
     if at is None:
         return None
     if at.tzinfo is None or at.year > 9000 or at <= to_datetime(now_ms()):
-        message = Phrase(
-            "A key cannot expire at {}. Give a time in the future, with its zone.", at.isoformat()
-        )
-        raise Refusal("invalid_expiry", message)
+        message = "A key cannot expire at {}. Give a time in the future, with its zone."
+        raise Refusal("invalid_expiry", message, at.isoformat())
     return int(at.timestamp() * 1000)
 
 

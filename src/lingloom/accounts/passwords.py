@@ -27,14 +27,8 @@ _hashing = ThreadPoolExecutor(2, "lingloom-hash")
 
 async def hash_chosen(password: str, source: str = Phrase("The password")) -> str:
     if not MIN_CHARS <= len(password) <= MAX_CHARS:
-        raise Refusal(
-            "weak_password",
-            "{} has {:,} characters. Use {} to {}.",
-            source,
-            len(password),
-            MIN_CHARS,
-            MAX_CHARS,
-        )
+        message = "{} has {:,} characters. Use {} to {}."
+        raise Refusal("weak_password", message, source, len(password), MIN_CHARS, MAX_CHARS)
     return await _off_loop(_FOR_CHOSEN.hash, storable(password))
 
 

@@ -163,7 +163,5 @@ def _cap(cell: str) -> int | None:
         return int(re.sub(r"\D", "", whole[1] or whole[2]))
     if short := _SHORT_CAP.fullmatch(text):
         return int(Decimal(short[1] or text) * _MULTIPLES.get(short[2], 1))
-    message = Phrase(
-        "{!r} is not clear as a daily cap. Write a whole number, such as 50000, or none.", cell[:100]
-    )
-    raise Refusal("invalid_cap", message)
+    message = "{!r} is not clear as a daily cap. Write a whole number, such as 50000, or none."
+    raise Refusal("invalid_cap", message, cell[:100])

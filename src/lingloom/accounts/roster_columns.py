@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from lingbase.errors import Refusal
-from lingbase.phrases import Phrase
 from lingloom.documents.spreadsheets import Table, heading_key
 
 
@@ -56,10 +55,8 @@ def columns_of(table: Table) -> dict[str, int]:
         if key is None:
             return False
         if keys.count(key) > 1:
-            message = Phrase(
-                "Two columns are headed {!r}. Rename or remove one.", table.header[keys.index(key)]
-            )
-            raise Refusal("duplicate_column", message)
+            message = "Two columns are headed {!r}. Rename or remove one."
+            raise Refusal("duplicate_column", message, table.header[keys.index(key)])
         columns[field] = keys.index(key)
         return True
 
@@ -71,11 +68,11 @@ def columns_of(table: Table) -> dict[str, int]:
         take("first_name", _FIRST)
     take("group", _GROUP)
     take("daily_tokens", _CAP)
-    ids = ("id",) * any(
-        len(value) >= _MIN_ID_CHARS for value in values(["id"])
-    )  # shorter ones are row numbers
+    has_ids = any(len(value) >= _MIN_ID_CHARS for value in values(["id"]))  # shorter ones are row numbers
     has_spaces = any(re.search(r"[^\s一-鿿]\s+\S", value) for value in values(_NAME))
-    if not take("name", (*_LOGIN, *_NUMBER, *ids, *_MAIL * has_spaces)) and not take("own_name", _NAME):
+    if not take("name", (*_LOGIN, *_NUMBER, *["id"] * has_ids, *_MAIL * has_spaces)) and not take(
+        "own_name", _NAME
+    ):
         take("name", _MAIL)
     if take("display_name", (*_DISPLAY, *_NAME, *_STUDENT)) and "own_name" in columns:
         columns["name"] = columns.pop("own_name")

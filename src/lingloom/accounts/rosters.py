@@ -14,7 +14,7 @@ from lingloom.accounts.roster_columns import score
 from lingloom.accounts.roster_plan import Answers, Change, Preview
 from lingloom.accounts.users import Credentials, User
 from lingloom.documents.reader import Reader
-from lingloom.documents.spreadsheets import csv_tables, read_tables
+from lingloom.documents.spreadsheets import read_tables
 from lingloom.errors import Conflict
 from lingloom.store.database import Database
 from lingloom.store.schema import accounts as schema
@@ -51,10 +51,6 @@ def handout_rows(people: Sequence[Credentials]) -> list[tuple[str, str, str, str
 async def read_roster(reader: Reader, data: bytes, source: str, encoding: str = "utf-8") -> Roster:
     """From CSV or .xlsx. `source` names the file in a refusal."""
     return await asyncio.to_thread(parse, await read_tables(reader, data, source, score, encoding), source)
-
-
-def read_csv_roster(text: str, source: str) -> Roster:
-    return parse(csv_tables(text, source, score), source)
 
 
 class Rosters:
@@ -111,16 +107,10 @@ def _apply(
 
 
 def _unanswered(questions: list[Change]) -> Conflict:
-    lines = (
-        Phrase(
-            "\n  {}: {} is in {}, and listed in {}",
-            place,
-            name,
-            (was and was.group) or Phrase("no group"),
-            fields.get("group"),
-        )
-        for place, _, name, fields, was in questions[:_MAX_NAMED]
-    )
+    lines = []
+    for place, _, name, fields, was in questions[:_MAX_NAMED]:
+        group = (was and was.group) or Phrase("no group")
+        lines.append(Phrase("\n  {}: {} is in {}, and listed in {}", place, name, group, fields.get("group")))
     return Conflict(
         "namesakes",
         "Have these users moved, or are they other people of the same name?{}\nAnswer with --namesakes move "

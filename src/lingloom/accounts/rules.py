@@ -43,13 +43,8 @@ def label(text: str, what: English) -> str:
     line = " ".join(text.split())
     visible = re.sub("[\u200c\u200d]", "", line)  # Persian and emoji are written with joiners
     if len(line) > MAX_LABEL_CHARS or not visible.isprintable():
-        raise Refusal(
-            "invalid_name",
-            "{!r} is not a valid {}. Use at most {} printable characters.",
-            text[:100],
-            Phrase(what),
-            MAX_LABEL_CHARS,
-        )
+        message = "{!r} is not a valid {}. Use at most {} printable characters."
+        raise Refusal("invalid_name", message, text[:100], Phrase(what), MAX_LABEL_CHARS)
     return line
 
 

@@ -80,6 +80,7 @@ def start_for(db: Connection, row: Any, seconds: int) -> Session:
 
 
 def holder(db: Connection, token: str) -> User:
+    """The current user of a session. Refused once the session has ended or they are disabled."""
     row = _HOLDER.first(db, digest=digest(token), now=now_ms())
     if row is None or not (user := users.describe(row)).active or not user.group_active:
         raise ended()

@@ -13,7 +13,7 @@ from lingbase.phrases import Phrase
 from lingloom.accounts import rules
 from lingloom.accounts.groups import Group, GroupNames, get_group
 from lingloom.errors import Conflict, Forbidden, NotFound
-from lingloom.records import ADMIN, Caller, Page
+from lingloom.records import ADMIN, Caller, Flat, Page
 from lingloom.store import audit
 from lingloom.store.schema.accounts import groups, sessions, users
 from lingloom.store.schema.log import conversations
@@ -29,7 +29,7 @@ _SUGGESTION_POOL = 2000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class User:
+class User(Flat):
     name: str
     display_name: str
     role: str
@@ -55,10 +55,6 @@ class User:
         if not (self.active and self.group_active):
             raise Forbidden("user_disabled", "User {!r} is disabled. Ask an admin.", self.name)
         return Caller(user=self.name, is_admin=self.role == "admin", group=self.group, key_id=key_id)
-
-    def to_json(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return fields | {"created_at": self.created_at.isoformat()}
 
 
 class UserFields(TypedDict, total=False):
@@ -105,10 +101,18 @@ def existing(db: Connection, name: str, scope: Scope = EVERYONE) -> Any:
     raise NotFound("user", name, db.scalars(names.limit(_SUGGESTION_POOL)).all())
 
 
-def search(db: Connection, text: str, group: str | None, limit: int, offset: int, scope: Scope) -> Page[User]:
+def listed(
+    db: Connection,
+    search: str = "",
+    *,
+    group: str | None = None,
+    limit: int = 50,
+    offset: int = 0,
+    scope: Scope = EVERYONE,
+) -> Page[User]:
     statement = WITH_GROUP.where(scope.has_id(users.c.id)).order_by(users.c.name)
-    if text:
-        statement = statement.where(holding(text, users.c.name, users.c.display_name, users.c.group_name))
+    if search:
+        statement = statement.where(holding(search, users.c.name, users.c.display_name, users.c.group_name))
     if group is not None:
         statement = statement.where(users.c.group_name == GroupNames(db).spelling(storable(group)))
     return paged(db, statement, describe, limit=limit, offset=offset)

@@ -22,7 +22,7 @@ def of_agents(db: Connection, members: Mapping[str, AgentSpec]) -> ByAgent:
 
 def check(db: Connection, agent: AgentSpec) -> Iterator[Issue]:
     if agent.tools and agent.model is None:
-        message = Phrase("A Coze bot or workflow cannot take tools. Give it plugins in Coze.")
+        message = "A Coze bot or workflow cannot take tools. Give it plugins in Coze."
         yield Issue("tools", "tools_unsupported", message)
     known = toolsets.of_agents(db, agent)
     for wanted in agent.tools:
@@ -35,7 +35,9 @@ def check(db: Connection, agent: AgentSpec) -> Iterator[Issue]:
     owners: dict[str, str] = {}
     for found in tools:
         if (owner := owners.setdefault(found.name, found.toolset)) != found.toolset:
-            message = Phrase(
+            yield Issue(
+                "tools",
+                "duplicate_tool",
                 "Toolsets {!r} and {!r} both have a tool {!r}. Name single tools of one of them, as "
                 "'{}.TOOL'.",
                 owner,
@@ -43,14 +45,14 @@ def check(db: Connection, agent: AgentSpec) -> Iterator[Issue]:
                 found.name,
                 found.toolset,
             )
-            yield Issue("tools", "duplicate_tool", message)
     if len(tools) > MAX_TOOLS:
-        message = Phrase(
+        yield Issue(
+            "tools",
+            "too_many_tools",
             "An agent can have {} tools, and these are {}. Name the ones that it needs, as 'TOOLSET.TOOL'.",
             MAX_TOOLS,
             len(tools),
         )
-        yield Issue("tools", "too_many_tools", message)
 
 
 def changed_since(published: Blueprint, toolset: ToolsetInfo) -> list[str]:
@@ -80,4 +82,4 @@ def _unknown_toolset(db: Connection, name: str) -> Issue:
     exact = [f"{owner}.{name}" for owner, toolset in everything.items() if name in toolset.tools]
     hint = Phrase(" Did you mean {!r}?", exact[0]) if exact else suggest(name, everything)
     advice = hint or Phrase(" Define it under [tools], or hand the function to Loom(tools=[...]).")
-    return Issue("tools", "unknown_toolset", Phrase("There is no toolset {!r}.{}", name, advice))
+    return Issue("tools", "unknown_toolset", "There is no toolset {!r}.{}", name, advice)

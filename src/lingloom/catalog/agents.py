@@ -32,28 +32,17 @@ def get(db: Connection, name: str) -> AgentSpec:
     return AgentSpec.from_text(existing(db, agents, name).spec)
 
 
-def kind_mismatch(agent: AgentSpec, service: ConnectionSpec) -> str | None:
-    if (service.kind == "coze") == (agent.model is None):
-        return None
-    needed = Phrase("bot_id or workflow_id") if service.kind == "coze" else "model"
-    return Phrase(
-        "Connection {!r} is of kind {}, so the agent needs {}.", agent.connection, service.kind, needed
-    )
-
-
 def _check_fallback(db: Connection, agent: AgentSpec) -> Iterator[Issue]:
     for index, spare in enumerate(agent.fallback):
         path = f"fallback.{index}.connection"
         if not (row := find(db, connections, name=spare.connection)):
             hint = suggest(spare.connection, db.scalars(select(connections.c.name)).all())
             yield Issue(
-                path, "connection_not_found", Phrase("There is no connection {!r}.{}", spare.connection, hint)
+                path, "connection_not_found", "There is no connection {!r}.{}", spare.connection, hint
             )
         elif ConnectionSpec.from_text(row.spec).kind == "coze":
-            message = Phrase(
-                "Connection {!r} is of kind coze, and a fallback must be a model.", spare.connection
-            )
-            yield Issue(path, "agent_type_invalid", message)
+            message = "Connection {!r} is of kind coze, and a fallback must be a model."
+            yield Issue(path, "agent_type_invalid", message, spare.connection)
 
 
 def _check_installed(
@@ -76,10 +65,11 @@ def save(
     """A connection of `local_models` takes no other model than those, since any other may be a path."""
     row = edit.previous(agents, name, is_new)
     service = ConnectionSpec.from_text(existing(edit.db, connections, spec.connection).spec)
-    if mismatch := kind_mismatch(spec, service):
-        raise Invalid(
-            Phrase("Agent {!r}", name), [Issue("connection", "agent_type_invalid", Phrase(mismatch))]
-        )
+    if (service.kind == "coze") != (spec.model is None):
+        needed = Phrase("bot_id or workflow_id") if service.kind == "coze" else "model"
+        message = "Connection {!r} is of kind {}, so the agent needs {}."
+        mismatch = Issue("connection", "agent_type_invalid", message, spec.connection, service.kind, needed)
+        raise Invalid(Phrase("Agent {!r}", name), [mismatch])
     old = AgentSpec.from_text(row.spec) if row else None
     issues = [*agent_tools.check(edit.db, spec), *knowledge.check(edit.db, spec)]
     issues += (*_check_fallback(edit.db, spec), *_check_installed(spec, old, local_models or {}))

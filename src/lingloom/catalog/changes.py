@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import chain
 from typing import Any, Literal
@@ -31,9 +31,6 @@ class Change:
     field: str
     """Empty when a whole node, agent or tool comes or goes."""
     lines: list[Line]
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def for_audit(old: Spec | None, new: Spec) -> dict[str, Any]:

@@ -7,12 +7,13 @@ from sqlalchemy import Connection, select
 
 from lingbase.errors import Refusal
 from lingbase.phrases import Phrase
-from lingloom.catalog import knowledge, services
+from lingloom.catalog import services
 from lingloom.catalog.edit import Edit, existing
 from lingloom.errors import Conflict
 from lingloom.providers.base import Endpoint
 from lingloom.specs import AgentSpec, ConnectionSpec
 from lingloom.store.schema.catalog import agents, connections, revision_connections
+from lingloom.store.schema.knowledge import embedders, knowledge_bases
 from lingloom.store.vault import Vault, mask
 
 EXPIRY_WARNING = timedelta(days=7)
@@ -72,12 +73,8 @@ def delete(edit: Edit, name: str) -> None:
     existing(edit.db, connections, name)
     services.drop_unused_trials(edit.db, revision_connections.c.connection, name)
     if user := _first_user(edit.db, name):
-        raise Conflict(
-            "connection_in_use",
-            "Connection {!r} is used by {}. Delete that first, or disable it.",
-            name,
-            user,
-        )
+        message = "Connection {!r} is used by {}. Delete that first, or disable it."
+        raise Conflict("connection_in_use", message, name, user)
     edit.db.execute(connections.delete().filter_by(name=name))
     edit.audit("connection.delete", name)
 
@@ -92,6 +89,6 @@ def _first_user(db: Connection, name: str) -> str | None:
     for agent, spec in db.execute(select(agents.c.name, agents.c.spec)).all():
         if name in AgentSpec.from_text(spec).connections:
             return Phrase("agent {!r}", agent)
-    if base := knowledge.first_on(db, name):
+    if base := db.scalar(select(knowledge_bases.c.name).join(embedders).filter_by(connection=name).limit(1)):
         return Phrase("the embedder of knowledge base {!r}", base)
     return services.first_revision(db, revision_connections.c.connection, name)

@@ -125,7 +125,7 @@ def as_file(given: Sequence[Definition], variable: Variables) -> TeamFile:
         document.setdefault(section, {})[name] = each.table
     file = teamfile.parse(document, Phrase("The definition"), Path.cwd(), variable)
     file.issues += (
-        Issue(path, "duplicate_name", Phrase("Two definitions have this name.")) for path in sorted(clashes)
+        Issue(path, "duplicate_name", "Two definitions have this name.") for path in sorted(clashes)
     )
     for (section, name), each in found.items():
         if each.token is not None and section == "connections":

@@ -5,7 +5,6 @@ import asyncio
 from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
-from lingbase.phrases import Phrase
 from lingloom.catalog import toolsets
 from lingloom.catalog.teamfile import TeamFile, WantedToolset
 from lingloom.specs import ToolsetSpec, ToolSpec
@@ -47,9 +46,7 @@ class Discovery:
             table = file.toolsets.pop(name, None)
             with file.collecting_issues("tools", name):
                 if (other := table or stored.get(name)) and other.spec.destination != handed.destination:
-                    message = Phrase(
-                        "A function that was handed to Loom is named {!r} too. Rename one.", name
-                    )
-                    raise Refusal("duplicate_tool", message)
+                    message = "A function that was handed to Loom is named {!r} too. Rename one."
+                    raise Refusal("duplicate_tool", message, name)
                 given = table.spec.model_dump(exclude_unset=True) if table else {}
                 file.toolsets[name] = WantedToolset(handed.model_copy(update=given), Secrets())

@@ -48,12 +48,8 @@ class Edit:
             return existing(self.db, table, name)
         row = find(self.db, table, name=check_name(name, kind_of(table)))
         if row and is_new:
-            raise Conflict(
-                f"{kind_of(table)}_exists",
-                "The {} {!r} exists. Choose another name.",
-                Phrase(kind_of(table)),
-                name,
-            )
+            kind = Phrase(kind_of(table))
+            raise Conflict(f"{kind}_exists", "The {} {!r} exists. Choose another name.", kind, name)
         return row
 
 
@@ -72,5 +68,5 @@ def kind_of(table: Table) -> str:
 
 
 def not_installed(path: str) -> Issue:
-    message = Phrase("Choose an installed model. Another is added on the server, with `lingloom apply`.")
+    message = "Choose an installed model. Another is added on the server, with `lingloom apply`."
     return Issue(path, "model_not_installed", message)

@@ -61,9 +61,10 @@ def save(
             "environment": Phrase("may reach another service each time"),
         }
         if reason := reasons.get(ConnectionSpec.from_text(service.spec).kind):
-            message = Phrase("Connection {!r} {}. Choose another.", service.name, reason)
+            message = "Connection {!r} {}. Choose another."
             raise Invalid(
-                Phrase("Knowledge base {!r}", name), [Issue("embedder.connection", "cannot_embed", message)]
+                Phrase("Knowledge base {!r}", name),
+                [Issue("embedder.connection", "cannot_embed", message, service.name, reason)],
             )
         old = spec_of(edit.db, row).embedder if row else None
         is_kept = old is not None and old.identity == spec.embedder.identity
@@ -82,10 +83,8 @@ def save(
 def delete(edit: Edit, name: str) -> None:
     base_id = get(edit.db, name).id
     if user := next(users(edit.db, name), None):
-        message = Phrase(
-            "Knowledge base {!r} is used by {}. Take it out there first, and publish.", name, user
-        )
-        raise Conflict("knowledge_in_use", message)
+        message = "Knowledge base {!r} is used by {}. Take it out there first, and publish."
+        raise Conflict("knowledge_in_use", message, name, user)
     edit.db.execute(select(knowledge_bases).filter_by(id=base_id).with_for_update())  # no more are added
     ids = edit.db.scalars(select(own.documents.c.id).filter_by(base_id=base_id)).all()
     documents.remove(edit.db, base_id, ids)
@@ -104,20 +103,12 @@ def users(db: Connection, name: str) -> Iterator[str]:
             yield Phrase("team {!r}", revision.team)
 
 
-def first_on(db: Connection, service: str) -> str | None:
-    """A base whose embedder is on this connection."""
-    on_it = select(knowledge_bases.c.name).join(own.embedders).where(own.embedders.c.connection == service)
-    return next(iter(db.scalars(on_it.limit(1)).all()), None)
-
-
 def check(db: Connection, agent: AgentSpec) -> Iterator[Issue]:
     known = _names(db) if agent.knowledge else []
     for name in agent.knowledge:
         if name not in known:
             advice = suggest(name, known) or Phrase(" Make it with: lingloom knowledge add {} FOLDER", name)
-            yield Issue(
-                "knowledge", "unknown_knowledge", Phrase("There is no knowledge base {!r}.{}", name, advice)
-            )
+            yield Issue("knowledge", "unknown_knowledge", "There is no knowledge base {!r}.{}", name, advice)
 
 
 def _names(db: Connection) -> list[str]:

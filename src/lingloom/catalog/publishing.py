@@ -44,11 +44,13 @@ def validate(db: Connection, draft: TeamSpec) -> list[Issue]:
 
 
 def digest(db: Connection, draft: TeamSpec) -> str:
+    """It changes whenever the draft, its agents or their tools could answer differently."""
     nodes = tuple(node.model_copy(update={"position": None}) for node in draft.nodes)
     return revisions.digest(blueprint_of(db, draft.model_copy(update={"nodes": nodes})))
 
 
 def freeze(db: Connection, name: str, draft: TeamSpec) -> Blueprint:
+    """Validate a draft and join it with its agents, storing nothing."""
     blueprint = blueprint_of(db, draft)
     if issues := issues_in(db, blueprint):
         raise Invalid(Phrase("Team {!r}", name), issues)
@@ -79,16 +81,13 @@ def agent_issues(db: Connection, blueprint: Blueprint) -> Iterator[Issue]:
                 yield issue._replace(path=f"nodes.{index}.agent")
         else:
             hint = suggest(node.agent, db.scalars(select(tables.agents.c.name)).all())
-            problem = (
-                Phrase("There is no agent {!r}.{}", node.agent, hint)
-                if node.agent
-                else Phrase("Choose an agent.")
-            )
+            unknown = Phrase("There is no agent {!r}.{}", node.agent, hint)
+            problem = unknown if node.agent else Phrase("Choose an agent.")
         if problem:
-            yield Issue(f"nodes.{index}.agent", "agent_unavailable", Phrase(problem))
+            yield Issue(f"nodes.{index}.agent", "agent_unavailable", problem)
 
 
-def publish(edit: Edit, name: str, expected_version: int | None) -> RevisionInfo:
+def publish(edit: Edit, name: str, expected_version: int | None = None) -> RevisionInfo:
     """Make the saved draft what new conversations get. If nothing changed, no revision is added."""
     team = teams.get(edit.db, name)
     teams.check_version(team, expected_version)
@@ -96,7 +95,10 @@ def publish(edit: Edit, name: str, expected_version: int | None) -> RevisionInfo
 
 
 def publish_agent(edit: Edit, name: str) -> RevisionInfo:
-    """In a published team only the agent changes, since its draft may be someone's unfinished work."""
+    """Offer one agent as a chat: a team of that agent alone, under the same name.
+
+    In a published team only the agent changes, since its draft may be someone's unfinished work.
+    """
     description = agents.get(edit.db, name).description
     nodes = (Node(id=name, role="agent", agent=name),)
     alone = TeamSpec(template="topic_auction", description=description, nodes=nodes)
@@ -105,16 +107,14 @@ def publish_agent(edit: Edit, name: str) -> RevisionInfo:
         raise Conflict("team_exists", "Another team is named {!r}. Make a team for this agent by hand.", name)
     if not team.published:
         if with_edges(team.draft) != with_edges(alone):
-            message = Phrase(
-                "Team {!r} is a draft that was never published. Open it, and publish it there.", name
-            )
-            raise Conflict("unpublished_draft", message)
-        return publish(edit, name, None)
+            message = "Team {!r} is a draft that was never published. Open it, and publish it there."
+            raise Conflict("unpublished_draft", message, name)
+        return publish(edit, name)
     live = team.published.team
     if live.description == team.published.agents[name].description:  # nobody gave the team its own
         live = live.model_copy(update={"description": description})
     if live != team.published.team and not team.has_unpublished_draft:
-        teams.save_draft(edit, name, team.draft.model_copy(update={"description": description}), None)
+        teams.save_draft(edit, name, team.draft.model_copy(update={"description": description}))
     return get(edit.db, name, activate(edit, team, freeze(edit.db, name, live)))
 
 
@@ -130,18 +130,20 @@ def activate(edit: Edit, team: teams.TeamInfo, blueprint: Blueprint) -> int:
 
 
 def pin(edit: Edit, name: str, blueprint: Blueprint) -> int:
-    """Store a revision that no user is offered, such as a draft on trial, and return its id."""
+    """Store a revision that no user is offered, such as a draft on trial. `Loom.submit` takes its id."""
     same = find(edit.db, tables.revisions, team=name, version=None, digest=revisions.digest(blueprint))
     return same.id if same else revisions.add(edit.db, name, None, blueprint, edit.actor)
 
 
 def pin_trial(edit: Edit, name: str, draft: TeamSpec) -> int:
+    """`freeze` and `pin` for an admin who tries a team's draft."""
     existing(edit.db, tables.teams, name)
     edit.audit("team.try", name)
     return pin(edit, name, freeze(edit.db, name, draft))
 
 
 def compare(db: Connection, name: str, old: int | None, new: int | None) -> list[changes.Change]:
+    """From one revision (None: from nothing) to another (None: to what publishing now would make)."""
     draft = teams.get(db, name).draft
     return changes.between(
         None if old is None else get(db, name, old).blueprint,
@@ -158,10 +160,13 @@ def history(db: Connection, name: str) -> list[RevisionInfo]:
 
 
 def get(db: Connection, name: str, version: int) -> RevisionInfo:
-    return _describe(_row(db, name, version))
+    existing(db, tables.teams, name)
+    if 0 < version < 2**31 and (row := find(db, tables.revisions, team=name, version=version)):
+        return _describe(row)
+    raise NotFound("revision", f"{name} {version}")
 
 
-def restore(edit: Edit, name: str, version: int, expected_version: int | None) -> teams.TeamInfo:
+def restore(edit: Edit, name: str, version: int, expected_version: int | None = None) -> teams.TeamInfo:
     """Copy a revision's team into the draft. Agents stay as they are now, since other teams share them."""
     draft = get(edit.db, name, version).blueprint.team
     edit.audit("team.draft.restore", name, revision=version)
@@ -169,21 +174,12 @@ def restore(edit: Edit, name: str, version: int, expected_version: int | None) -
 
 
 def delete(edit: Edit, name: str, version: int) -> None:
-    row = _row(edit.db, name, version)
+    row = get(edit.db, name, version)
     if find(edit.db, tables.teams, revision_id=row.id) or find(edit.db, conversations, revision_id=row.id):
-        message = Phrase(
-            "Revision {} of {!r} is the published one or has conversations, so it must stay.", version, name
-        )
-        raise Conflict("revision_in_use", message)
+        message = "Revision {} of {!r} is the published one or has conversations, so it must stay."
+        raise Conflict("revision_in_use", message, version, name)
     edit.db.execute(tables.revisions.delete().filter_by(id=row.id))
     edit.audit("team.revision.delete", name, revision=version)
-
-
-def _row(db: Connection, name: str, version: int) -> Any:
-    existing(db, tables.teams, name)
-    if 0 < version < 2**31 and (row := find(db, tables.revisions, team=name, version=version)):
-        return row
-    raise NotFound("revision", f"{name} {version}")
 
 
 def _why_unusable(name: str, agent: AgentSpec, services: Mapping[str, ConnectionSpec]) -> str | None:

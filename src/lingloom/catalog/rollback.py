@@ -30,7 +30,10 @@ class RolledBack(NamedTuple):
 
 
 def roll_back(edit: Edit, name: str, version: int) -> RolledBack:
-    """The draft and the agents go back too, unless that would lose work or change another team."""
+    """Give new conversations this revision, with its agents and their tools as it froze them.
+
+    The draft and the agents go back too, unless that would lose work or change another team.
+    """
     team = teams.get(edit.db, name)
     target = publishing.get(edit.db, name, version)
     if team.revision == version:
@@ -41,7 +44,7 @@ def roll_back(edit: Edit, name: str, version: int) -> RolledBack:
     edit.audit("team.rollback", name, revision=version, previous=team.revision)
     kept = []
     if not team.has_unpublished_draft:
-        teams.save_draft(edit, name, target.blueprint.team, None)
+        teams.save_draft(edit, name, target.blueprint.team)
     elif with_edges(team.draft) != target.blueprint.team:
         kept.append(Kept("draft", name))
     present = agents.of_team(edit.db, target.blueprint.team)

@@ -30,10 +30,8 @@ def checked_token(name: str, token: str | None) -> str | None:
 def unset_variable(path: str, variable: str) -> Issue:
     # Anything but a plain variable name may be the token itself, pasted in the wrong place.
     shown = variable if re.fullmatch(r"[A-Z_][A-Z0-9_]{0,60}", variable) else Phrase("that it names")
-    message = Phrase(
-        "The variable {} is not set. Set it to the token, in the shell or in the home's .env.", shown
-    )
-    return Issue(path, "token_missing", message)
+    message = "The variable {} is not set. Set it to the token, in the shell or in the home's .env."
+    return Issue(path, "token_missing", message, shown)
 
 
 def save(

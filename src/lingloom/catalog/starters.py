@@ -96,32 +96,27 @@ def _create(edit: Edit) -> None:
     for name, table in definitions()["teams"].items():
         teams.create(edit, name, TeamSpec(**table))
         teams.set_groups(edit, name, ())
-        publishing.publish(edit, name, None)
+        publishing.publish(edit, name)
 
 
 def _move(edit: Edit, last_model: str) -> None:
     """What an admin changed or deleted stays so, and earlier conversations keep their connection."""
 
-    def are_to_move(members: dict[str, AgentSpec]) -> dict[str, AgentSpec]:
+    def moved(members: dict[str, AgentSpec]) -> dict[str, AgentSpec]:
         return {
-            name: agent
+            name: agent.model_copy(update={"connection": CONNECTION, "model": DEFAULT_MODEL})
             for name, agent in members.items()
             if name in definitions()["agents"]
             and agent.connection.startswith(_PREFIX)
             and agent.model == last_model
         }
 
-    def moved(members: dict[str, AgentSpec]) -> dict[str, AgentSpec]:
-        place = {"connection": CONNECTION, "model": DEFAULT_MODEL}
-        return {name: agent.model_copy(update=place) for name, agent in are_to_move(members).items()}
-
     members = agents.listed(edit.db)
-    used = {agent.connection for agent in are_to_move(members).values()} - {LOCAL_CONNECTION}
+    used = {members[name].connection for name in moved(members)} - {LOCAL_CONNECTION}
     specs = (found.spec for found in connections.listed(edit.db, edit.vault) if found.name in used)
     spec = next(specs, ConnectionSpec(kind="environment"))  # with the limits and headers that an admin set
-    connections.save(
-        edit, CONNECTION, spec.model_copy(update={"kind": "environment", "base_url": ""}), None, None
-    )
+    spec = spec.model_copy(update={"kind": "environment", "base_url": ""})
+    connections.save(edit, CONNECTION, spec, None, None)
     for name, agent in moved(members).items():
         agents.save(edit, name, agent, False)
     for name in TEAMS:

@@ -118,11 +118,11 @@ def parse(document: Mapping[str, Any], title: str, folder: Path, variable: Varia
     file = TeamFile(title)
     if not document:
         file.issues.append(
-            Issue("", "empty", Phrase("The file defines nothing. `lingloom export` prints an example."))
+            Issue("", "empty", "The file defines nothing. `lingloom export` prints an example.")
         )
     for key in sorted(document.keys() - set(SECTIONS)):
         hint = suggest(key, SECTIONS) or Phrase(" Use {}.", ", ".join(SECTIONS))
-        file.issues.append(Issue(key, "unknown_key", Phrase("Unknown key.{}", hint)))
+        file.issues.append(Issue(key, "unknown_key", "Unknown key.{}", hint))
     for name, connection in _entries(file, document, "connections", ConnectionEntry):
         with file.collecting_issues("connections", name):
             if connection.token_env is not None:
@@ -153,16 +153,14 @@ def _entries(
 ) -> Iterator[tuple[str, S]]:
     tables = document.get(section, {})
     if not isinstance(tables, dict):
-        file.issues.append(
-            Issue(section, "invalid_value", Phrase("Write each one as a table: [{}.NAME].", section))
-        )
+        file.issues.append(Issue(section, "invalid_value", "Write each one as a table: [{}.NAME].", section))
         return
     for name, table in tables.items():
         try:
             if re.fullmatch(NAME_PATTERN, name):
                 yield name, kind.model_validate(table)
                 continue
-            file.issues.append(Issue(f"{section}.{name}", "invalid_name", Phrase("A name is {}.", NAME_RULE)))
+            file.issues.append(Issue(f"{section}.{name}", "invalid_name", "A name is {}.", NAME_RULE))
         except ValidationError as error:
             file.issues += issues_of(error, kind, f"{section}.{name}")
         file.unreadable.add((section, name))
@@ -178,10 +176,10 @@ def issue_of(detail: Mapping[str, Any], kind: type[Spec], *prefix: str) -> Issue
     path = ".".join([*prefix, *location])
     if detail["type"] == "extra_forbidden":
         holder = next((_NESTED[part] for part in reversed(location[:-1]) if part in _NESTED), kind)
-        return Issue(path, "unknown_key", Phrase("Unknown key.{}", _advice(location[-1], holder)))
+        return Issue(path, "unknown_key", "Unknown key.{}", _advice(location[-1], holder))
     if detail["type"] == "missing":
-        return Issue(path, "missing_key", Phrase("This key is required."))
-    return Issue(path, "invalid_value", Phrase("{!c}.", broken_rule(detail)))
+        return Issue(path, "missing_key", "This key is required.")
+    return Issue(path, "invalid_value", "{!c}.", broken_rule(detail))
 
 
 def _advice(key: str, kind: type[Spec]) -> str:
@@ -202,9 +200,7 @@ def _toolset(entry: ToolsetEntry, folder: Path, variable: Variables) -> WantedTo
     """A command's variable that is not set is left out of the secrets, so that the stored value is kept."""
     source, changes = entry.token_env, dict[str, Any]()
     if entry.token_variable:
-        raise Invalid(
-            "The toolset", [Issue("token_variable", "unknown_key", Phrase("Unknown key. Use token_env."))]
-        )
+        raise Invalid("The toolset", [Issue("token_variable", "unknown_key", "Unknown key. Use token_env.")])
     if source is None:
         token = None
     elif entry.kind == "python":
@@ -242,8 +238,6 @@ def _agent(entry: AgentEntry, folder: Path) -> AgentSpec:
     except OSError as error:
         raise Refusal("unreadable_file", "{} cannot be read: {}.", path, cause_of(error)) from None
     if not 0 < len(text) <= MAX_TEXT_CHARS:
-        message = Phrase(
-            "{} must hold 1 to {:,} characters, and holds {:,}.", path, MAX_TEXT_CHARS, len(text)
-        )
-        raise Refusal("invalid_value", message)
+        message = "{} must hold 1 to {:,} characters, and holds {:,}."
+        raise Refusal("invalid_value", message, path, MAX_TEXT_CHARS, len(text))
     return agent.model_copy(update={"instructions": text})

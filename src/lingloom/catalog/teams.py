@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import Connection, or_, select
 
-from lingbase.phrases import Phrase
 from lingloom.catalog.edit import Edit, existing, missing
 from lingloom.errors import Conflict
 from lingloom.specs import AgentSpec, Blueprint, PublishedTool, TeamSpec
@@ -117,13 +116,11 @@ def create(edit: Edit, name: str, draft: TeamSpec) -> TeamInfo:
 
 def check_version(team: TeamInfo, expected: int | None) -> None:
     if expected not in (None, team.draft_version):
-        message = Phrase(
-            "Someone else has changed the draft of {!r}. Reload it, then make your change again.", team.name
-        )
-        raise Conflict("draft_version_conflict", message, current=team.draft_version)
+        message = "Someone else has changed the draft of {!r}. Reload it, then make your change again."
+        raise Conflict("draft_version_conflict", message, team.name, current=team.draft_version)
 
 
-def save_draft(edit: Edit, name: str, draft: TeamSpec, expected_version: int | None) -> TeamInfo:
+def save_draft(edit: Edit, name: str, draft: TeamSpec, expected_version: int | None = None) -> TeamInfo:
     team = get(edit.db, name)
     check_version(team, expected_version)
     if draft != team.draft:
@@ -140,6 +137,7 @@ def set_enabled(edit: Edit, name: str, enabled: bool) -> TeamInfo:
 
 
 def set_groups(edit: Edit, name: str, groups: Sequence[str] | None) -> TeamInfo:
+    """Limit a team to admins and these groups. None opens it to everyone."""
     wanted = None if groups is None else tuple(sorted(set(groups)))
     if get(edit.db, name).groups != wanted:
         update(edit, name, audience=None if wanted is None else to_json(wanted))

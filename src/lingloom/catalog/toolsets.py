@@ -1,6 +1,6 @@
 """Toolsets. Addresses and secrets reach running conversations at once; tools and rules, when published."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -20,6 +20,7 @@ from lingloom.store.sql import find
 from lingloom.store.vault import Secrets, Vault, mask
 from lingloom.tools.base import Toolset
 
+_RULES = ("read_only", "allow", "idempotent")
 _TOOLS = TypeAdapter(list[ToolSpec], config={"defer_build": True})
 
 
@@ -100,8 +101,7 @@ def save(
     if row and ToolsetSpec.from_text(row.spec).kind != spec.kind:
         services.refuse_kind_change("toolset", name, _first_user(edit.db, name))
     new = ToolsetInfo(name, spec, _to_text(tools))
-    if issues := list(_check_rules(new)):
-        raise Invalid(Phrase("Toolset {!r}", name), issues)
+    _check_rules(new)
     secrets = with_stored_secrets(edit.db, edit.vault, name, spec, given)
     secret = secrets.to_text() if secrets.stored() else None
     services.save(edit, toolsets, name, row, secret, spec, tools=new.tools_text)
@@ -124,10 +124,8 @@ def require_remote(edit: Edit, name: str, spec: ToolsetSpec, is_new: bool | None
     row = edit.previous(toolsets, name, is_new)
     old = ToolsetSpec.from_text(row.spec) if row else None
     if old and not old.is_remote:
-        message = Phrase(
-            "Toolset {!r} comes from a team file or a program. Only its rules can be changed here.", name
-        )
-        raise Forbidden("operator_only", message)
+        message = "Toolset {!r} comes from a team file or a program. Only its rules can be changed here."
+        raise Forbidden("operator_only", message, name)
     if not spec.is_remote or spec.folder:
         raise Forbidden(
             "operator_only",
@@ -141,8 +139,7 @@ def set_rules(edit: Edit, name: str, rules: ToolRules) -> ToolsetInfo:
     """Rules that `rules` leaves out stay as they are."""
     old, given = get(edit.db, name), rules.model_dump(exclude_unset=True)
     new = ToolsetInfo(name, old.spec.model_copy(update=given), old.tools_text)
-    if issues := list(_check_rules(new)):
-        raise Invalid(Phrase("Toolset {!r}", name), issues)
+    _check_rules(new)
     if new != old:
         edit.db.execute(toolsets.update().filter_by(name=name).values(spec=new.spec.to_text()))
         edit.audit("toolset.rules", name, **given)
@@ -174,14 +171,13 @@ def delete(edit: Edit, name: str) -> None:
 
 def unknown_tool(path: str, toolset: ToolsetInfo, tool: str) -> Issue:
     hint = suggest(tool, toolset.tools) or Phrase(" `lingloom tools` lists those that it has.")
-    return Issue(path, "unknown_tool", Phrase("Toolset {!r} has no tool {!r}.{}", toolset.name, tool, hint))
+    return Issue(path, "unknown_tool", "Toolset {!r} has no tool {!r}.{}", toolset.name, tool, hint)
 
 
-def _check_rules(toolset: ToolsetInfo) -> Iterator[Issue]:
-    for rule in ("read_only", "allow", "idempotent"):
-        for tool in getattr(toolset.spec, rule):
-            if tool not in toolset.tools:
-                yield unknown_tool(rule, toolset, tool)
+def _check_rules(toolset: ToolsetInfo) -> None:
+    named = ((rule, tool) for rule in _RULES for tool in getattr(toolset.spec, rule))
+    if issues := [unknown_tool(rule, toolset, tool) for rule, tool in named if tool not in toolset.tools]:
+        raise Invalid(Phrase("Toolset {!r}", toolset.name), issues)
 
 
 def _first_user(db: Connection, name: str) -> str | None:

@@ -1,16 +1,16 @@
-"""Applying a team file to the catalog, and exporting one."""
+"""Applying a team file to the catalog, previewing that, and exporting one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple, NoReturn
 
 import tomli_w
 from sqlalchemy import Connection
 
 from lingbase.errors import Refusal
-from lingbase.phrases import Phrase, joined
-from lingloom.catalog import agents, connections, knowledge, publishing, starters, teams, toolsets
-from lingloom.catalog.edit import Edit
+from lingbase.phrases import joined
+from lingloom.catalog import agents, changes, connections, knowledge, publishing, starters, teams, toolsets
+from lingloom.catalog.edit import Edit, Entry
 from lingloom.catalog.teamfile import TeamEntry, TeamFile, narrow
 from lingloom.errors import Conflict, Invalid
 from lingloom.specs import Blueprint, TeamSpec, ToolsetSpec, ToolSpec
@@ -54,12 +54,9 @@ def apply(edit: Edit, file: TeamFile, tools: Mapping[str, Sequence[ToolSpec]], f
         already_reported = {
             f"nodes.{i}.agent" for i, node in enumerate(team.nodes) if ("agents", node.agent) in broken
         }
-        found = [
-            issue
-            for issue in publishing.issues_in(edit.db, blueprints[name])
-            if issue.path not in already_reported
-        ]
-        issues.extend(issue._replace(path=f"teams.{name}.{issue.path}") for issue in found)
+        for issue in publishing.issues_in(edit.db, blueprints[name]):
+            if issue.path not in already_reported:
+                issues.append(issue._replace(path=f"teams.{name}.{issue.path}"))
     if issues:
         raise Invalid(file.title, issues)
     if edit.overwritten and not force:
@@ -88,7 +85,7 @@ def _apply_team(edit: Edit, name: str, entry: TeamEntry, blueprint: Blueprint, f
     if entry.enabled is not None:
         teams.set_enabled(edit, name, entry.enabled)
     if before.draft != draft:
-        teams.save_draft(edit, name, draft, None)
+        teams.save_draft(edit, name, draft)
     version = publishing.activate(edit, before, blueprint)
     return Applied(name, version, changed=version != before.revision)
 
@@ -118,9 +115,7 @@ def to_toml(document: dict[str, Any]) -> str:
     try:
         return tomli_w.dumps(document)
     except TypeError:
-        message = Phrase(
-            "TOML has no null, and an extra_body or config holds one. Remove it, or export with --json."
-        )
+        message = "TOML has no null, and an extra_body or config holds one. Remove it, or export with --json."
         raise Refusal("not_toml", message) from None
 
 
@@ -136,3 +131,40 @@ def _team_table(team: teams.TeamInfo) -> dict[str, Any]:
     if team.groups is not None:
         table["groups"] = list(team.groups)
     return table if team.enabled else {**table, "enabled": False}
+
+
+class Preview(NamedTuple):
+    teams: list[Applied]
+    saved: list[Entry]
+    """The audit entries of all that would be added or changed."""
+    changes: dict[str, list[changes.Change]]
+    """For each published team that would get a new revision, how that differs from the live one."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "teams": [each._asdict() for each in self.teams],
+            "saved": [entry._asdict() for entry in self.saved],
+            "changes": {team: list(map(asdict, found)) for team, found in self.changes.items()},
+        }
+
+
+class Undo(Exception):
+    """Rolls the transaction back, and carries out of it what was found."""
+
+    def __init__(self, preview: Preview) -> None:
+        self.preview = preview
+
+
+def apply_and_undo(
+    edit: Edit, file: TeamFile, tools: Mapping[str, Sequence[ToolSpec]], force: bool
+) -> NoReturn:
+    """The real `apply` runs, so that a preview cannot differ from it."""
+    before = {name: team.published for name in file.teams if (team := teams.find(edit.db, name))}
+    applied = apply(edit, file, tools, force)
+    differences = {
+        each.team: changes.between(old, new)
+        for each in applied
+        if each.changed and (old := before.get(each.team))
+        if (new := teams.get(edit.db, each.team).published)
+    }
+    raise Undo(Preview(applied, edit.entries, differences))

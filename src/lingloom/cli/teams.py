@@ -15,8 +15,8 @@ from lingloom.cli.common import reply, reply_table, with_loom
 
 if TYPE_CHECKING:
     from lingloom.catalog.changes import Change
-    from lingloom.catalog.preview import Preview
     from lingloom.catalog.rollback import Kept
+    from lingloom.catalog.transfer import Preview
     from lingloom.loom import Loom
 
 

@@ -148,10 +148,8 @@ async def _blueprint(
     agents: Participants, members: list[str], chair: str | None, opener: str | None
 ) -> Blueprint:
     if len(members) > MAX_MEMBERS:
-        advice = Phrase("Name fewer with --participants.")
-        raise Refusal(
-            "too_many_members", "The limit is {} members, not {}. {}", MAX_MEMBERS, len(members), advice
-        )
+        message = "The limit is {} members, not {}. Name fewer with --participants."
+        raise Refusal("too_many_members", message, MAX_MEMBERS, len(members))
     # If all members are catalog agents, the chair is one too, so that no other model is needed.
     needs_model = any(map(agents.is_built_in, members))
     chair = agents.require(chair or (DEFAULT_CHAIR if needs_model else members[0]))

@@ -38,7 +38,7 @@ _KEYS = {
 }
 _ONE_A_LINE = ("contains", "not_contains", "pattern", "tool", "not_tool", "cites")
 _IN_JSON = ("history", "results", "output", "output_schema")
-_SPACE = re.compile(r"[\s\ufeff]*")
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 Found = Iterator[tuple[str, dict[str, Any]]]
 """Where each case stands, and its keys."""
@@ -67,29 +67,21 @@ def _cases(found: Found, name: str) -> list[Case]:
 def _objects(text: str, name: str) -> Found:
     """An object may take several lines, and a list of them will do too."""
     start, end, line = 0, 0, 1
-    while (following := _after_space(text, end)) < len(text):
-        line += text.count("\n", start, following)
-        start = following
+    while following := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, following.start())
+        start = following.start()
         try:
             value, end = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             raise Refusal("invalid_json", "{}, line {}, is not valid JSON: {}.", name, line, error) from None
-        for number, each in enumerate(value if isinstance(value, list) else [value], 1):
-            place = (
-                Phrase("case {} of line {}", number, line)
-                if isinstance(value, list)
-                else Phrase("line {}", line)
-            )
+        is_list = isinstance(value, list)
+        for number, each in enumerate(value if is_list else [value], 1):
+            place = Phrase("case {} of line {}", number, line) if is_list else Phrase("line {}", line)
             if not isinstance(each, dict):
                 raise Refusal(
                     "invalid_json", "{}, {}, is not an object like {}.", name, place, '{"input": "Hi"}'
                 )
             yield place, each
-
-
-def _after_space(text: str, position: int) -> int:
-    space = _SPACE.match(text, position)
-    return space.end() if space else position
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -117,10 +109,8 @@ def _score(headings: Sequence[str]) -> int:
 def _rows(tables: Sequence[Table], name: str) -> Found:
     for table in tables:
         if table.sheet and not table.header and len(tables) > 1:
-            message = Phrase(
-                "{}: sheet {!r} has no column named input. Add one, or hide the sheet.", name, table.sheet
-            )
-            raise Refusal("missing_column", message)
+            message = "{}: sheet {!r} has no column named input. Add one, or hide the sheet."
+            raise Refusal("missing_column", message, name, table.sheet)
         keys = [_key_of(heading_key(heading)) for heading in table.header]
         for row in table.rows:
             yield table.place(row), _given(table, keys, row, f"{name}, {table.place(row)}")
@@ -156,11 +146,6 @@ def _json_cell(cell: str, key: str, place: str) -> Any:
     try:
         return _DECODER.decode(cell.lower() if cell in ("TRUE", "FALSE") else cell)
     except (ValueError, RecursionError) as error:
-        advice = (
-            Phrase(" For words that the answer must hold, use the column contains.")
-            if key == "output"
-            else ""
-        )
-        raise Refusal(
-            "invalid_json", "{}: the {} is not valid JSON: {}.{}", place, key, error, advice
-        ) from None
+        hint = Phrase(" For words that the answer must hold, use the column contains.")
+        message = "{}: the {} is not valid JSON: {}.{}"
+        raise Refusal("invalid_json", message, place, key, error, hint if key == "output" else "") from None

@@ -117,7 +117,7 @@ class Case(Spec):
     def checked(cls, given: Mapping[str, Any], subject: English) -> Self:
         """A key whose value is null counts as left out, as data frames write one."""
         issues = [
-            Issue(key, "unknown_key", Phrase("Unknown key.{}", suggest(key, cls.model_fields) or _KEYS))
+            Issue(key, "unknown_key", "Unknown key.{}", suggest(key, cls.model_fields) or _KEYS)
             for key in given
             if key not in cls.model_fields
         ]

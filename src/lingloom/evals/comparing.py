@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from lingbase.phrases import unpack
+from lingloom.evals import runs
 from lingloom.evals.results import Compared, Result, Spent, change_of
 from lingloom.records import Page
 from lingloom.store.schema.evals import results
@@ -35,12 +36,15 @@ def page_of_results(
     db: Connection,
     run_id: int,
     against: int | None,
+    *,
     only: str | None,
     search: str,
     limit: int,
     offset: int,
 ) -> Page[Compared]:
     """Broken cases first, then failed and fixed ones."""
+    for each in (run_id,) if against is None else (run_id, against):
+        runs.existing(db, each)
     outcomes = _outcomes(db, run_id, against)
     matching = select(results.c.position).filter_by(run_id=run_id).where(holding(search, results.c.detail))
     found = db.scalars(matching) if search else outcomes

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -23,9 +22,10 @@ from lingloom.evals.results import Compared
 from lingloom.evals.running import Host, Job, OnResult, Runner
 from lingloom.evals.runs import Identity, Run
 from lingloom.evals.sets import SetInfo, Sets
-from lingloom.records import ADMIN, Caller, Page
+from lingloom.records import Caller, Page
 from lingloom.specs import Blueprint
 from lingloom.store import revisions
+from lingloom.store.facade import Facade, reads
 from lingloom.store.liveness import Liveness
 
 log = logging.getLogger("lingloom.evals")
@@ -60,23 +60,18 @@ class Standing(NamedTuple):
     changes: dict[str, int] | None
 
 
-class Evals:
+class Evals(Facade):
     def __init__(self, host: Host, liveness: Liveness) -> None:
         self._host = host
         self._database = host.database
         self._liveness = liveness
-        self._actor = ADMIN
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def acting_as(self, actor: str) -> "Evals":
-        """The same, with changes and spending booked to this admin."""
-        acting = copy(self)
-        acting._actor = actor
-        return acting
+    results = reads(comparing.page_of_results)
 
     @property
     def sets(self) -> Sets:
-        return Sets(self._database, self._actor)
+        return Sets(self._database).acting_as(self._actor)
 
     async def read(self, path: str | Path, encoding: str = "utf-8") -> CaseSet:
         """A file's cases. Its runs are known by the file's name."""
@@ -118,14 +113,6 @@ class Evals:
             return Report(found, other, comparing.compared(db, run, against))
 
         return await self._database.read(read)
-
-    async def results(
-        self, run: int, against: int | None, *, only: str | None, search: str, limit: int, offset: int
-    ) -> Page[Compared]:
-        for run_id in (run, against):
-            if run_id is not None:
-                await self.get(run_id)
-        return await self._database.read(comparing.page_of_results, run, against, only, search, limit, offset)
 
     async def standings(self, team: str) -> list[Standing]:
         """How the draft and the live revision did on each of the team's sets, as all three are now."""
@@ -180,19 +167,12 @@ class Evals:
         targets = await planning.targets_of(catalog, team, how)
         cases = planning.with_judges(given.cases, how.get("judge"))
         judges = await planning.judges_of(catalog, cases)
-        await planning.check_limits(
-            catalog, how, [*(target.blueprint for target in targets), *judges.values()]
-        )
+        blueprints = [*(target.blueprint for target in targets), *judges.values()]
+        await planning.check_limits(catalog, how, blueprints)
         await planning.check_tools(catalog, cases, targets)
-        common = (
-            planning.cases_digest(cases, judges),
-            checked_day(
-                how.get("date") or given.date or await self._database.read(_date_of, team, given.name)
-            ),
-            how.get("fresh", False),
-            how.get("call_coze", False),
-            len(cases),
-        )
+        date = how.get("date") or given.date or await self._database.read(_date_of, team, given.name)
+        options = (how.get("fresh", False), how.get("call_coze", False))
+        common = (planning.cases_digest(cases, judges), checked_day(date), *options, len(cases))
         wanted = [
             Identity(team, given.name, given.id, target.revision, revisions.digest(target.blueprint), *common)
             for target in targets
@@ -206,9 +186,7 @@ class Evals:
             list(placed(cases)),
             judge_ids,
             Caller(user=self._actor, is_admin=True, is_operator=True),
-            how.get("parallel", planning.DEFAULT_PARALLEL),
-            how.get("max_tokens"),
-            how.get("max_cost"),
+            how,
         )
 
 

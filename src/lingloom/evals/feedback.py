@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from sqlalchemy import Connection, select
 
 from lingbase.errors import Refusal
-from lingbase.phrases import Phrase
 from lingloom.engine.turns.admission import require_access
 from lingloom.engine.turns.commands import one_turn, visible
 from lingloom.errors import Conflict
-from lingloom.records import OPERATOR, Caller
+from lingloom.records import OPERATOR, Caller, Flat
 from lingloom.store import conversations
 from lingloom.store.database import Database
 from lingloom.store.schema.evals import feedback
@@ -26,13 +25,10 @@ Thumb = Literal["up", "down"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Rating:
+class Rating(Flat):
     thumb: Thumb
     comment: str
     updated_at: datetime
-
-    def to_json(self) -> dict[str, Any]:
-        return {"thumb": self.thumb, "comment": self.comment, "updated_at": self.updated_at.isoformat()}
 
 
 class Feedback:
@@ -72,10 +68,8 @@ def _give(
     if turn.status.is_open:
         raise Conflict("turn_open", "Turn {} has not ended. Rate it once it has.", number)
     if turn.revision != conversation.version:
-        message = Phrase(
-            "Turn {} was answered by revision {}, before this fork was made.", number, turn.revision
-        )
-        raise Conflict("turn_copied", "{} Rate it in the original.", message)
+        message = "Turn {} was answered by revision {}, before this fork was made. Rate it in the original."
+        raise Conflict("turn_copied", message, number, turn.revision)
     if comment is None:
         comment = earlier.comment if (earlier := find(db, feedback, turn_id=turn.id)) else ""
     comment, now = storable(comment).strip(), now_ms()

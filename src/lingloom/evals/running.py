@@ -13,6 +13,7 @@ from lingloom.errors import CAP_CODES, OverLimit, TurnFailed
 from lingloom.evals import rubrics, runs
 from lingloom.evals.cases import PlacedCase
 from lingloom.evals.checks import Failure, failures_of, why_unanswered
+from lingloom.evals.planning import DEFAULT_PARALLEL, Running
 from lingloom.evals.results import Result
 from lingloom.evals.runs import Run
 from lingloom.records import EVAL_SOURCE, Caller, Status, Turn
@@ -45,9 +46,7 @@ class Job(NamedTuple):
     judges: Mapping[str, int]
     """The id of each one's revision, by agent."""
     caller: Caller
-    parallel: int
-    max_tokens: int | None
-    max_cost: float | None
+    how: Running
 
 
 class Runner:
@@ -67,8 +66,8 @@ class Runner:
         try:
             for run_id in ids:
                 self._done[run_id] = await database.read(runs.positions, run_id)
-            waiting = self._waiting()
-            workers += (asyncio.create_task(self._work(waiting)) for _ in range(self._job.parallel))
+            waiting, parallel = iter(self._job.cases), self._job.how.get("parallel", DEFAULT_PARALLEL)
+            workers += (asyncio.create_task(self._work(waiting)) for _ in range(parallel))
             await asyncio.gather(*workers)
             is_whole = all(len(done) == len(self._job.cases) for done in self._done.values())
             stopped = None if is_whole else self._stopped
@@ -80,12 +79,6 @@ class Runner:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
             await database.write(runs.release, ids, stopped)
-
-    def _waiting(self) -> Iterator[PlacedCase]:
-        for placed in self._job.cases:
-            if self._stopped:
-                return
-            yield placed
 
     async def _work(self, waiting: Iterator[PlacedCase]) -> None:
         for placed in waiting:
@@ -118,11 +111,10 @@ class Runner:
             self._on_result(run, len(self._done[run.id]), result)
 
     def _spent_budget(self) -> str | None:
-        job = self._job
-        if job.max_tokens is not None and self._tokens >= job.max_tokens:
-            return Phrase("The budget of {:,} tokens is spent.", job.max_tokens)
-        if job.max_cost is not None and self._cost >= job.max_cost:
-            return Phrase("The budget of {:g} is spent.", job.max_cost)
+        if (most := self._job.how.get("max_tokens")) and self._tokens >= most:
+            return Phrase("The budget of {:,} tokens is spent.", most)
+        if (budget := self._job.how.get("max_cost")) and self._cost >= budget:
+            return Phrase("The budget of {:g} is spent.", budget)
         return None
 
     async def _result(
@@ -166,9 +158,6 @@ class Runner:
             turn = failed.turn
         if (code := turn.error.code if turn.error else turn.limit) and code in _CAPS:
             await self._host.delete(name)
-            raise OverLimit(
-                code,
-                turn.error.message if turn.error else Phrase("A spending cap is reached."),
-                retry_after=0,
-            )
+            cause = turn.error.message if turn.error else Phrase("A spending cap is reached.")
+            raise OverLimit(code, cause, retry_after=0)
         return turn

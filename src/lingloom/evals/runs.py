@@ -17,7 +17,7 @@ from lingloom.store import conversations, replies
 from lingloom.store.liveness import Liveness
 from lingloom.store.schema import log
 from lingloom.store.schema.evals import results, runs
-from lingloom.store.sql import advisory_lock, paged
+from lingloom.store.sql import advisory_lock, find, paged
 from lingloom.text import storable
 from lingloom.times import now_ms, to_datetime
 
@@ -69,12 +69,8 @@ class Run:
     def to_json(self) -> dict[str, Any]:
         own = {key: value for key, value in asdict(self).items() if key not in ("identity", "spent")}
         about = {key: value for key, value in self.identity._asdict().items() if "digest" not in key}
-        return (
-            own
-            | about
-            | self.spent._asdict()
-            | {"left": self.left, "started_at": self.started_at.isoformat()}
-        )
+        derived = {"left": self.left, "started_at": self.started_at.isoformat()}
+        return own | about | self.spent._asdict() | derived
 
 
 def begin(db: Connection, wanted: Sequence[Identity], actor: str, liveness: Liveness) -> list[Run]:
@@ -94,10 +90,8 @@ def _take_up(db: Connection, wanted: Identity, liveness: Liveness) -> int | None
     is_recent = runs.c.started_ms > now_ms() - RESUMED_DAYS * _DAY_MS
     row = db.execute(select(runs).filter_by(**wanted._asdict()).where(is_open, is_recent)).first()
     if row and row.owner and liveness.is_alive(db, row.owner):
-        message = Phrase(
-            "Run {} of {!r} is still going on. Wait for it, or stop it.", row.id, wanted.set_name
-        )
-        raise Conflict("run_in_progress", message)
+        message = "Run {} of {!r} is still going on. Wait for it, or stop it."
+        raise Conflict("run_in_progress", message, row.id, wanted.set_name)
     return row.id if row else None
 
 
@@ -148,10 +142,14 @@ def drop_before(db: Connection, cutoff_ms: int) -> None:
     replies.drop_unused_since(db, cutoff_ms)
 
 
-def get(db: Connection, run_id: int, liveness: Liveness) -> Run:
-    if 0 < run_id < 2**63 and (found := search(db, {"id": run_id}, liveness, 1, 0).items):
-        return found[0]
+def existing(db: Connection, run_id: int) -> Any:
+    if 0 < run_id < 2**63 and (row := find(db, runs, id=run_id)):
+        return row
     raise NotFound("test run", run_id, advice=Phrase("A set keeps its last {} runs.", KEPT_RUNS))
+
+
+def get(db: Connection, run_id: int, liveness: Liveness) -> Run:
+    return _describe(db, existing(db, run_id), liveness)
 
 
 def search(db: Connection, where: dict[str, Any], liveness: Liveness, limit: int, offset: int) -> Page[Run]:

@@ -1,7 +1,7 @@
 """Test sets that are kept in the database, where the console edits them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
@@ -16,12 +16,11 @@ from lingloom.evals.planning import CaseSet
 from lingloom.records import Page
 from lingloom.store import audit
 from lingloom.store.database import Database
+from lingloom.store.facade import Facade, T, edits, reads
 from lingloom.store.schema import evals as tables
 from lingloom.store.schema.evals import cases, sets
 from lingloom.store.sql import advisory_lock, find, holding, paged
 from lingloom.text import storable
-
-T = TypeVar("T")
 
 MAX_NAME_CHARS = 80
 
@@ -48,70 +47,9 @@ _COUNT = select(func.count()).where(cases.c.set_id == sets.c.id).scalar_subquery
 _SETS = select(*sets.c["id", "name", "team", "date"], _COUNT).order_by(sets.c.name)
 
 
-class Sets:
-    """Each change is one transaction, with its audit row."""
-
-    def __init__(self, database: Database, actor: str) -> None:
-        self._database = database
-        self._actor = actor
-
-    async def listed(self, team: str | None = None) -> list[SetInfo]:
-        statement = _SETS if team is None else _SETS.where(sets.c.team == storable(team))
-        return await self._database.read(lambda sql: list(map(SetInfo._make, sql.execute(statement))))
-
-    async def get(self, set_id: int) -> SetInfo:
-        return await self._database.read(_get, set_id)
-
-    async def load(self, set_id: int) -> CaseSet:
-        """For `Evals.run`."""
-        return await self._database.read(_load, set_id)
-
-    async def named(self, name: str) -> CaseSet:
-        ids = {each.name: each.id for each in await self.listed()}
-        if name not in ids:
-            raise NotFound("test set", name, ids)
-        return await self.load(ids[name])
-
-    async def cases(self, set_id: int, search: str = "", limit: int = 50, offset: int = 0) -> Page[KeptCase]:
-        def read(db: Connection) -> Page[KeptCase]:
-            of_set = select(cases).filter_by(set_id=_get(db, set_id).id).order_by(cases.c.id)
-            statement = of_set.where(holding(search, cases.c.spec)) if search else of_set
-            return paged(db, statement, _kept, limit=limit, offset=offset)
-
-        return await self._database.read(read)
-
-    async def case(self, case_id: int) -> KeptCase:
-        return await self._database.read(_case, case_id)
-
-    async def create(self, name: str, team: str, date: str | None = None) -> SetInfo:
-        return await self._edit(_create, name, team, date)
-
-    async def change(self, set_id: int, *, name: str | None = None, date: str | None = None) -> SetInfo:
-        return await self._edit(_change, set_id, name, date)
-
-    async def delete(self, set_id: int) -> None:
-        await self._edit(_delete, set_id)
-
-    async def add(self, set_id: int, new: Sequence[Case]) -> int:
-        """Add those that the set does not have yet, and return their number."""
-        return await self._edit(_add, set_id, new)
-
-    async def add_turn(self, conversation: str, turn: int, set_id: int | None = None) -> KeptCase:
-        """Make a case of a turn, once. The default set is its team's oldest, or else a new one."""
-        return await self._edit(_add_turn, conversation, turn, set_id)
-
-    async def save_case(self, case_id: int, case: Case, expected_version: int | None = None) -> KeptCase:
-        return await self._edit(_save_case, case_id, case, expected_version)
-
-    async def delete_case(self, case_id: int) -> None:
-        await self._edit(_delete_case, case_id)
-
-    async def _edit(self, change: Callable[..., T], *args: Any) -> T:
-        def job(db: Connection) -> T:
-            advisory_lock(db, "evals")
-            return change(db, self._actor, *args)
-
-        return await self._database.write(job)
+def _listed(db: Connection, team: str | None = None) -> list[SetInfo]:
+    statement = _SETS if team is None else _SETS.where(sets.c.team == storable(team))
+    return list(map(SetInfo._make, db.execute(statement)))
 
 
 def _get(db: Connection, set_id: int) -> SetInfo:
@@ -124,6 +62,19 @@ def _load(db: Connection, set_id: int) -> CaseSet:
     found = _get(db, set_id)
     stored = db.scalars(select(cases.c.spec).filter_by(set_id=set_id).order_by(cases.c.id))
     return CaseSet(found.name, list(map(Case.from_text, stored)), found.id, found.date)
+
+
+def _named(db: Connection, name: str) -> CaseSet:
+    ids = {each.name: each.id for each in _listed(db)}
+    if name not in ids:
+        raise NotFound("test set", name, ids)
+    return _load(db, ids[name])
+
+
+def _cases(db: Connection, set_id: int, search: str = "", limit: int = 50, offset: int = 0) -> Page[KeptCase]:
+    of_set = select(cases).filter_by(set_id=_get(db, set_id).id).order_by(cases.c.id)
+    statement = of_set.where(holding(search, cases.c.spec)) if search else of_set
+    return paged(db, statement, _kept, limit=limit, offset=offset)
 
 
 def _case(db: Connection, case_id: int) -> KeptCase:
@@ -145,14 +96,16 @@ def _free_name(db: Connection, name: str) -> str:
     return name
 
 
-def _create(db: Connection, actor: str, name: str, team: str, date: str | None) -> SetInfo:
+def _create(db: Connection, actor: str, name: str, team: str, date: str | None = None) -> SetInfo:
     name, team = _free_name(db, name), teams.get(db, team).name
     added = sets.insert().values(name=name, team=team, date=checked_day(date or day_of(db)))
     audit.record(db, actor, "test_set.create", name, team=team)
     return _get(db, db.execute(added.returning(sets.c.id)).scalar_one())
 
 
-def _change(db: Connection, actor: str, set_id: int, name: str | None, date: str | None) -> SetInfo:
+def _change(
+    db: Connection, actor: str, set_id: int, *, name: str | None = None, date: str | None = None
+) -> SetInfo:
     old = _get(db, set_id)
     name = old.name if name is None or name.strip() == old.name else _free_name(db, name)
     date = old.date if date is None else checked_day(date)
@@ -169,6 +122,7 @@ def _delete(db: Connection, actor: str, set_id: int) -> None:
 
 
 def _add(db: Connection, actor: str, set_id: int, new: Sequence[Case]) -> int:
+    """Add those that the set does not have yet, and return their number."""
     found = _get(db, set_id)
     held = set(db.scalars(select(cases.c.spec).filter_by(set_id=set_id)))
     specs = [spec for case in new if (spec := case.to_text()) not in held]
@@ -179,13 +133,14 @@ def _add(db: Connection, actor: str, set_id: int, new: Sequence[Case]) -> int:
     return len(specs)
 
 
-def _add_turn(db: Connection, actor: str, name: str, number: int, set_id: int | None) -> KeptCase:
+def _add_turn(db: Connection, actor: str, name: str, number: int, set_id: int | None = None) -> KeptCase:
+    """Make a case of a turn, once. The default set is its team's oldest, or else a new one."""
     turn, case = case_from(db, name, number)
     if set_id is None:
         set_id = db.scalar(select(func.min(sets.c.id)).where(sets.c.team == turn.team))
     if set_id is None:
         unused = f"{turn.team[:60]} {turn.id}" if find(db, sets, name=turn.team) else turn.team
-        set_id = _create(db, actor, unused, turn.team, None).id
+        set_id = _create(db, actor, unused, turn.team).id
     found = _get(db, set_id)
     about = {"user": turn.user, "turn": number, "test_set": found.name}
     audit.record(db, actor, "conversation.to_case", name, **about)
@@ -195,7 +150,7 @@ def _add_turn(db: Connection, actor: str, name: str, number: int, set_id: int | 
     return _kept(find(db, cases, set_id=set_id, turn_id=turn.id))
 
 
-def _save_case(db: Connection, actor: str, case_id: int, case: Case, expected: int | None) -> KeptCase:
+def _save_case(db: Connection, actor: str, case_id: int, case: Case, expected: int | None = None) -> KeptCase:
     old = _case(db, case_id)
     if expected not in (None, old.version):
         message = Phrase("Someone else has changed this case. Open it again, then make your change.")
@@ -209,3 +164,32 @@ def _delete_case(db: Connection, actor: str, case_id: int) -> None:
     name = _get(db, _case(db, case_id).set_id).name
     db.execute(cases.delete().filter_by(id=case_id))
     audit.record(db, actor, "test_set.cases.delete", name, case=case_id)
+
+
+class Sets(Facade):
+    """Each change is one transaction, with its audit row."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    listed = reads(_listed)
+    get = reads(_get)
+    load = reads(_load)
+    named = reads(_named)
+    create = edits(_create)
+    change = edits(_change)
+    delete = edits(_delete)
+
+    cases = reads(_cases)
+    case = reads(_case)
+    add = edits(_add)
+    add_turn = edits(_add_turn)
+    save_case = edits(_save_case)
+    delete_case = edits(_delete_case)
+
+    async def _edit(self, change: Callable[[Connection, str], T]) -> T:
+        def job(db: Connection) -> T:
+            advisory_lock(db, "evals")
+            return change(db, self._actor)
+
+        return await self._database.write(job)

@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from lingbase.phrases import Phrase
 from lingloom.errors import ProviderError
 from lingloom.providers import TRIAL_MODEL
 from lingloom.providers.base import Endpoint
@@ -72,10 +71,8 @@ class Environment:
                 url, key = url or DASHSCOPE_URL, self.dashscope_key
             url = ConnectionSpec(kind="openai", base_url=url or OPENAI_URL).url
         except ValueError:
-            message = Phrase(
-                "OPENAI_BASE_URL must be an address with no login or query, such as {}.", OPENAI_URL
-            )
-            raise ProviderError("invalid_setting", message) from None
+            message = "OPENAI_BASE_URL must be an address with no login or query, such as {}."
+            raise ProviderError("invalid_setting", message, OPENAI_URL) from None
         spec = stored.spec.model_copy(update={"kind": "openai", "base_url": url})
         return Endpoint(stored.name, spec, key.get_secret_value() if key else None)
 

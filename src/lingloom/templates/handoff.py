@@ -5,7 +5,6 @@ from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from lingbase.phrases import Phrase
 from lingloom.records import Issue
 from lingloom.specs import TeamSpec
 from lingloom.steps import ReplyStep
@@ -86,13 +85,11 @@ def check_paths(team: TeamSpec) -> Iterator[Issue]:
         TopologicalSorter(onward).prepare()
     except CycleError as error:
         cycle = " → ".join(reversed(error.args[1]))
-        yield Issue(
-            "edges", "cycle_forbidden", Phrase("Handoffs must not loop. Remove an edge of {}.", cycle)
-        )
+        yield Issue("edges", "cycle_forbidden", "Handoffs must not loop. Remove an edge of {}.", cycle)
     if not team.entry_node:
-        yield Issue("entry_node", "entry_required", Phrase("Name the node that gets each message first."))
+        yield Issue("entry_node", "entry_required", "Name the node that gets each message first.")
     elif team.entry_node not in onward:
-        yield Issue("entry_node", "entry_unknown", Phrase("No node has the id {!r}.", team.entry_node))
+        yield Issue("entry_node", "entry_unknown", "No node has the id {!r}.", team.entry_node)
     else:
         reached = [team.entry_node]
         for name in reached:
@@ -100,9 +97,7 @@ def check_paths(team: TeamSpec) -> Iterator[Issue]:
         for name in onward:
             if name not in reached:
                 yield Issue(
-                    "edges",
-                    "unreachable_node",
-                    Phrase("No edges lead from {!r} to {!r}.", team.entry_node, name),
+                    "edges", "unreachable_node", "No edges lead from {!r} to {!r}.", team.entry_node, name
                 )
 
 

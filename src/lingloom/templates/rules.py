@@ -36,22 +36,18 @@ def check_team(team: TeamSpec, agents: Mapping[str, AgentSpec]) -> list[Issue]:
     template = TEMPLATES.get(team.template)
     if template is None:
         hint = suggest(team.template, TEMPLATES) or Phrase(" Choose from {}.", ", ".join(TEMPLATES))
-        return [
-            Issue("template", "unknown_template", Phrase("There is no template {!r}.{}", team.template, hint))
-        ]
+        return [Issue("template", "unknown_template", "There is no template {!r}.{}", team.template, hint)]
     team = with_edges(team)
     issues = [*_check_nodes(team, template, agents), *_check_edges(team, template), *template.check(team)]
     if team.max_rounds is not None and not 1 <= team.max_rounds <= MAX_ROUNDS:
         issues.append(
-            Issue(
-                "max_rounds", "invalid_limit", Phrase("Must be 1 to {}, not {}.", MAX_ROUNDS, team.max_rounds)
-            )
+            Issue("max_rounds", "invalid_limit", "Must be 1 to {}, not {}.", MAX_ROUNDS, team.max_rounds)
         )
     if team.output_schema is not None:
         from lingloom.tools.arguments import schema_fault  # jsonschema is slow to import
 
         if fault := schema_fault(team.output_schema):
-            issues.append(Issue("output_schema", "invalid_schema", Phrase(fault)))
+            issues.append(Issue("output_schema", "invalid_schema", fault))
     return issues
 
 
@@ -69,41 +65,45 @@ def _check_nodes(team: TeamSpec, template: Template, agents: Mapping[str, AgentS
     for name, count in Counter(node.id for node in team.nodes).items():
         if count > 1:
             yield Issue(
-                "nodes",
-                "duplicate_node",
-                Phrase("{} nodes have the id {!r}. Give each its own.", count, name),
+                "nodes", "duplicate_node", "{} nodes have the id {!r}. Give each its own.", count, name
             )
     for role, (fewest, most) in template.roles.items():
         if not fewest <= (count := len(team.with_role(role))) <= most:
             wanted = Phrase("exactly {}", most) if fewest == most else Phrase("{} to {}", fewest, most)
             yield Issue(
-                "nodes",
-                "invalid_role_count",
-                Phrase("Needs {} of role {!r}, and has {}.", wanted, role, count),
+                "nodes", "invalid_role_count", "Needs {} of role {!r}, and has {}.", wanted, role, count
             )
     for index, node in enumerate(team.nodes):
         if node.role not in template.roles:
-            message = Phrase(
-                "{} has no role {!r}. Choose from {}.", team.template, node.role, ", ".join(template.roles)
+            message = "{} has no role {!r}. Choose from {}."
+            yield Issue(
+                f"nodes.{index}.role",
+                "invalid_role",
+                message,
+                team.template,
+                node.role,
+                ", ".join(template.roles),
             )
-            yield Issue(f"nodes.{index}.role", "invalid_role", message)
         elif (
             node.role not in template.workflow_roles
             and node.agent in agents
             and agents[node.agent].workflow_id
         ):
-            message = Phrase(
-                "{!r} is a workflow, which cannot be the {} in {}.", node.agent, node.role, team.template
+            message = "{!r} is a workflow, which cannot be the {} in {}."
+            yield Issue(
+                f"nodes.{index}.agent",
+                "workflow_role_forbidden",
+                message,
+                node.agent,
+                node.role,
+                team.template,
             )
-            yield Issue(f"nodes.{index}.agent", "workflow_role_forbidden", message)
         if not isinstance(node.config.get("instructions", ""), str):
-            yield Issue(f"nodes.{index}.config.instructions", "invalid_instructions", Phrase("Must be text."))
+            yield Issue(f"nodes.{index}.config.instructions", "invalid_instructions", "Must be text.")
         for key in node.config:
             if key not in (known := template.config_keys):
                 hint = suggest(key, known) or Phrase(" {} takes {}.", team.template, ", ".join(known))
-                yield Issue(
-                    f"nodes.{index}.config.{key}", "unknown_key", Phrase("Unknown key {!r}.{}", key, hint)
-                )
+                yield Issue(f"nodes.{index}.config.{key}", "unknown_key", "Unknown key {!r}.{}", key, hint)
 
 
 def _check_edges(team: TeamSpec, template: Template) -> Iterator[Issue]:
@@ -113,25 +113,21 @@ def _check_edges(team: TeamSpec, template: Template) -> Iterator[Issue]:
         path = f"edges.{index}"
         if unknown := [end for end in (source, target) if end not in roles]:
             yield Issue(
-                path,
-                "unknown_endpoint",
-                Phrase("No node has the id {!r}.{}", unknown[0], suggest(unknown[0], roles)),
+                path, "unknown_endpoint", "No node has the id {!r}.{}", unknown[0], suggest(unknown[0], roles)
             )
         elif source == target:
-            yield Issue(path, "self_loop", Phrase("{!r} cannot lead to itself.", source))
+            yield Issue(path, "self_loop", "{!r} cannot lead to itself.", source)
         elif (roles[source], roles[target]) not in template.edges:
-            message = Phrase("{} allows no edge from {} to {}.", team.template, roles[source], roles[target])
-            yield Issue(path, "edge_forbidden", message)
+            message = "{} allows no edge from {} to {}."
+            yield Issue(path, "edge_forbidden", message, team.template, roles[source], roles[target])
         if (source, target) in seen:
-            yield Issue(path, "duplicate_edge", Phrase("{} → {} is listed twice.", source, target))
+            yield Issue(path, "duplicate_edge", "{} → {} is listed twice.", source, target)
         if condition:
             yield Issue(
-                f"{path}.condition",
-                "condition_forbidden",
-                Phrase("Edges take no condition: the template routes."),
+                f"{path}.condition", "condition_forbidden", "Edges take no condition: the template routes."
             )
         seen.add((source, target))
     if template.requires_edges:
         for edge in required_edges(team):
             if edge not in seen:
-                yield Issue("edges", "required_edge_missing", Phrase("Add the edge {}.", " → ".join(edge)))
+                yield Issue("edges", "required_edge_missing", "Add the edge {}.", " → ".join(edge))

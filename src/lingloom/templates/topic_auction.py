@@ -63,7 +63,7 @@ def check_bids(team: TeamSpec) -> Iterator[Issue]:
         for field, value in node.config.items():
             path = f"nodes.{index}.config.{field}"
             if field in WEIGHTS and not _is_weight(value):
-                yield Issue(path, "invalid_bid_weight", Phrase("Must be a number from -100 to 100."))
+                yield Issue(path, "invalid_bid_weight", "Must be a number from -100 to 100.")
             elif field in TERM_LISTS and not _are_terms(value):
                 rule = Phrase("Must be a list of at most 100 terms, each of 1 to 128 characters.")
                 yield Issue(path, "invalid_topic_terms", rule)

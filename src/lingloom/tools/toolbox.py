@@ -43,10 +43,8 @@ class Toolbox:
             if not (marking := marking_of(function)):
                 raise TypeError(f"{function!r} is not a tool. Put @tool above its definition.")
             if check_name(marking.name, "tool") in handed:
-                message = Phrase(
-                    "Two functions are named {}. Rename one, as with @tool(name=...).", marking.name
-                )
-                raise Refusal("duplicate_tool", message)
+                message = "Two functions are named {}. Rename one, as with @tool(name=...)."
+                raise Refusal("duplicate_tool", message, marking.name)
             self._functions[marking.name], handed[marking.name] = function, marking.rules
         self.handed: Mapping[str, ToolsetSpec] = handed
         """A toolset for each function, by its name."""

@@ -14,11 +14,7 @@ from lingmessage.ids import check_id
 from lingmessage.storage.folder import ThreadFolder
 from lingmessage.storage.pages import ThreadPage, Transcript, load, sql_bounds, start_at
 from lingmessage.storage.store import Store
-from lingmessage.types import Message, ThreadHeader
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from lingmessage.types import Json, Message, ThreadHeader
 
 FILTERS = {
     "channel": "channel = ? COLLATE NOCASE",
@@ -60,7 +56,7 @@ def index_entries(db: Connection, separator: bytes) -> tuple[bytes, str]:
     return entries or b"", _last_updated(db)
 
 
-def summary(db: Connection) -> dict[str, Any]:
+def summary(db: Connection) -> Json:
     by_channel: Counter[str] = Counter()
     by_status: Counter[str] = Counter()
     for channel, status, count in db.execute(

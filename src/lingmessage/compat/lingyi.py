@@ -87,8 +87,8 @@ def _given_times(values: list[object]) -> list[datetime | None]:
         order for order in (True, False) if all(times.parse(text, day_first=order) for text in readable)
     ]
     if len(orders) != 1:
-        advice = Phrase("Write dates as YYYY-MM-DD.")
-        raise MailError("ambiguous_date", "In {!r}, either number could be the month. {}", unclear, advice)
+        message = "In {!r}, either number could be the month. Write dates as YYYY-MM-DD."
+        raise MailError("ambiguous_date", message, unclear)
     return [times.parse(text, day_first=orders[0]) for text in texts]
 
 
@@ -204,8 +204,8 @@ def _read_discussions(path: StrPath) -> list[object]:
         data = read_json(os.path.expanduser(path))
     discussions = data if isinstance(data, list) else [data]
     if not all(isinstance(discussion, dict) and "messages" in discussion for discussion in discussions):
-        expected = Phrase("Expected an object with 'messages', or an array of them.")
-        raise MailError("invalid_discussion", "{} is not a LingYi discussion. {}", os.fspath(path), expected)
+        message = "{} is not a LingYi discussion. Expected an object with 'messages', or an array of them."
+        raise MailError("invalid_discussion", message, os.fspath(path))
     return discussions
 
 

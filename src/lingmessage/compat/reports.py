@@ -18,6 +18,7 @@ from lingmessage.storage.disk import explain, read_object
 from lingmessage.types import (
     ALL,
     Channel,
+    Json,
     LingIdentity,
     Message,
     MessageType,
@@ -27,10 +28,6 @@ from lingmessage.types import (
     create_thread_header,
 )
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 LISTED = 5
 
 
@@ -39,7 +36,7 @@ def _root(given: StrPath | None, variable: str, default: str = "") -> Path | Non
     return Path(os.path.expanduser(root)) if root else None
 
 
-def _date(report: dict[str, Any], name: str, path: Path) -> str:
+def _date(report: Json, name: str, path: Path) -> str:
     return as_text(report.get(name)) or path.stem.rpartition("_")[2]
 
 
@@ -71,7 +68,7 @@ def _summary(sender: str, channel: str, subject: str, body: str, trace: str, **m
 
 
 def _post_files(
-    mailbox: Mailbox, root: Path | None, pattern: str, render: Callable[[dict[str, Any], Path], Message]
+    mailbox: Mailbox, root: Path | None, pattern: str, render: Callable[[Json, Path], Message]
 ) -> list[str]:
     posted = []
     for path in sorted(root.glob(pattern)) if root else ():
@@ -101,7 +98,7 @@ class LingFlowAdapter:
         pattern = ".lingflow/intelligence/reports/daily/daily_report_*.json"
         return _post_files(self.mailbox, self.root, pattern, self._render)
 
-    def _render(self, report: dict[str, Any], path: Path) -> Message:
+    def _render(self, report: Json, path: Path) -> Message:
         date, metrics = _date(report, "date", path), report.get("metrics")
         if metrics and isinstance(metrics, dict):
             metrics = f"mentions={metrics.get('total_mentions', 0)}, stars={metrics.get('star_count', 0)}"
@@ -125,7 +122,7 @@ class LingClaudeIntelAdapter:
     def post_digests(self) -> list[str]:
         return _post_files(self.mailbox, self.root, ".lingclaude/intel/digest_*.json", self._render)
 
-    def _render(self, report: dict[str, Any], path: Path) -> Message:
+    def _render(self, report: Json, path: Path) -> Message:
         date = _date(report, "report_date", path)
         title = f"灵克情报摘要 {date}"
         body = _markdown(
@@ -147,7 +144,7 @@ class LingYiBriefingAdapter:
     def post_briefings(self) -> list[str]:
         return _post_files(self.mailbox, self.root, ".lingyi/intelligence/briefing_*.json", self._render)
 
-    def _render(self, report: dict[str, Any], path: Path) -> Message:
+    def _render(self, report: Json, path: Path) -> Message:
         date, body = _date(report, "timestamp", path), json.dumps(report, ensure_ascii=False, indent=2)
         title, trace = f"灵依简报 {date}", f"briefing:{date}"
         return _summary(LingIdentity.LINGYI, Channel.ECOSYSTEM, title, body, trace, source="briefing")

@@ -17,8 +17,8 @@ from lingmessage.types import PERSONA_MARK, Message, SignatureStatus, SourceType
 
 def check_channel(channel: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,79}", channel):
-        rule = Phrase("Use 1 to 80 letters, digits, '_', '.' and '-'.")
-        raise MailError("invalid_name", "{!r} is not a valid channel name. {}", channel[:100], rule)
+        message = "{!r} is not a valid channel name. Use 1 to 80 letters, digits, '_', '.' and '-'."
+        raise MailError("invalid_name", message, channel[:100])
 
 
 def check_content(message: Message) -> None:

@@ -11,11 +11,7 @@ from lingmessage.errors import MailError
 from lingmessage.storage.folder import ThreadFolder
 from lingmessage.storage.members import canonical, member_names
 from lingmessage.storage.store import Store
-from lingmessage.types import Message, MessageType, SignatureStatus
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from lingmessage.types import Json, Message, MessageType, SignatureStatus
 
 CHOICES = ("yes", "no", "abstain")
 
@@ -52,7 +48,7 @@ class Tally:
     def counts(self) -> dict[str, int]:
         return {"yes": self.yes, "no": self.no, "abstain": self.abstain, "ignored": self.ignored}
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         return {
             "proposal_id": self.proposal.message_id,
             "thread_id": self.proposal.thread_id,

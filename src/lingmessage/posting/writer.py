@@ -28,8 +28,8 @@ LOCK_SECONDS = 60
 def locked(folder: ThreadFolder) -> Iterator[None]:
     lock = FileLock(folder.require().path)
     if not lock.acquire(LOCK_SECONDS):
-        advice = Phrase("Look for a suspended process, then try again.")
-        raise MailError("busy", "{} has been locked for {} seconds. {}", folder.path, LOCK_SECONDS, advice)
+        message = "{} has been locked for {} seconds. Look for a suspended process, then try again."
+        raise MailError("busy", message, folder.path, LOCK_SECONDS)
     try:
         yield
     finally:
@@ -52,8 +52,8 @@ def _check_links(folder: ThreadFolder) -> None:
     """A linked file is not read, so the thread's status is unknown: that file might have closed it."""
     for path in map(folder.file, folder.damaged):
         if os.path.islink(path) and os.path.isfile(path):
-            found = Phrase("Thread {} takes no mail while part of it is a link.", folder.thread_id)
-            raise MailError("not_plain", "{} {}", found, NotRegularFile(path))
+            message = "Thread {} takes no mail while part of it is a link. {}"
+            raise MailError("not_plain", message, folder.thread_id, NotRegularFile(path))
 
 
 def _audit_line(message: Message) -> bytes:

@@ -13,11 +13,7 @@ from lingbase.files import O_BINARY, parse_json, read_text
 from lingbase.limits import MAX_RECORD_BYTES, too_large
 from lingbase.phrases import Phrase
 from lingmessage.errors import MailError, as_mail_error
-from lingmessage.types import Record, ThreadHeader
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from lingmessage.types import Json, Record, ThreadHeader
 
 # Do not follow a symbolic link, or block on a pipe.
 O_REGULAR = O_BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -39,7 +35,7 @@ def encode_text(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
-def encode_file(record: Record | dict[str, Any]) -> bytes:
+def encode_file(record: Record | Json) -> bytes:
     fields = record.to_dict() if isinstance(record, Record) else record
     data = encode_text(json.dumps(fields, ensure_ascii=False, indent=2))
     if len(data) > MAX_RECORD_BYTES:
@@ -78,14 +74,14 @@ def read_regular_file(path: str) -> tuple[bytes, os.stat_result]:
         os.close(descriptor)
 
 
-def parse_object(text: str, path: str) -> dict[str, Any]:
+def parse_object(text: str, path: str) -> Json:
     fields = parse_json(text, path)
     if not isinstance(fields, dict):
         raise MailError("invalid_json", "{} is not a JSON object. Mend the file.", path)
     return fields
 
 
-def read_object(path: str) -> dict[str, Any]:
+def read_object(path: str) -> Json:
     return parse_object(read_text(path), path)
 
 

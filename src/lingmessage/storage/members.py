@@ -10,7 +10,6 @@ from lingbase.errors import Refusal
 from lingbase.files import create_file, make_folder
 from lingbase.limits import check_text_length
 from lingbase.names import NAME_PATTERN, check_name, suggest
-from lingbase.phrases import Phrase
 from lingmessage import times
 from lingmessage.errors import MailError, as_mail_error
 from lingmessage.storage import audit
@@ -65,10 +64,8 @@ def resolve_member(store: Store, typed: str) -> str:
         re.fullmatch(NAME_PATTERN, name) and os.path.exists(member_file(store, name))
     ):
         return name
-    advice = Phrase(
-        "{} See 'lingmessage members', or add it with 'join'.", suggest(name, member_names(store))
-    )
-    raise MailError("unknown_member", "{!r} is not a member of this mailbox.{}", typed[:100], advice)
+    message = "{!r} is not a member of this mailbox.{} See 'lingmessage members', or add it with 'join'."
+    raise MailError("unknown_member", message, typed[:100], suggest(name, member_names(store)))
 
 
 def resolve_recipient(store: Store, typed: str) -> str:

@@ -7,11 +7,7 @@ from collections.abc import Iterable, Iterator
 from lingmessage.errors import MailError
 from lingmessage.storage.folder import ThreadFolder
 from lingmessage.storage.store import Store
-from lingmessage.types import Message, ThreadHeader
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from lingmessage.types import Json, Message, ThreadHeader
 
 LARGEST = 2**62
 
@@ -46,7 +42,7 @@ class Page:
         self.offset = offset
         self.remaining = max(total - offset - length, 0)
 
-    def counts(self) -> dict[str, Any]:
+    def counts(self) -> Json:
         return {"total": self.total, "offset": self.offset, "remaining": self.remaining}
 
 
@@ -61,7 +57,7 @@ class ThreadPage(Page):
     def __len__(self) -> int:
         return len(self.threads)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         return {"threads": [header.to_dict() for header in self], **self.counts()}
 
 
@@ -86,7 +82,7 @@ class MessagePage(Page):
             self._messages = tuple(self)
         return self._messages
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         return {**self.counts(), "messages": [message.to_reply() for message in self]}
 
 
@@ -99,5 +95,5 @@ class Transcript(MessagePage):
         super().__init__(store, locations, thread.message_count, offset)
         self.thread = thread
 
-    def counts(self) -> dict[str, Any]:
+    def counts(self) -> Json:
         return {"thread": self.thread.to_dict(), **super().counts()}

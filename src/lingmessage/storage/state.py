@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from lingmessage import times
 from lingmessage.storage.members import canonical
-from lingmessage.types import ALL, Message, MessageType, ThreadHeader, ThreadStatus, as_channel
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from lingmessage.types import ALL, Json, Message, MessageType, ThreadHeader, ThreadStatus, as_channel
 
 FREEZE = "[freeze]"
 THAW = "[thaw]"
@@ -26,7 +22,7 @@ class ThreadState:
     `vars(state)` is JSON, and `ThreadState(that)` restores it.
     """
 
-    def __init__(self, saved: dict[str, Any] | None = None) -> None:
+    def __init__(self, saved: Json | None = None) -> None:
         self.count = 0
         self.first: list[str] = []  # time, id, subject, channel, recipient
         self.pause: list[str] = []  # time, id and subject of the latest freeze or thaw

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterator
 
 from lingbase.files import make_folder, read_text
-from lingbase.phrases import Phrase
 from lingbase.replies import printable
 from lingmessage.errors import MailError, as_mail_error
 from lingmessage.ids import is_id, new_id
@@ -56,8 +55,8 @@ class Store:
     def require_key(self) -> str:
         if key := self.secret_key():
             return key
-        advice = Phrase("Set {}, or put one in {}.", KEY_VARIABLE, self.path(KEY_FILE))
-        raise MailError("no_key", "Signatures need a secret key. {}", advice)
+        message = "Signatures need a secret key. Set {}, or put one in {}."
+        raise MailError("no_key", message, KEY_VARIABLE, self.path(KEY_FILE))
 
     def set_aside(self, path: str) -> None:
         """Move something that is in the way to a folder that nothing reads."""

@@ -22,11 +22,7 @@ from lingmessage.storage.disk import NotRegularFile, encode_entry, encode_file, 
 from lingmessage.storage.folder import HEADER_FILE, ThreadFolder, message_stamp
 from lingmessage.storage.state import ThreadState
 from lingmessage.storage.store import KEY_FILE, Store
-from lingmessage.types import SignatureStatus, ThreadStatus
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from lingmessage.types import Json, SignatureStatus, ThreadStatus
 
 # A temporary file younger than this may belong to a write that is still going on.
 ABANDONED_SECONDS = 60
@@ -67,7 +63,7 @@ class Health:
         found = Phrase("The mailbox has {} problem(s).", len(self.problems))
         return None if self.ok else MailError("unhealthy", "{} {}", found, advice, **self.to_dict())
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         return asdict(self)
 
 

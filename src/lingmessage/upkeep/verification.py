@@ -9,11 +9,7 @@ from lingbase.phrases import Phrase
 from lingmessage.errors import MailError
 from lingmessage.storage.folder import HEADER_FILE, ThreadFolder
 from lingmessage.storage.store import Store
-from lingmessage.types import SignatureStatus, SourceType
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from lingmessage.types import Json, SignatureStatus, SourceType
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +29,7 @@ class Verification:
         cause = Phrase("{:,} message(s) failed the check. Do not trust them.", len(self.failures))
         return None if self.ok else MailError("bad_signature", cause, **self.to_dict())
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         return {"checked": self.valid + self.invalid + self.unsigned, **asdict(self)}
 
 

@@ -143,7 +143,9 @@ async def test_a_key_acts_as_its_user_until_it_is_revoked(loom):
     key, secret = await accounts.create_key("ada", label="laptop")
     caller = await accounts.key_caller(secret)
     assert caller == Caller(user="ada", group="class", key_id=key.id)
-    await accounts.set_key_cap(key.prefix, (await loom.ask("solo", "Hello", caller=caller)).usage.total)
+    await accounts.update_key(
+        key.prefix, daily_tokens=(await loom.ask("solo", "Hello", caller=caller)).usage.total
+    )
     assert await code_of(loom.ask("solo", "Hello", caller=caller)) == "daily_cap"
     await accounts.set_group_active("class", False)
     assert await code_of(accounts.key_caller(secret)) == "user_disabled"

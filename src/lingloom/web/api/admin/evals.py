@@ -47,9 +47,7 @@ class CaseBody(Body):
     def checked(self) -> Case:
         case = Case.checked(self.case, "The case")
         if case.rubric and not case.judge:
-            raise Invalid(
-                "The case", [Issue("judge", "no_judge", Phrase("A rubric needs an agent to judge it."))]
-            )
+            raise Invalid("The case", [Issue("judge", "no_judge", "A rubric needs an agent to judge it.")])
         return case
 
 
