@@ -4,6 +4,7 @@ import asyncio
 import shutil
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 MAX_QUERY_CHARS = 2000
 MAX_PRIVATE_INDEXES = 64
+MAX_PRIVATE_PASSAGES = 200_000
 
 
 class Searcher:
@@ -96,10 +98,16 @@ class Searcher:
             self._indexes.pop(base.id, None)
             if index:
                 self._indexes[base.id] = index
-            private = [base_id for base_id, held in self._indexes.items() if held.base.name is None]
-            for base_id in private[:-MAX_PRIVATE_INDEXES]:
-                del self._indexes[base_id]
+            self._forget_old_attachments()
             return index
+
+    def _forget_old_attachments(self) -> None:
+        """The newest index always stays. Another is built again when it is next searched."""
+        private = [index for index in reversed(self._indexes.values()) if index.base.name is None]
+        totals = accumulate(len(index.postings.ids) for index in private)
+        for place, (index, total) in enumerate(zip(private, totals, strict=True)):
+            if place and (place >= MAX_PRIVATE_INDEXES or total > MAX_PRIVATE_PASSAGES):
+                del self._indexes[index.base.id]
 
 
 def _shortened(text: str) -> str:
