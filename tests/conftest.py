@@ -53,6 +53,12 @@ def pytest_make_collect_report(collector):
     return _fail_if_skipped(collector.config, (yield))
 
 
+@pytest.fixture
+def unmeasured(monkeypatch):
+    """For children that cannot write files. Coverage would print its own failure to save."""
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     """This test process's server. A test that stops it must start it again."""

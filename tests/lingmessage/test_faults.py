@@ -136,6 +136,7 @@ print(len(counts))
     assert mailbox.list_threads()[0].message_count == 2001
 
 
+@pytest.mark.usefixtures("unmeasured")
 def test_a_disk_that_takes_no_more_refuses_mail_and_still_reads(mailbox, thread):
     limited = "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\nmain(sys.argv[1:])"
     before = sorted(mailbox.root.glob("threads/*/*"))
@@ -146,6 +147,7 @@ def test_a_disk_that_takes_no_more_refuses_mail_and_still_reads(mailbox, thread)
 
 
 @pytest.mark.parametrize("with_cache", [True, False])
+@pytest.mark.usefixtures("unmeasured")
 def test_a_read_only_mailbox_can_be_read(with_cache):
     # The first pass loads every module. Permissions do not bind root, so it then gives up its rights.
     commands = """

@@ -70,3 +70,11 @@ def test_a_roster_becomes_a_private_file_of_passwords(run, tmp_path):
     assert written[1] == ["s0", "'=张三", "一班", created[0]["password"]]
     assert (len(written), len(run("user", "list")["users"])) == (601, 601)
     assert handout.stat().st_mode & 0o777 == 0o600
+
+
+def test_the_default_team_is_set_shown_and_cleared(run, teams_toml):
+    run("apply", teams_toml)
+    assert run("default-team", "desk")["team"] == "desk"
+    assert run("default-team", "nobody")["error"]["code"] == "team_not_found"
+    assert run("default-team")["team"] == "desk"
+    assert run("default-team", "")["team"] is None

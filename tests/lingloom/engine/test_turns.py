@@ -7,6 +7,7 @@ from lingloom import Loom, Refusal, TurnFailed
 from lingloom.steps import StepKey
 from tests.support.openai_service import Hold, error
 from tests.support.teams import TEAMS, by_agent, change_agent, path_of
+from tests.support.waiting import eventually
 
 
 def said(request):
@@ -202,3 +203,23 @@ async def test_a_drain_that_is_cut_short_lets_followers_go_at_once(loom, service
         await asyncio.wait_for(loom.drain(600), 0.01)
     with pytest.raises(Refusal, match="shutting down"):
         await asyncio.wait_for(live.result(), 20)
+
+
+async def test_a_turn_that_a_living_process_could_not_record_is_left_to_others(loom, service):
+    def rename(old, new):
+        with loom.database.transaction() as db:
+            db.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
+
+    hold = Hold()
+    service.script = lambda request: [hold, "ok"]
+    live = await loom.submit("solo", "Hi", conversation="c")
+    await hold.reached()
+    await asyncio.to_thread(rename, "steps", "away")
+    hold.release()
+    with pytest.raises(Refusal) as refused:
+        await live.result()
+    assert refused.value.code == "database_error"
+    await asyncio.to_thread(rename, "away", "steps")
+    async with Loom() as other:
+        (resumed,) = await eventually(other.resume)
+    assert (resumed.status, resumed.text) == ("done", "ok")

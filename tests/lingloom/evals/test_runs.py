@@ -14,7 +14,7 @@ from lingloom.operations.prune import prune_conversations
 from lingloom.operations.usage import usage_report
 from tests.support.command import lingloom, lingloom_json, started
 from tests.support.coze_service import CozeService
-from tests.support.openai_service import Answer, Tool, error
+from tests.support.openai_service import Answer, Hold, Tool, error
 from tests.support.teams import by_agent, change_agent, cooperative, team_document
 from tests.support.waiting import eventually
 
@@ -292,3 +292,18 @@ async def test_old_runs_and_their_replies_do_not_pile_up(loom, service, monkeypa
     await prune_conversations(loom, timedelta(seconds=-1))
     assert (await loom.evals.runs()).total == 0
     assert (await loom.evals.run("solo", numbered(1))).run.spent.bought_calls == 1
+
+
+@both_databases
+async def test_a_run_is_stopped_from_another_process_and_its_case_in_flight_ends(loom, service):
+    hold = Hold()
+    service.script = lambda request: [hold, "ok"]
+    running = asyncio.create_task(loom.evals.run("solo", numbered(3), parallel=1))
+    await hold.reached()
+    async with Loom() as other:
+        (run,) = (await other.evals.runs()).items
+        await other.evals.stop(run.id)
+    hold.release()
+    stopped = (await running).run
+    assert (stopped.status, stopped.stopped) == ("stopped", "admin stopped it.")
+    assert (stopped.passed, stopped.left, len(service.requests)) == (1, 2, 1)

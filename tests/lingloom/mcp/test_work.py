@@ -85,3 +85,13 @@ async def test_a_lite_workdir_that_another_process_grows_is_followed(tmp_path):
         assert "notes.md" in (await ada("resume"))["brief"]
         lll.add_task(lite, title="Count", goal="Count")
         assert (await ada("resume"))["counts"] == {"pending": 1}
+
+
+async def test_the_report_tells_what_is_done_and_what_waits(workdir):
+    async with in_process(workdir=workdir.root, member="bo") as bo:
+        for title in ("Top shelf", "Low shelf"):
+            await bo("task_add", title=title, goal="Count it")
+        await bo("task_finish", claim_id=(await bo("task_claim"))["claim_id"], note="Counted")
+        report = await bo("report")
+    assert report["counts"] == {"succeeded": 1, "pending": 1}
+    assert "Top shelf" in report["report"]

@@ -55,6 +55,7 @@ async def test_a_full_disk_is_reported_and_loses_nothing_accepted(closed_home):
         assert {(await loom.turn(name, 1)).text for name in stored} == {closed_home.text}
 
 
+@pytest.mark.usefixtures("unmeasured")
 def test_a_first_run_on_a_full_disk_says_so_and_works_later(home):
     def fill():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))

@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel
 
 from tests.support.chatting import said
-from tests.support.openai_service import Tool
+from tests.support.openai_service import Hold, Raw, Tool, chunk
 from tests.support.teams import cooperative
 
 pytestmark = pytest.mark.databases("sqlite")
@@ -132,3 +132,14 @@ async def test_the_agents_sdk(loom):
     pieces = [event.delta for event in events if event.type == "response.output_text.delta"]
     assert "".join(pieces) == streamed.final_output == "It is 7 degrees in Oslo."
     await one_turn_for_each(loom, 3)
+
+
+async def test_a_failure_in_a_stream_of_responses_is_raised_by_the_openai_sdk(client, service):
+    hold = Hold()
+    service.script = lambda request: Raw(chunk("The sky "), hold, cut=True)
+    stream = await client.responses.create(model="solo", input="Sky?", stream=True)
+    while (await anext(stream)).type != "response.output_text.delta":
+        pass
+    hold.release()
+    with pytest.raises(openai.APIError, match="Connection 'main'"):
+        [event async for event in stream]
