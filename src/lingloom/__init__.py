@@ -3,63 +3,47 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lingbase import __version__
-from lingbase.errors import Refusal
+from lingbase import __version__ as __version__
+from lingbase.errors import Refusal as Refusal
 
 if TYPE_CHECKING:
-    from lingloom.blocking import ask
-    from lingloom.catalog.definitions import Agent, Connection, Node, Team, Toolset
-    from lingloom.errors import TurnFailed
-    from lingloom.knowledge.sources import Upload
-    from lingloom.loom import Loom
-    from lingloom.messages import Attachment
-    from lingloom.records import Approval, Citation, Event, Passage, Turn
-    from lingloom.settings import Settings
-    from lingloom.steps import Step
-    from lingloom.tools.base import ToolContext
-    from lingloom.tools.decorator import tool
+    from lingloom.blocking import ask as ask
+    from lingloom.catalog.definitions import Agent as Agent
+    from lingloom.catalog.definitions import Connection as Connection
+    from lingloom.catalog.definitions import Node as Node
+    from lingloom.catalog.definitions import Team as Team
+    from lingloom.catalog.definitions import Toolset as Toolset
+    from lingloom.errors import TurnFailed as TurnFailed
+    from lingloom.knowledge.sources import Upload as Upload
+    from lingloom.loom import Loom as Loom
+    from lingloom.messages import Attachment as Attachment
+    from lingloom.records import Approval as Approval
+    from lingloom.records import Citation as Citation
+    from lingloom.records import Event as Event
+    from lingloom.records import Passage as Passage
+    from lingloom.records import Turn as Turn
+    from lingloom.settings import Settings as Settings
+    from lingloom.steps import Step as Step
+    from lingloom.tools.base import ToolContext as ToolContext
+    from lingloom.tools.decorator import tool as tool
 
-__all__ = [
-    "Agent",
-    "Approval",
-    "Attachment",
-    "Citation",
-    "Connection",
-    "Event",
-    "Loom",
-    "Node",
-    "Passage",
-    "Refusal",
-    "Settings",
-    "Step",
-    "Team",
-    "ToolContext",
-    "Toolset",
-    "Turn",
-    "TurnFailed",
-    "Upload",
-    "__version__",
-    "ask",
-    "tool",
-]
-
-_HOMES = {
-    "Approval": "records",
-    "Attachment": "messages",
-    "Citation": "records",
-    **dict.fromkeys(("Agent", "Connection", "Node", "Team", "Toolset"), "catalog.definitions"),
-    "Event": "records",
-    "Loom": "loom",
-    "Passage": "records",
-    "Settings": "settings",
-    "Step": "steps",
-    "ToolContext": "tools.base",
-    "Turn": "records",
-    "TurnFailed": "errors",
-    "Upload": "knowledge.sources",
-    "ask": "blocking",
-    "tool": "tools.decorator",
+_MODULES = {
+    "blocking": "ask",
+    "catalog.definitions": "Agent Connection Node Team Toolset",
+    "errors": "TurnFailed",
+    "knowledge.sources": "Upload",
+    "loom": "Loom",
+    "messages": "Attachment",
+    "records": "Approval Citation Event Passage Turn",
+    "settings": "Settings",
+    "steps": "Step",
+    "tools.base": "ToolContext",
+    "tools.decorator": "tool",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+if not TYPE_CHECKING:
+    __all__ = sorted([*_HOMES, "Refusal", "__version__"])
 
 
 def __getattr__(name: str) -> object:

@@ -62,20 +62,18 @@ def show_task(workdir: Workdir, task_id: str) -> Row:
     }
 
 
-def read_status(
-    workdir: Workdir, *, compact: bool = False, limit: int | None = None, fields: Collection[str] = ()
-) -> Row:
+def read_status(workdir: Workdir, *, compact: bool = False, limit: int | None = None) -> Row:
     """Count the tasks and list them. `compact` lists the open ones, briefly.
 
-    With `limit`, only the first unfinished ones are listed. With `fields`, only these are kept of each.
+    With `limit`, only the first unfinished ones are listed.
     """
-    layout, fields = workdir.layout, fields or (_COMPACT_FIELDS if compact else ())
+    layout = workdir.layout
     with workdir.queue.reading() as rows:
         counts, tasks = count_and_select(rows, OPEN if compact else ALL if limit is None else ALL - CLOSED)
     running = [row for row in tasks if row["status"] in ACTIVE and row.get("runner")]
     tasks = tasks[:limit]
     waiting = waiting_reasons(workdir, tasks)
-    listed = [{name: row.get(name) for name in fields} for row in tasks] if fields else tasks
+    listed = [{name: row.get(name) for name in _COMPACT_FIELDS} for row in tasks] if compact else tasks
     return {
         "layout": "current_internal_root_outputs" if layout.is_current else "legacy_or_transitional",
         "layout_name": layout.name,

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Awaitable, Callable
 from datetime import UTC, date, datetime, time, tzinfo
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from lingbase.replies import UsageError
-from lingloom.cli import roster
 from lingloom.cli.common import JSON, reply, reply_table, stacked, with_loom
 
 if TYPE_CHECKING:
@@ -56,9 +56,13 @@ _KEY_FIELDS = stacked(
     click.option("--requests-per-minute", type=_Cap(), metavar="NUMBER", help="A rate limit, or 'none'."),
 )
 _IS_GROUP = click.option("--group", "is_group", is_flag=True, help="NAME is a group.")
+_OUTPUT = click.option(
+    "--output", type=click.Path(path_type=Path), help="Write the passwords to this new CSV file."
+)
+_YES = click.option("--yes", is_flag=True, help="Do not ask first at a terminal.")
 
 
-@click.group(commands=roster.COMMANDS)
+@click.group()
 @JSON
 def user() -> None:
     """Manage who can sign in."""
@@ -125,6 +129,49 @@ async def enable(loom: "Loom", name: str, is_group: bool) -> None:
 async def reset_password(loom: "Loom", name: str, password: str | None) -> None:
     """Give a user a new password, and sign them out everywhere."""
     _reply_credentials(await loom.accounts.reset_password(name, _read_password(password)), "Reset")
+
+
+@user.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--preview", is_flag=True, help="Show what would change, and change nothing.")
+@_OUTPUT
+@click.option("--encoding", default="utf-8", show_default=True, help="Such as gb18030, cp1252 or utf-16.")
+@click.option(
+    "--namesakes",
+    type=click.Choice(["move", "add"]),
+    help="For people named like a user in another group: move that user, or add another.",
+)
+@click.option("--new", metavar="NAME", multiple=True, help="Add this namesake as another person.")
+@_YES
+@with_loom
+async def import_(
+    loom: "Loom", file: Path, preview: bool, output: Path | None, yes: bool, **options: Any
+) -> None:
+    """Add everyone in an .xlsx or CSV roster, with generated passwords to hand out.
+
+    The columns are name, display name, group and daily cap. People who exist keep their passwords.
+    """
+    from lingloom.accounts.roster_plan import Answers
+    from lingloom.cli import handout
+
+    roster = await handout.read(loom, file, options["encoding"])
+    answers = Answers(options["namesakes"], options["new"])
+    if preview:
+        await handout.preview(loom, roster, answers)
+    else:
+        await handout.import_roster(loom, roster, answers, output, yes=yes)
+
+
+@user.command("reset-passwords")
+@click.argument("group")
+@_OUTPUT
+@_YES
+@with_loom
+async def reset_passwords(loom: "Loom", group: str, output: Path | None, yes: bool) -> None:
+    """Give a group's ordinary users new passwords to hand out, and sign them out."""
+    from lingloom.cli import handout
+
+    await handout.reset_passwords(loom, group, output, yes=yes)
 
 
 @click.group()

@@ -35,7 +35,7 @@ COMMANDS = {
     "user": "accounts",
     "key": "accounts",
     "rotate-key": "accounts",
-    "worker": "worker",
+    "worker": "serve",
     "usage": "usage",
     "cap": "caps",
     "time-zone": "caps",

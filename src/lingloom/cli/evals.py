@@ -81,7 +81,7 @@ async def evaluate(
     report = await loom.evals.run(team, cases, on_result=None if wants_json() else _print_progress, **how)
     if junit:
         junit.write_bytes(to_junit(report))
-    ending = {} if report.ok else Refusal(*_problem(report.run)).reply()
+    ending = {} if report.ok else _problem(report.run).reply()
     reply({**report.to_json(), **ending}, lambda: _print(report))
     return 0 if report.ok else 1
 
@@ -94,13 +94,11 @@ async def _cases(loom: Loom, file: Path | None, kept: str | None, encoding: str)
     raise UsageError("Give a file of cases, or else --set NAME. See 'lingloom eval --help'.")
 
 
-def _problem(run: Run) -> tuple[str, str]:
+def _problem(run: Run) -> Refusal:
     if run.left:
-        return (
-            "run_stopped",
-            f"{run.stopped} {counted(run.left, 'case')} did not run. Repeat the command to go on.",
-        )
-    return "cases_failed", f"{run.failed:,} of {counted(run.identity.total, 'case')} failed."
+        left = counted(run.left, "case")
+        return Refusal("run_stopped", f"{run.stopped} {left} did not run. Repeat the command to go on.")
+    return Refusal("cases_failed", f"{run.failed:,} of {counted(run.identity.total, 'case')} failed.")
 
 
 def _print_progress(run: Run, done: int, result: Result) -> None:
@@ -124,7 +122,7 @@ def _print(report: Report) -> None:
     if judged := sum(bool(case.result.verdict) for case in report.cases):
         print(f"Judged by a model, which can be wrong: {counted(judged, 'case')}.")
     if report.run.left:
-        print(printable(_problem(report.run)[1]))
+        print(printable(_problem(report.run).message))
 
 
 def _lines(case: Compared, report: Report) -> Iterator[str]:

@@ -127,11 +127,8 @@ async def continue_discussion(host: Host, thread_id: str, how: Continuing) -> Di
 
 
 def _check_sizes(options: RoundtableOptions) -> None:
-    for name, value, most in (
-        ("rounds", options.rounds, MAX_ROUNDS),
-        ("speakers", options.speakers, MAX_MEMBERS),
-    ):
-        if not 1 <= value <= most:
+    for name, most in (("rounds", MAX_ROUNDS), ("speakers", MAX_MEMBERS)):
+        if not 1 <= (value := getattr(options, name)) <= most:
             raise Refusal("invalid_option", "The number of {} must be 1 to {}, not {}.", name, most, value)
 
 

@@ -1,7 +1,7 @@
 """Finds each name's agent: the catalog's of that name, or else a built-in persona on the chosen model."""
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple, TypedDict
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple, TypedDict, TypeVar
 
 from pydantic import ValidationError
 
@@ -16,6 +16,8 @@ from lingloom.providers.environment import DEFAULT_MODEL
 from lingloom.specs import AgentSpec, Blueprint, ConnectionSpec, Node, TeamSpec
 from lingmessage.personas import MEMBERS
 from lingmessage.storage.members import canonical
+
+Model = TypeVar("Model", AgentSpec, TeamSpec)
 
 DEFAULT_SECONDS = 3600
 LOCAL_CONTEXT_TOKENS = 3000
@@ -95,10 +97,7 @@ class Participants:
                 nodes[index] = node.model_copy(update={"config": node.config | {"trial": True}})
         limits = {"max_tokens": self._how.get("max_tokens"), "max_seconds": self._how.get("max_seconds")}
         given = {"max_seconds": DEFAULT_SECONDS} | {k: v for k, v in limits.items() if v is not None}
-        try:
-            team = TeamSpec.model_validate({"template": template, "nodes": nodes, **given})
-        except ValidationError as error:
-            raise _invalid(error) from None
+        team = _validated(TeamSpec, {"template": template, "nodes": nodes, **given})
         return Blueprint(team=team, agents=agents)
 
     async def _chosen_model(self) -> AgentSpec:
@@ -110,10 +109,7 @@ class Participants:
         fields: dict[str, object] = {"connection": connection, "bot_id" if kind == "coze" else "model": model}
         if kind == "local":
             fields["context_tokens"] = LOCAL_CONTEXT_TOKENS
-        try:
-            return AgentSpec.model_validate(fields)
-        except ValidationError as error:
-            raise _invalid(error) from None
+        return _validated(AgentSpec, fields)
 
     async def _connection_and_model(self) -> tuple[str, str | None]:
         catalog, connection, model = self._host.catalog, self._how.get("connection"), self._how.get("model")
@@ -141,14 +137,13 @@ class Participants:
 
 def _agent_for(base: AgentSpec, built_in: BuiltInAgent) -> AgentSpec:
     limit = built_in.trial_tokens if base.model == TRIAL_MODEL else None
-    return base.model_copy(
-        update={
-            "description": built_in.description,
-            "instructions": built_in.instructions,
-            "max_output_tokens": limit,
-        }
-    )
+    persona = {"description": built_in.description, "instructions": built_in.instructions}
+    return base.model_copy(update={**persona, "max_output_tokens": limit})
 
 
-def _invalid(error: ValidationError) -> Refusal:
-    return Refusal("invalid_option", "; ".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors()) + ".")
+def _validated(kind: type[Model], fields: Mapping[str, object]) -> Model:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        faults = "; ".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors())
+        raise Refusal("invalid_option", faults + ".") from None

@@ -112,12 +112,7 @@ class _Roundtable:
             subject_of(outcome, self._chair_name, self._topic, self._language),
             text,
             self._proposal_id,
-            {
-                "yes": counts["yes"],
-                "no": counts["no"],
-                "abstain": counts["abstain"],
-                "ignored": counts[UNREADABLE],
-            },
+            {"ignored" if choice == UNREADABLE else choice: count for choice, count in counts.items()},
         )
         message_id = await self._log.post(self._voting_round, draft)
         await run_once(self._run, RESULT, self._voting_round, lambda: self._result(is_decided, message_id))
@@ -169,10 +164,8 @@ class _Roundtable:
         chosen: list[str] = choice["next_speakers"]
         if round == 1 or not chosen:
             spoken = Counter(entry.sender for entry in self._log.said)
-            chosen = [
-                *chosen,
-                *sorted((name for name in names if name not in chosen), key=spoken.__getitem__),
-            ]
+            others = sorted((name for name in names if name not in chosen), key=spoken.__getitem__)
+            chosen = [*chosen, *others]
         return chosen[:most], choice["should_continue"]
 
     async def _speak(self, round: int, node: Node, writers: Sequence[str]) -> bool:

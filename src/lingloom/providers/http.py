@@ -91,10 +91,7 @@ class Response:
     @property
     def trace_id(self) -> str:
         headers = self._response.headers
-        for name in _TRACE_HEADERS:
-            if name in headers:
-                return headers[name]
-        return ""
+        return next((headers[name] for name in _TRACE_HEADERS if name in headers), "")
 
     async def is_stream(self) -> bool:
         """Whether events follow. The first bytes decide, since services and proxies mislabel both ways."""

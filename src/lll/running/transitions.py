@@ -142,15 +142,12 @@ def success(outcome: Outcome) -> Row:
     return {"status": "succeeded", "checked": outcome.check is not None, **emptied}
 
 
-def _can_resume(row: Row) -> bool:
-    return bool(row.get("turn") or row.get("work_done"))
-
-
 def _failure(row: Row, outcome: Outcome) -> Row:
     attempts, extra = row.get("attempts") or 0, row.get("extra_attempts") or 0
     changes: Row = {"error": outcome.error, "failed_in": outcome.failed_in, "not_before": None}
     # A merge conflict is not the task's fault, and a lost attempt that can be resumed has not failed.
-    is_free = outcome.failed_in == "conflict" or (outcome.failed_in == "lost" and _can_resume(row))
+    can_resume = row.get("turn") or row.get("work_done")
+    is_free = outcome.failed_in == "conflict" or (outcome.failed_in == "lost" and can_resume)
     if is_free and attempts <= _FREE_ATTEMPTS:
         return changes | {"status": "failed_retryable", "extra_attempts": extra + 1}
     if attempts >= attempts_allowed(row):

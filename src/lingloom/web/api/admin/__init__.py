@@ -1,7 +1,11 @@
 """The admin API, under /api/admin. A new resource is one module with a `router`, and one line here."""
 
-from fastapi import FastAPI
+from functools import cache
 
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+
+from lingbase import __version__
 from lingloom.web.api.admin import (
     agents,
     approvals,
@@ -13,7 +17,6 @@ from lingloom.web.api.admin import (
     knowledge,
     mail,
     overview,
-    reference,
     rosters,
     teams,
     toolsets,
@@ -21,6 +24,10 @@ from lingloom.web.api.admin import (
     users,
     work,
 )
+from lingloom.web.api.admin.common import Json, admin_router
+from lingloom.web.auth import COOKIE, CSRF_HEADER
+
+_reference = admin_router("overview")
 
 ROUTERS = (
     overview.router,
@@ -38,12 +45,36 @@ ROUTERS = (
     rosters.router,
     users.router,
     caps.router,
-    reference.router,
+    _reference,
 )
+
+_SCHEMES = {
+    "key": {"type": "http", "scheme": "bearer", "description": "An admin's API key."},
+    "session": {
+        "type": "apiKey",
+        "in": "cookie",
+        "name": COOKIE,
+        "description": f"An admin's session. Writes also need {CSRF_HEADER}: `csrf_token` of /bootstrap.",
+    },
+}
 
 
 def install(app: FastAPI) -> None:
     for router in ROUTERS:
         app.include_router(router)
     uploads.install(app)
-    app.state.admin_routers = ROUTERS
+
+
+@_reference.get("/openapi.json")
+def describe_this_api() -> Json:
+    return _description()
+
+
+@cache
+def _description() -> Json:
+    routes = [route for each in ROUTERS for route in each.routes]
+    document = get_openapi(
+        title="Lingloom admin API", version=__version__, routes=routes, separate_input_output_schemas=False
+    )
+    document["components"]["securitySchemes"] = _SCHEMES
+    return document | {"security": [{name: []} for name in _SCHEMES]}

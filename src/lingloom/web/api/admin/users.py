@@ -13,7 +13,10 @@ from lingloom.web.auth import AdminOrManager, OpenLoom
 
 router = admin_router("users")
 
-Cap = Annotated[int | None, Field(strict=True, description="Tokens a day (UTC). Null is no cap")]
+Cap = Annotated[
+    int | None,
+    Field(strict=True, description="Tokens a day, in the installation's time zone. Null is no cap"),
+]
 
 
 class UserChange(Body):
