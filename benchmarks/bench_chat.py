@@ -12,6 +12,7 @@ from benchmarks.serving import MARKDOWN, MESSAGE, REPLY, resident_mb, served
 from lingloom.records import Caller
 from tests.support.chat import ChatTab, cookie_of
 from tests.support.chatting import said
+from tests.support.rosters import import_roster
 from tests.support.teams import change_agent
 
 FIRST_TOKENS = 100
@@ -100,7 +101,7 @@ async def crowd(server, loom, model):
     model.script = lambda _: [part for piece in REPLY for part in (MODEL_SECONDS / len(REPLY), piece)]
     spec = (await loom.catalog.connection("main")).spec
     await loom.catalog.save_connection("main", spec.model_copy(update={"max_concurrent": CALLS_AT_ONCE}))
-    people = await loom.accounts.import_roster("name\n" + "\n".join(f"user{n}" for n in range(CROWD)))
+    people = await import_roster(loom.accounts, "name\n" + "\n".join(f"user{n}" for n in range(CROWD)))
     async with aiohttp.ClientSession() as http, AsyncExitStack() as stack:
         cookies = await asyncio.gather(*(sign_in(user.name, password) for user, password in people.created))
         tabs = [await stack.enter_async_context(ChatTab(server.url, cookie, "solo")) for cookie in cookies]

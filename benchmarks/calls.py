@@ -21,6 +21,7 @@ from lingloom.evals.feedback import Feedback
 from lingloom.knowledge.knowledge import Knowledge
 from lingloom.specs import AgentSpec, ConnectionSpec, KnowledgeSpec, ToolRules
 from lingloom.store.conversations import ConversationFilter
+from tests.support.rosters import import_roster
 
 Calls = dict[str, Callable[[int], Awaitable[object]]]
 
@@ -243,7 +244,7 @@ def _accounts(accounts: Accounts, size: int) -> Calls:
         store[number] = await call
 
     calls: Calls = {
-        "import_roster, unchanged": lambda _: accounts.import_roster(people),
+        "import_roster, unchanged": lambda _: import_roster(accounts, people),
         "users": lambda _: accounts.users(),
         "users, search": lambda _: accounts.users("梅梅4321"),
         "user": lambda _: accounts.user("same1"),

@@ -25,6 +25,7 @@ from lingloom.store.schema.log import Charge
 from lingloom.store.usage import QUARTER_MS
 from lingloom.times import now_ms
 from tests.support.openai_service import Tool, error
+from tests.support.rosters import import_roster
 from tests.support.till import till_file
 
 SIZES = tuple(map(int, os.environ.get("LINGLOOM_BENCH_SIZES", "200,10000,100000").split(",")))
@@ -98,7 +99,7 @@ async def fill(home: Path, size: int, model_url: str) -> None:
             (home / f"{name}.toml").write_text(team_file(size // 200, name), "utf-8")
             (home / f"{name}.csv").write_text(roster(size // 10, name), "utf-8")
         await loom.catalog.apply(home / "same.toml")
-        await loom.accounts.import_roster(roster(size // 10, "same"))
+        await import_roster(loom.accounts, roster(size // 10, "same"))
         for number in range(size // 100):
             await loom.accounts.create_key(f"same{number}", label="报表")
         await loom.ask("writer", QUESTION, conversation="long")

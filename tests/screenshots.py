@@ -13,6 +13,7 @@ from lingloom import Agent, Connection, Loom, Team, Toolset, Upload
 from tests.support.browser import Chromium, launched_chromium
 from tests.support.docs import ROOT
 from tests.support.openai_service import OpenAIService, Tool
+from tests.support.rosters import import_roster
 from tests.support.server import Server
 
 RULE = "An order that is lost in the post is refunded in full"
@@ -63,7 +64,7 @@ async def fill_home(url):
             Team("course", "parallel_review", source=tutor, reviewer=critics, judge=editor),
         )
         rows = [f"s2027{n:03},学生 {n:02},{'一二'[n % 2]}班" for n in range(1, 21)]
-        await loom.accounts.import_roster("\n".join(["学号,姓名,班级", *rows]))
+        await import_roster(loom.accounts, "\n".join(["学号,姓名,班级", *rows]))
     workdir = lll.create_workdir(Path("work/nightly-backups"), objective="Dump the database nightly")
     for title, needs, check in TASKS:
         lll.add_task(workdir, title=title, goal=title, command="true", verify_cmd=check, depends_on=needs)

@@ -6,7 +6,7 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import pairwise
 from stat import S_IMODE
 
@@ -17,7 +17,7 @@ from lingmessage.signing import signature_of
 from lingmessage.storage.disk import encode_file, read_object
 from lingmessage.storage.folder import ThreadFolder
 from lingmessage.storage.store import Store, log_warning
-from lingmessage.types import Json, Message, SourceType
+from lingmessage.types import Json, Message, Record, SourceType
 
 SECOND = len("2026-03-05T07:30:00")
 RAPID_SECONDS = 60
@@ -25,7 +25,7 @@ _TIMING = ("message_id", "thread_id", "sender", "timestamp")
 
 
 @dataclass(frozen=True, slots=True)
-class AnnotationResult:
+class AnnotationResult(Record):
     total_scanned: int = 0
     already_annotated: int = 0
     annotated_generated: int = 0
@@ -33,9 +33,6 @@ class AnnotationResult:
     skipped: int = 0
     errors: int = 0
     """Files that could not be read."""
-
-    def to_dict(self) -> dict[str, int]:
-        return asdict(self)
 
 
 def _has_several_senders(messages: list[Json]) -> bool:

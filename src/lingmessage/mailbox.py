@@ -12,7 +12,6 @@ from itertools import islice
 from pathlib import Path
 
 from lingbase.files import StrPath
-from lingbase.phrases import Phrase
 from lingmessage import times
 from lingmessage.cache import export
 from lingmessage.errors import MailError
@@ -183,8 +182,8 @@ class Mailbox:
         header = create_thread_header(message.subject, message.channel, [recipient, sender], message)
         stored = self._writer.post(header, message)
         if stored is not message and stored != Message.from_dict(message.to_dict()):
-            advice = Phrase("Mail is never replaced: make a new message.")
-            raise MailError("duplicate_id", "Another message has the id {}. {}", message.message_id, advice)
+            taken = "Another message has the id {}. Mail is never replaced: make a new message."
+            raise MailError("duplicate_id", taken, message.message_id)
         return stored
 
     def ingest(self, header: ThreadHeader, messages: Sequence[Message]) -> list[Message]:

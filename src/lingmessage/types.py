@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
 from lingbase.phrases import English, Phrase
@@ -161,7 +161,7 @@ class Record:
     __slots__ = ()
 
     def to_dict(self) -> Json:
-        raise NotImplementedError
+        return asdict(self)  # type: ignore[call-overload,no-any-return]
 
     def to_json(self, indent: int = 0) -> str:
         return json.dumps(self.to_dict(), ensure_ascii=False, indent=indent or None)

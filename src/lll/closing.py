@@ -125,8 +125,10 @@ def _verdict_faults(found: Inspection) -> Iterator[str]:
         yield f"The verdict names no validator. {advice}"
     elif worked := [row["id"] for row in _work(found) if validator.casefold() in _workers(found, row)]:
         yield f"The validator {validator} worked on {some(worked)}. {advice}"
-    elif verdict == found.logged_verdict and (unseen := _begun_after_verdict(found)):
-        yield f"The verdict was given before the work on {some(unseen)} began. {advice}"
+    elif verdict == found.logged_verdict:
+        done = (row["id"] for row in _work(found) if row["status"] in DONE)
+        if unseen := [task_id for task_id in done if task_id in found.begun_since_verdict]:
+            yield f"The verdict was given before the work on {some(unseen)} began. {advice}"
 
 
 def _work(found: Inspection) -> Iterator[Row]:
@@ -137,12 +139,6 @@ def _work(found: Inspection) -> Iterator[Row]:
 def _workers(found: Inspection, row: Row) -> set[str]:
     names = [row["id"], row.get("team"), row.get("member"), *(row.get("workers") or ())]
     return {name.strip().casefold() for name in (*names, *found.claimants.get(row["id"], ())) if name}
-
-
-def _begun_after_verdict(found: Inspection) -> list[str]:
-    return [
-        row["id"] for row in _work(found) if row["status"] in DONE and row["id"] in found.begun_since_verdict
-    ]
 
 
 def _done_after_verdict(found: Inspection) -> list[str]:

@@ -1,6 +1,5 @@
 """Accounts as `Loom.accounts` offers them. Each change is one transaction, with its audit rows."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Unpack
@@ -19,12 +18,9 @@ from lingloom.accounts import (
     sessions,
     users,
 )
-from lingloom.accounts.roster import parse
-from lingloom.accounts.roster_columns import score
-from lingloom.accounts.rosters import Imported, Rosters
+from lingloom.accounts.rosters import Rosters
 from lingloom.accounts.sessions import Session
 from lingloom.accounts.users import Credentials, User, UserFields
-from lingloom.documents.spreadsheets import csv_tables
 from lingloom.records import Caller, Page
 from lingloom.settings import Settings
 from lingloom.store import audit, time_zone, versions
@@ -97,11 +93,6 @@ class Accounts(Facade):
     @property
     def rosters(self) -> Rosters:
         return Rosters(self._database, self._edit)
-
-    async def import_roster(self, text: str, source: str = Phrase("The roster")) -> Imported:
-        """Add or update everyone in a CSV text, or change nothing. `source` names it in a refusal."""
-        roster = await asyncio.to_thread(lambda: parse(csv_tables(text, source, score), source))
-        return await self.rosters.apply(roster)
 
     async def key_caller(self, secret: str, *, counts: bool = False) -> Caller:
         """With `counts`, this is a new request, which the key's rate limit may refuse."""

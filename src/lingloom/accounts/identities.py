@@ -56,8 +56,8 @@ class ClaimRules:
         if listed("GROUPS") and not text("GROUP_CLAIM"):
             raise Refusal("invalid_setting", "{}GROUPS needs {}GROUP_CLAIM. Set both.", PREFIX, PREFIX)
         if bool(listed("ADMINS") or listed("MANAGERS")) != bool(text("ROLE_CLAIM")):
-            message = Phrase("Set {}ROLE_CLAIM together with {}ADMINS or {}MANAGERS.", PREFIX, PREFIX, PREFIX)
-            raise Refusal("invalid_setting", message)
+            message = "Set {}ROLE_CLAIM together with {}ADMINS or {}MANAGERS."
+            raise Refusal("invalid_setting", message, PREFIX, PREFIX, PREFIX)
         domains = tuple(domain.removeprefix("@").lower() for domain in listed("EMAIL_DOMAINS"))
         _check_who_may_enter(text("EVERYONE"), listed("GROUPS"), domains)
         return cls(
@@ -74,7 +74,7 @@ class ClaimRules:
         """A field that no claim is named for is left to the admins."""
         fields, role, groups = UserFields(), self._role(claims), self._groups(claims)
         if self.email_domains and _verified_domain(claims) not in self.email_domains:
-            message = Phrase("Your account has no verified e-mail address that may use this. Ask an admin.")
+            message = "Your account has no verified e-mail address that may use this. Ask an admin."
             raise Forbidden("email_not_admitted", message)
         if self.groups and not groups and role == "user":
             raise Forbidden("not_admitted", "Your account is in no group that may use this. Ask an admin.")

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 from sqlalchemy import Connection, bindparam, select
 
 from lingbase.errors import Refusal
-from lingbase.phrases import Phrase
 from lingloom.accounts import rules, users
 from lingloom.errors import NotFound, OverLimit, Unauthenticated
 from lingloom.records import Caller, Flat, Page
@@ -141,7 +140,7 @@ def revoke(db: Connection, actor: str, which: int | str) -> Key:
 def caller(db: Connection, secret: str) -> tuple[Caller, bool]:
     """Who holds the key, and whether it has a rate limit."""
     if not (row := _HOLDER.first(db, digest=digest(secret))):
-        message = Phrase("The API key is unknown or revoked. Ask an admin for a new one.")
+        message = "The API key is unknown or revoked. Ask an admin for a new one."
         raise Unauthenticated("invalid_api_key", message)
     if row.expires_ms is not None and row.expires_ms <= now_ms():
         when = f"{to_datetime(row.expires_ms):%Y-%m-%d %H:%M} UTC"
@@ -182,8 +181,8 @@ def _columns(db: Connection, fields: KeyFields) -> dict[str, Any]:
     if "requests_per_minute" in fields:
         rate = values["requests_per_minute"] = fields["requests_per_minute"]
         if rate is not None and not 1 <= rate <= MAX_REQUESTS_PER_MINUTE:
-            message = Phrase("{} requests a minute is not from 1 to {:,}.", rate, MAX_REQUESTS_PER_MINUTE)
-            raise Refusal("invalid_rate", message)
+            message = "{} requests a minute is not from 1 to {:,}."
+            raise Refusal("invalid_rate", message, rate, MAX_REQUESTS_PER_MINUTE)
     return values
 
 

@@ -133,8 +133,8 @@ def _person(place: str, cells: dict[str, str], has_numbers: bool) -> Person:
     if not name:
         raise Refusal("invalid_name", "This row has no user name. Fill it in, or remove the row.")
     if re.fullmatch(r"\d(?:[.,]\d+)?E\+\d+", name, re.IGNORECASE):
-        message = Phrase("The spreadsheet has rounded a long number to {}. Format the column as text.", name)
-        raise Refusal("invalid_name", message)
+        message = "The spreadsheet has rounded a long number to {}. Format the column as text."
+        raise Refusal("invalid_name", message, name)
     if has_numbers and name.lower() in _FAILED_NUMBERS:  # among words, Nan is someone's name
         raise Refusal("invalid_name", "{!r} is how programs write a missing number. Fill it in.", name)
     if "name" in cells or ("own_name" in cells and _LOOKS_LIKE_LOGIN.fullmatch(name)):

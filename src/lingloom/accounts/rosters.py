@@ -90,7 +90,7 @@ def _apply(
 ) -> Imported:
     plan = roster_plan.preview(db, roster, answers)
     if version not in (None, plan.version):
-        message = Phrase("The roster or its users have changed since the preview. Preview it again.")
+        message = "The roster or its users have changed since the preview. Preview it again."
         raise Conflict("stale_preview", message)
     if questions := [change for change in plan.changes if change.action == "ask"]:
         raise _unanswered(questions)

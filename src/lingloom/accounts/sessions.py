@@ -10,7 +10,6 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from lingbase.phrases import Phrase
 from lingloom.accounts import passwords, rules, users
 from lingloom.accounts.keys import digest
 from lingloom.accounts.users import User
@@ -117,8 +116,8 @@ def _record_attempt(db: Connection, place: str, origin: str, name: str) -> Any:
         failures, first_ms = db.execute(counted).one()
         if failures >= most:
             seconds = math.ceil((first_ms + THROTTLE_MS - now) / 1000)
-            message = Phrase("{} wrong passwords in a minute. Try again in {} seconds.", most, seconds)
-            raise OverLimit("too_many_logins", message, retry_after=seconds)
+            message = "{} wrong passwords in a minute. Try again in {} seconds."
+            raise OverLimit("too_many_logins", message, most, seconds, retry_after=seconds)
     db.execute(login_attempts.insert(), {"origin": origin, "at_ms": now})
     return users.lookup(db, name)
 

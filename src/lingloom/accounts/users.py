@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypedDict
 from sqlalchemy import Connection, bindparam, select
 
 from lingbase.errors import Refusal
-from lingbase.phrases import Phrase
 from lingloom.accounts import rules
 from lingloom.accounts.groups import Group, GroupNames, get_group
 from lingloom.errors import Conflict, Forbidden, NotFound
@@ -154,8 +153,8 @@ def update(
         audit.record(db, actor, "user.update", row.name, **changed)
     if password_hash:
         if row.identity is not None:  # it would still work after the provider had shut them out
-            message = Phrase("{!r} signs in through your organisation, and has no password here.", row.name)
-            raise Conflict("external_user", message)
+            message = "{!r} signs in through your organisation, and has no password here."
+            raise Conflict("external_user", message, row.name)
         db.execute(users.update().filter_by(id=row.id).values(password_hash=password_hash))
         audit.record(db, actor, "user.password", row.name)
     if password_hash or changed.get("active") is False:
@@ -172,11 +171,11 @@ def delete(db: Connection, actor: str, name: str) -> None:
     if row.name == actor:
         raise Conflict("cannot_delete_current_user", "You are {!r}. Ask another admin to delete you.", actor)
     if row.name == ADMIN:
-        message = Phrase("{!r} owns the conversations of the command line. Disable that user instead.", ADMIN)
-        raise Conflict("user_in_use", message)
+        message = "{!r} owns the conversations of the command line. Disable that user instead."
+        raise Conflict("user_in_use", message, ADMIN)
     if find(db, conversations, user_id=row.id):
-        message = Phrase("User {!r} has conversations. Disable the user, or delete those first.", row.name)
-        raise Conflict("user_in_use", message)
+        message = "User {!r} has conversations. Disable the user, or delete those first."
+        raise Conflict("user_in_use", message, row.name)
     db.execute(users.delete().filter_by(id=row.id))
     _require_active_admin(db, "delete")
     audit.record(db, actor, "user.delete", row.name)

@@ -66,8 +66,8 @@ def track_edits(edit: Edit, table: Table, name: str, changed: set[str]) -> None:
 
 def refuse_kind_change(what: str, name: str, user: str | None) -> None:
     if user:
-        message = Phrase("The kind of {!r} cannot change while {} uses it. Add another.", name, user)
-        raise Conflict(f"{what}_in_use", message)
+        message = "The kind of {!r} cannot change while {} uses it. Add another."
+        raise Conflict(f"{what}_in_use", message, name, user)
 
 
 def first_revision(db: Connection, link: Column[str], name: str) -> str | None:

@@ -144,9 +144,7 @@ async def reset_password(loom: "Loom", name: str, password: str | None) -> None:
 @click.option("--new", metavar="NAME", multiple=True, help="Add this namesake as another person.")
 @_YES
 @with_loom
-async def import_(
-    loom: "Loom", file: Path, preview: bool, output: Path | None, yes: bool, **options: Any
-) -> None:
+async def import_(loom: "Loom", file: Path, namesakes: Any, new: tuple[str, ...], **how: Any) -> None:
     """Add everyone in an .xlsx or CSV roster, with generated passwords to hand out.
 
     The columns are name, display name, group and daily cap. People who exist keep their passwords.
@@ -154,12 +152,7 @@ async def import_(
     from lingloom.accounts.roster_plan import Answers
     from lingloom.cli import handout
 
-    roster = await handout.read(loom, file, options["encoding"])
-    answers = Answers(options["namesakes"], options["new"])
-    if preview:
-        await handout.preview(loom, roster, answers)
-    else:
-        await handout.import_roster(loom, roster, answers, output, yes=yes)
+    await handout.import_roster(loom, file, Answers(namesakes, new), **how)
 
 
 @user.command("reset-passwords")

@@ -13,7 +13,6 @@ from lingbase.errors import Refusal
 from lingbase.files import replace_file, write_new_file
 from lingbase.limits import MAX_RECORD_BYTES
 from lingbase.replies import print_text, warn
-from lingloom.accounts.roster import Roster
 from lingloom.accounts.roster_plan import Answers, Change, Preview
 from lingloom.accounts.rosters import HANDOUT_HEADER, handout_rows, read_roster, with_passwords
 from lingloom.accounts.users import Credentials
@@ -24,20 +23,16 @@ from lingloom.operations.spreadsheet import to_csv
 _ACTIONS = {"add": "to add", "move": "to move", "update": "to update", "keep": "unchanged", "ask": "in doubt"}
 
 
-async def read(loom: Loom, file: Path, encoding: str) -> Roster:
+async def import_roster(
+    loom: Loom, file: Path, answers: Answers, output: Path | None, *, encoding: str, preview: bool, yes: bool
+) -> None:
     with file.open("rb") as opened:
         data = opened.read(MAX_RECORD_BYTES + 1)
-    return await read_roster(loom.reader, data, str(file), encoding)
-
-
-async def preview(loom: Loom, roster: Roster, answers: Answers) -> None:
-    plan = await loom.accounts.rosters.preview(roster, answers)
-    reply(plan.to_json(), lambda: _show(plan))
-
-
-async def import_roster(
-    loom: Loom, roster: Roster, answers: Answers, output: Path | None, *, yes: bool
-) -> None:
+    roster = await read_roster(loom.reader, data, str(file), encoding)
+    if preview:
+        plan = await loom.accounts.rosters.preview(roster, answers)
+        reply(plan.to_json(), lambda: _show(plan))
+        return
     version = None
     with _reserved(output):
         if not yes and _can_ask():

@@ -9,7 +9,6 @@ from typing import Any
 from lingbase.errors import Refusal
 from lingbase.files import StrPath
 from lingbase.limits import check_text_length
-from lingbase.phrases import Phrase
 from lingloom.discuss.file_steps import mailbox_of
 from lingloom.discuss.jobs import (
     Host,
@@ -118,10 +117,8 @@ async def continue_discussion(host: Host, thread_id: str, how: Continuing) -> Di
         names = _with_all(earlier[-1].split(",") if earlier else header.participants)
         members = list(dict.fromkeys(filter(None, map(agents.find, names))))
     if not members:
-        advice = Phrase("Name some with --participants.")
-        raise Refusal(
-            "no_speakers", "No member of thread {} has a persona or an agent. {}", thread_id, advice
-        )
+        message = "No member of thread {} has a persona or an agent. Name some with --participants."
+        raise Refusal("no_speakers", message, thread_id)
     blueprint = await _blueprint(agents, members, how.get("chair"), None)
     return await _run_roundtable(host, topic_of(header), options, blueprint, how)
 

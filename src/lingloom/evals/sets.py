@@ -153,7 +153,7 @@ def _add_turn(db: Connection, actor: str, name: str, number: int, set_id: int | 
 def _save_case(db: Connection, actor: str, case_id: int, case: Case, expected: int | None = None) -> KeptCase:
     old = _case(db, case_id)
     if expected not in (None, old.version):
-        message = Phrase("Someone else has changed this case. Open it again, then make your change.")
+        message = "Someone else has changed this case. Open it again, then make your change."
         raise Conflict("case_version_conflict", message, current=old.version)
     db.execute(cases.update().filter_by(id=case_id).values(spec=case.to_text(), version=old.version + 1))
     audit.record(db, actor, "test_set.cases.update", _get(db, old.set_id).name, case=case_id)

@@ -1,19 +1,17 @@
 """Deleting old conversations and test runs, a few at a time so that turns go on meanwhile."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, exists, func, select
 
 from lingloom.evals import runs
+from lingloom.loom import Loom
 from lingloom.records import ADMIN, HIDDEN_SOURCES, Status
 from lingloom.store import audit
 from lingloom.store.client_history import delete_conversations
 from lingloom.store.schema.log import IS_OPEN, conversations, turns
 from lingloom.times import now_ms, to_datetime
-
-if TYPE_CHECKING:
-    from lingloom.loom import Loom
 
 _TURNS_AT_ONCE = 200
 
@@ -24,7 +22,7 @@ class Pruned(NamedTuple):
 
 
 async def prune_conversations(
-    loom: "Loom", older_than: timedelta, *, hidden_only: bool = False, dry_run: bool = False
+    loom: Loom, older_than: timedelta, *, hidden_only: bool = False, dry_run: bool = False
 ) -> Pruned:
     """A conversation with a queued or running turn stays, however old. One that waits for a person goes."""
     cutoff_ms = now_ms() - int(older_than.total_seconds() * 1000)

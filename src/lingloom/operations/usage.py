@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from lingbase.errors import Refusal
 from lingloom.accounts import groups
+from lingloom.loom import Loom
 from lingloom.operations.periods import Days, today
 from lingloom.operations.spreadsheet import to_csv
 from lingloom.store import time_zone
@@ -19,9 +20,6 @@ from lingloom.store.schema.log import Charge, usage
 from lingloom.store.scope import EVERYONE, Scope
 from lingloom.store.usage import QUARTER_MS
 from lingloom.times import now_ms, to_datetime
-
-if TYPE_CHECKING:
-    from lingloom.loom import Loom
 
 MAX_POINTS = 10_000
 NO_GROUP = "no group"
@@ -99,7 +97,7 @@ class UsageReport:
 
 
 async def usage_report(
-    loom: "Loom",
+    loom: Loom,
     by: str = "user",
     since: date | str | None = None,
     until: date | str | None = None,
@@ -129,7 +127,7 @@ async def usage_report(
     return await loom.database.read(read)
 
 
-async def usage_series(loom: "Loom", step: Literal["hour", "day"] = "day", count: int = 30) -> list[Spending]:
+async def usage_series(loom: Loom, step: Literal["hour", "day"] = "day", count: int = 30) -> list[Spending]:
     """The last `count` hours or days, oldest first and with no gaps. Each is named by its ISO start."""
     ago = range(max(1, min(count, MAX_POINTS)))[::-1]
 

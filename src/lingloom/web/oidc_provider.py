@@ -72,7 +72,5 @@ def _asking_provider() -> Iterator[None]:
         yield
     except (AuthlibBaseError, httpx2.HTTPError, ValueError) as error:
         log.warning("single sign-on failed: %s: %s", type(error).__name__, error)
-        message = Phrase(
-            "Your organisation's sign-in service failed. Try again, or ask an admin to read the log."
-        )
+        message = "Your organisation's sign-in service failed. Try again, or ask an admin to read the log."
         raise Unavailable("sign_in_failed", message) from None

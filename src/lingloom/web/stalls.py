@@ -12,7 +12,6 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lingbase.errors import Refusal
-from lingbase.phrases import Phrase
 from lingloom.errors import OverLimit
 from lingloom.web.errors import refusal_response
 
@@ -87,10 +86,8 @@ class _Request:
             async with asyncio.timeout(STALL_SECONDS):
                 await self._held.enter_async_context(slots)
         except TimeoutError:
-            message = Phrase(
-                "You are already sending {} large requests. Let them finish first.", MAX_LARGE_BODIES
-            )
-            raise OverLimit("too_many_uploads", message, retry_after=5) from None
+            message = "You are already sending {} large requests. Let them finish first."
+            raise OverLimit("too_many_uploads", message, MAX_LARGE_BODIES, retry_after=5) from None
         self._has_slot = True
 
     async def _next_piece(self) -> Message:

@@ -6,7 +6,6 @@ import json
 from collections import Counter
 from sqlite3 import Connection
 
-from lingbase.phrases import Phrase
 from lingmessage.cache import database, indexer
 from lingmessage.cache.indexer import storable
 from lingmessage.errors import MailError
@@ -107,8 +106,8 @@ def find_messages(store: Store, addresses: list[str]) -> list[Message]:
         return [address for address in addresses if address not in found]
 
     if database.query(store, look, only={}) and (unknown := database.query(store, look)):
-        advice = Phrase("Copy its id from 'inbox' or 'read'.")
-        raise MailError("unknown_message", "There is no message {!r} in this mailbox. {}", unknown[0], advice)
+        message = "There is no message {!r} in this mailbox. Copy its id from 'inbox' or 'read'."
+        raise MailError("unknown_message", message, unknown[0])
     return [found[address] for address in addresses]
 
 
@@ -118,8 +117,6 @@ def _find(db: Connection, store: Store, address: str) -> Message | None:
     loaded = load(store, [place for place in locations if not thread or place[0] == thread[0]])
     by_thread = {message.thread_id: message for message in loaded if message.message_id == message_id}
     if len(by_thread) > 1:
-        advice = Phrase("Put the thread first, as in '{}/{}'.", min(by_thread), message_id)
-        raise MailError(
-            "ambiguous_id", "{} threads have a message {!r}. {}", len(by_thread), message_id, advice
-        )
+        message = "{} threads have a message {!r}. Put the thread first, as in '{}/{}'."
+        raise MailError("ambiguous_id", message, len(by_thread), message_id, min(by_thread), message_id)
     return next(iter(by_thread.values()), None)

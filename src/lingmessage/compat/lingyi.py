@@ -180,16 +180,11 @@ def import_lingyi_discussions(mailbox: Mailbox, discussions: Iterable[object]) -
         added.update(message.thread_id for message in mailbox.ingest(header, messages))
         if unread := [message for message in messages if "original_timestamp" in dict(message.metadata)]:
             example = dict(unread[0].metadata)["original_timestamp"][:100]
-            kept = Phrase("They keep their order, and the text is in their metadata.")
-            mailbox.warn(
-                Phrase(
-                    "{} time(s) in {!r}, as {!r}, cannot be read. {}",
-                    len(unread),
-                    header.topic,
-                    example,
-                    kept,
-                )
+            warning = (
+                "{} time(s) in {!r}, as {!r}, cannot be read. "
+                "They keep their order, and the text is in their metadata."
             )
+            mailbox.warn(Phrase(warning, len(unread), header.topic, example))
     return ImportResult(len(converted), thread_ids, list(added), added.total())
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from lingbase.jsonl import append_lines
 from lingbase.limits import MAX_RECORD_BYTES
@@ -28,9 +28,6 @@ class AuditLogEntry(Record):
     message_id: str
     sender: str
     details: str = ""
-
-    def to_dict(self) -> dict[str, str]:
-        return asdict(self)
 
 
 def line(

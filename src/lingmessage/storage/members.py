@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from lingbase.errors import Refusal
 from lingbase.files import create_file, make_folder
@@ -15,21 +15,18 @@ from lingmessage.errors import MailError, as_mail_error
 from lingmessage.storage import audit
 from lingmessage.storage.disk import encode_file, explain, read_object
 from lingmessage.storage.store import Store
-from lingmessage.types import ALL, DISPLAY_NAMES, IDENTITY_MAP, LingIdentity, as_identity, as_text
+from lingmessage.types import ALL, DISPLAY_NAMES, IDENTITY_MAP, LingIdentity, Record, as_identity, as_text
 
 BUILT_IN = tuple(str(name) for name in LingIdentity if name is not ALL)
 _BY_DISPLAY_NAME = {shown: name for name, shown in DISPLAY_NAMES.items()}
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class Member(Record):
     name: str
     display_name: str
     description: str = ""
     joined_at: str = ""
-
-    def to_dict(self) -> dict[str, str]:
-        return asdict(self)
 
 
 def member_file(store: Store, name: str) -> str:

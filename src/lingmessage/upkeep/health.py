@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from sqlite3 import Connection
 
 from lingbase.errors import Refusal
@@ -22,7 +22,7 @@ from lingmessage.storage.disk import NotRegularFile, encode_entry, encode_file, 
 from lingmessage.storage.folder import HEADER_FILE, ThreadFolder, message_stamp
 from lingmessage.storage.state import ThreadState
 from lingmessage.storage.store import KEY_FILE, Store
-from lingmessage.types import Json, SignatureStatus, ThreadStatus
+from lingmessage.types import Record, SignatureStatus, ThreadStatus
 
 # A temporary file younger than this may belong to a write that is still going on.
 ABANDONED_SECONDS = 60
@@ -43,7 +43,7 @@ class Problem:
 
 
 @dataclass(slots=True)
-class Health:
+class Health(Record):
     threads: int = 0
     messages: int = 0
     audit_entries: int = 0
@@ -62,9 +62,6 @@ class Health:
         advice = Phrase("Run 'lingmessage repair'.") if can_repair else Phrase("Each says what to do.")
         found = Phrase("The mailbox has {} problem(s).", len(self.problems))
         return None if self.ok else MailError("unhealthy", "{} {}", found, advice, **self.to_dict())
-
-    def to_dict(self) -> Json:
-        return asdict(self)
 
 
 class HealthCheck:

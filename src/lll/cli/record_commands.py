@@ -63,15 +63,13 @@ def add_commands(commands: Commands) -> None:
 
 def event(call: Call) -> Reply:
     """Add a row to the run log."""
-    fields = call.options("message", "task_id", "status", "artifacts", "carrier", "actor")
-    row = lll.log_event(call.workdir, call.args.event, **fields)
+    row = lll.log_event(call.workdir, **call.options())
     return Reply({"event": row}, f"logged {row['event']}")
 
 
 def checkpoint(call: Call) -> Reply:
     """Record a safe point to resume from."""
-    options = call.options("checkpoint", "next_action", "status", "phase", "running", "resume_order", "data")
-    written = lll.write_checkpoint(call.workdir, **options)
+    written = lll.write_checkpoint(call.workdir, **call.options())
     return Reply(written, written["recovery_state"])
 
 
@@ -93,14 +91,13 @@ def show_validation(call: Call) -> Reply:
 
 def set_validation(call: Call) -> Reply:
     """Record the verdict."""
-    options = call.options("verdict", "validator", "scope", "summary", "evidence", "data")
-    written = lll.set_validation(call.workdir, **options)
+    written = lll.set_validation(call.workdir, **call.options())
     return Reply(written, f"verdict: {written['validation']['verdict']}")
 
 
 def handoff(call: Call) -> Reply:
     """Add the present state and your summary to the supervisor's handoff."""
-    written = lll.write_handoff(call.workdir, **call.options("summary", "next_action", "status"))
+    written = lll.write_handoff(call.workdir, **call.options())
     return Reply(written, written["handoff"])
 
 

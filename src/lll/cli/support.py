@@ -18,6 +18,9 @@ else:
     Commands = object
 
 
+_NOT_OPTIONS = ("workdir", "json", "handler", "parser", "schema")
+
+
 class Reply(NamedTuple):
     """The JSON fields of a reply, and its plain form. `ok` false in the fields means exit 1."""
 
@@ -41,7 +44,8 @@ class Call:
         warn(text)
 
     def options(self, *names: str) -> dict[str, Any]:
-        """The named options that were given, so that the API's own defaults serve for the rest."""
+        """The options that were given, or only the named ones. The API's own defaults serve for the rest."""
+        names = names or tuple(name for name in vars(self.args) if name not in _NOT_OPTIONS)
         return {name: value for name in names if (value := getattr(self.args, name, None)) is not None}
 
     def run(self) -> int:

@@ -15,8 +15,6 @@ from lll.statuses import CLAIMABLE
 from lll.store.rows import DELIVERIES, Row
 from lll.texts import some
 
-_NOT_FIELDS = ("workdir", "json", "handler", "parser", "schema", "task_id")
-
 
 def add_commands(commands: Commands) -> None:
     task = add_group(commands, "task", "Add, list, claim and finish tasks.")
@@ -114,7 +112,7 @@ def _add_claim_commands(task: Commands) -> None:
 
 def add(call: Call) -> Reply:
     """Queue a task."""
-    row = lll.add_task(call.workdir, **_fields(call))
+    row = lll.add_task(call.workdir, **call.options())
     return Reply({"task": row}, f"added {row['id']} -> {row['out']}")
 
 
@@ -123,15 +121,11 @@ def edit(call: Call) -> Reply:
 
     Only the options that you give change. A list is replaced whole, and '' empties a field.
     """
-    row = lll.edit_task(call.workdir, call.args.task_id, **_fields(call))
+    row = lll.edit_task(call.workdir, **call.options())
     advice = (
         "" if row["status"] in CLAIMABLE else f". It is still {row['status']}: queue it with 'lll task retry'"
     )
     return Reply({"task": row}, f"edited {row['id']}{advice}")
-
-
-def _fields(call: Call) -> Row:
-    return call.options(*(name for name in vars(call.args) if name not in _NOT_FIELDS))
 
 
 def accept(call: Call) -> Reply:

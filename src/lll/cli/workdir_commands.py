@@ -86,9 +86,7 @@ def init(call: Call) -> Reply:
     """Make a workdir."""
     from lll.naming import name_report
 
-    options = call.options("objective", "lite", "repo", "verify", "lease_ttl", "force", "strict_name")
-    options |= call.options("delivery", "setup", "protect", "hook", "silence_timeout")
-    workdir = call.workdir = lll.create_workdir(call.args.workdir, on_warning=call.warn, **options)
+    workdir = call.workdir = lll.create_workdir(call.args.workdir, on_warning=call.warn, **call.options())
     is_lite = workdir.layout.name == "lite"
     fields = {"mode": "lite" if is_lite else "full", "config": None if is_lite else workdir.layout.config}
     return Reply({**fields, "name": name_report(workdir.root)}, workdir.root)
@@ -118,7 +116,7 @@ def resume(call: Call) -> Reply:
 
 def validate(call: Call) -> Reply:
     """Check the files, the dependencies and the evidence."""
-    report = lll.validate(call.workdir, **call.options("mode", "strict_name"))
+    report = lll.validate(call.workdir, **call.options())
     return _report_reply(report, "valid", "invalid_workdir", report["messages"])
 
 
@@ -128,7 +126,7 @@ def closeout(call: Call) -> Reply:
     It fails while a task is open or failed, without an independent passing verdict, or if the integration
     branch fails the workdir's check.
     """
-    report = lll.closeout(call.workdir, **call.options("mode", "strict_name", "language", "write_report"))
+    report = lll.closeout(call.workdir, **call.options())
     return _report_reply(report, "ready to close", "not_finished", report["blocking"])
 
 
@@ -150,14 +148,14 @@ def link(call: Call) -> Reply:
 
 def list_workdirs(call: Call) -> Reply:
     """List workdirs, newest first."""
-    found = lll.list_workdirs(**call.options("root", "include_all", "limit"))
+    found = lll.list_workdirs(**call.options())
     lines = [f"{workdir['mtime']}  {workdir['path']}" for workdir in found["workdirs"]]
     return Reply(found, "\n".join(lines) or f"There are no workdirs in {found['root']}.")
 
 
 def doctor(call: Call) -> Reply:
     """Check this installation, and a workdir if one is given."""
-    report = lll.doctor(call.args.workdir, **call.options("root", "mode", "create_root"))
+    report = lll.doctor(call.args.workdir, **call.options())
     lines = [
         f"{'ok  ' if check['ok'] else 'FAIL'} {check['name']}: {check['detail']}"
         for check in report["checks"]

@@ -2,22 +2,16 @@ import pytest
 
 from lingbase.errors import Refusal
 from lingloom import Loom
-from lingloom.accounts import roster
-from lingloom.accounts.roster_columns import score
 from lingloom.accounts.roster_plan import Answers
 from lingloom.accounts.rosters import read_roster
-from lingloom.documents.spreadsheets import csv_tables
 from tests.support.files import docx, xlsx
+from tests.support.rosters import import_roster, parsed
 
 PEOPLE = [("s01", {"display_name": "张三", "group": "一班"}), ("s02", {"display_name": "Li, Si"})]
 
 
-def read(text):
-    return roster.parse(csv_tables(text, "roster", score), "roster")
-
-
 def parse(text):
-    return [(person.name, person.fields) for person in read(text).people]
+    return [(person.name, person.fields) for person in parsed(text).people]
 
 
 async def listed(accounts):
@@ -84,17 +78,17 @@ async def test_a_workbook_is_read_sheet_by_sheet_and_says_what_it_left_out(home)
 
 
 async def test_namesakes_in_one_roster_are_two_people_and_stay_so(accounts):
-    await accounts.import_roster("姓名,班级\n王芳,一班\n王芳,一班\n王芳,二班\n")
+    await import_roster(accounts, "姓名,班级\n王芳,一班\n王芳,一班\n王芳,二班\n")
     assert await listed(accounts) == [("王芳", "一班"), ("王芳2", "一班"), ("王芳3", "二班")]
-    again = await accounts.import_roster("姓名,班级\n王芳,二班\n王芳,一班\n王芳,一班\n")
+    again = await import_roster(accounts, "姓名,班级\n王芳,二班\n王芳,一班\n王芳,一班\n")
     assert [user.name for user in again.unchanged] == ["王芳3", "王芳", "王芳2"]
     with pytest.raises(Refusal, match="not clear who has moved"):
-        await accounts.rosters.apply(read("姓名,班级\n王芳,三班\n"), Answers("move"))
+        await accounts.rosters.apply(parsed("姓名,班级\n王芳,三班\n"), Answers("move"))
 
 
 async def test_a_namesake_in_another_group_is_a_question(accounts):
-    await accounts.import_roster("name,class\n王芳,一班\nAda King,一班\n")
-    second = read("name,class\n王芳,二班\nAda King,二班\n")
+    await import_roster(accounts, "name,class\n王芳,一班\nAda King,一班\n")
+    second = parsed("name,class\n王芳,二班\nAda King,二班\n")
     with pytest.raises(Refusal, match="line 2: 王芳 is in 一班, and listed in 二班"):
         await accounts.rosters.apply(second)
     with pytest.raises(Refusal, match="no question about '王方'"):
@@ -105,14 +99,14 @@ async def test_a_namesake_in_another_group_is_a_question(accounts):
 
 
 async def test_numbers_that_start_again_in_each_class_do_not_take_over_accounts(accounts):
-    await accounts.import_roster("学号,姓名,班级\n1,王芳,一班\n")
+    await import_roster(accounts, "学号,姓名,班级\n1,王芳,一班\n")
     with pytest.raises(Refusal, match="the user 1 is 王芳 in 一班"):
-        await accounts.import_roster("学号,姓名,班级\n1,李明,二班\n")
+        await import_roster(accounts, "学号,姓名,班级\n1,李明,二班\n")
 
 
 async def test_a_preview_changes_nothing_and_an_outdated_one_is_not_applied(accounts):
-    await accounts.import_roster("name,group\nada,one\nbob,one\ncy,one\n")
-    before, changed = await listed(accounts), read("name,group,cap\nada,two\nbob,ONE\ncy,,9\ndi,two\n")
+    await import_roster(accounts, "name,group\nada,one\nbob,one\ncy,one\n")
+    before, changed = await listed(accounts), parsed("name,group,cap\nada,two\nbob,ONE\ncy,,9\ndi,two\n")
     preview = await accounts.rosters.preview(changed)
     assert [change.action for change in preview.changes] == ["move", "keep", "update", "add"]
     assert await listed(accounts) == before
@@ -124,7 +118,7 @@ async def test_a_preview_changes_nothing_and_an_outdated_one_is_not_applied(acco
 
 
 async def test_a_whole_group_gets_new_passwords_and_nobody_else(accounts):
-    ada, bob = (await accounts.import_roster("name,group\nada,One\nbob,two\n")).created
+    ada, bob = (await import_roster(accounts, "name,group\nada,One\nbob,two\n")).created
     await accounts.add_user("teacher", role="admin", group="one")
     session = await accounts.sign_in("ada", ada.password, "here")
     (new,) = await accounts.rosters.reset_passwords("one")
@@ -163,8 +157,8 @@ def test_a_doubtful_roster_is_refused_with_the_cause(text, said):
 
 
 async def test_importing_again_updates_people_and_keeps_their_passwords(accounts):
-    first = await accounts.import_roster("name,group\nada,one\nbob,one\n")
-    second = await accounts.import_roster("name,group\nada,two\nbob,\ncy,two\n")
+    first = await import_roster(accounts, "name,group\nada,one\nbob,one\n")
+    second = await import_roster(accounts, "name,group\nada,two\nbob,\ncy,two\n")
     assert [user.name for user, _ in second.created] == ["cy"]
     assert [[(u.name, u.group) for u in part] for part in second[1:]] == [[("ada", "two")], [("bob", "one")]]
     for user, password in first.created + second.created:
@@ -175,14 +169,14 @@ async def test_a_roster_that_fails_halfway_changes_nothing(accounts):
     await accounts.add_user("old", group="gone")
     await accounts.set_group_active("gone", False)
     with pytest.raises(Refusal, match="no active admin"):
-        await accounts.import_roster("name,group\nada,new\nadmin,gone\n")
+        await import_roster(accounts, "name,group\nada,new\nadmin,gone\n")
     assert (await accounts.users()).total == 2
 
 
 async def test_a_group_is_one_group_however_it_is_typed(accounts):
-    await accounts.import_roster("name,group\nada,Class A\nbob,class a\n")
+    await import_roster(accounts, "name,group\nada,Class A\nbob,class a\n")
     await accounts.add_user("cy", group="CLASS Ａ")
-    assert len((await accounts.import_roster("name,group\nada,CLASS A\n")).unchanged) == 1
+    assert len((await import_roster(accounts, "name,group\nada,CLASS A\n")).unchanged) == 1
     assert (await accounts.users(group="class A")).total == 3
     assert await accounts.set_group_active("class a", False) == ("Class A", False, 3)
     assert len(await accounts.groups()) == 1

@@ -11,6 +11,7 @@ from lingloom.operations.usage import usage_report, usage_series
 from lingloom.records import Caller
 from tests.support.command import lingloom_json
 from tests.support.openai_service import Answer, Hold, Tool
+from tests.support.rosters import import_roster
 from tests.support.teams import change_agent
 
 on_sqlite = pytest.mark.databases("sqlite")
@@ -21,7 +22,7 @@ async def ask(loom, service):
     """Asks as a user, and gives "ok" or the refusal's code. A turn takes 100 tokens, which cost 1."""
     service.script = lambda request: Answer("ok", usage=(70, 30))
     await change_agent(loom, "writer", "solo", prices={"input": 10_000, "output": 10_000})
-    await loom.accounts.import_roster("name,group\nada,7B\nbob,7B\ncy,7C")
+    await import_roster(loom.accounts, "name,group\nada,7B\nbob,7B\ncy,7C")
 
     async def asking(user, team="solo", **caller):
         try:

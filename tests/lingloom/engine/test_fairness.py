@@ -4,6 +4,7 @@ from lingloom import Loom, Settings
 from lingloom.errors import OverLimit
 from lingloom.records import Caller
 from tests.support.openai_service import Hold
+from tests.support.rosters import import_roster
 from tests.support.teams import allow_calls_at_once
 
 pytestmark = pytest.mark.databases("sqlite")
@@ -14,7 +15,7 @@ ADA, BOB = Caller(user="ada"), Caller(user="bob")
 @pytest.fixture
 async def hold(loom, service):
     """It keeps back every reply of a connection that takes one call at a time."""
-    await loom.accounts.import_roster("name\nada\nbob")
+    await import_roster(loom.accounts, "name\nada\nbob")
     await allow_calls_at_once(loom, 1)
     held = Hold()
     service.script = lambda request: [held, "ok"]

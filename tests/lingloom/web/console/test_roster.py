@@ -3,11 +3,12 @@ import asyncio
 from playwright.async_api import expect
 
 from tests.support.files import xlsx
+from tests.support.rosters import import_roster
 
 
 async def test_a_workbook_is_previewed_and_its_passwords_survive_cancel_and_enter(site, chromium, tmp_path):
     accounts = site.loom.accounts
-    await accounts.import_roster("姓名,班级\n欧阳芳,甲班\n司马明,甲班\n")
+    await import_roster(accounts, "姓名,班级\n欧阳芳,甲班\n司马明,甲班\n")
     rows = [["姓名", "班级", "性别"], ["欧阳芳", "乙班"], ["司马明", "乙班"], ["上官六", "乙班"]]
     (roster := tmp_path / "名单.xlsx").write_bytes(xlsx(名单=rows))
     page = await chromium.open(site.server)

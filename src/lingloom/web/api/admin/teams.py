@@ -8,7 +8,6 @@ from typing import Annotated, Literal
 from fastapi import Header, Query
 from pydantic import BaseModel, Field
 
-from lingbase.phrases import Phrase
 from lingloom.catalog.agent_tools import ByAgent
 from lingloom.catalog.catalog import Catalog
 from lingloom.catalog.changes import Change
@@ -134,7 +133,7 @@ async def save_draft(catalog: AdminCatalog, name: str, body: Draft, if_match: If
     """Refused with 409 unless `If-Match` is the present `ETag` or `draft_version`. It may break rules."""
     if if_match is None:
         current = (await catalog.team(name)).draft_version
-        message = Phrase("Send the draft_version that this change builds on, in the header If-Match.")
+        message = "Send the draft_version that this change builds on, in the header If-Match."
         raise Conflict("draft_version_conflict", message, current=current)
     return await _shown(catalog, await catalog.save_draft(name, body.draft, _version(if_match)))
 

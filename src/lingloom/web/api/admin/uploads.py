@@ -9,7 +9,6 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 
 from lingbase.errors import Refusal
-from lingbase.phrases import Phrase
 from lingloom.knowledge.sources import Upload
 from lingloom.web.errors import BodyTooLarge
 
@@ -50,7 +49,5 @@ async def _form(request: Request) -> FormData:
 
 
 def _malformed(cause: str) -> Refusal:
-    advice = Phrase(
-        "Send 1 to {} files, and nothing else, as the field `files` of a multipart form.", MAX_FILES
-    )
-    return Refusal("invalid_upload", advice + cause)
+    message = "Send 1 to {} files, and nothing else, as the field `files` of a multipart form.{}"
+    return Refusal("invalid_upload", message, MAX_FILES, cause)

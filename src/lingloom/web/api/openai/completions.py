@@ -8,6 +8,7 @@ from starlette.types import ASGIApp
 
 from lingloom.records import Turn
 from lingloom.steps import ClientCallStep
+from lingloom.text import to_json
 from lingloom.web.api.openai import wire
 from lingloom.web.api.openai.reading import Chat, read_fields
 from lingloom.web.api.openai.serving import serve
@@ -20,7 +21,7 @@ async def create_completion(request: Request) -> ASGIApp:
 
 
 def as_tool_call(turn: Turn, call: ClientCallStep) -> dict[str, Any]:
-    function = {"name": call.tool, "arguments": wire.arguments_of(call)}
+    function = {"name": call.tool, "arguments": to_json(call.arguments)}
     return {"id": wire.call_id(turn, call), "type": "function", "function": function}
 
 

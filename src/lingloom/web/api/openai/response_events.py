@@ -7,6 +7,7 @@ from typing import Any
 from lingloom.marks import find_marks
 from lingloom.records import Status, Turn
 from lingloom.steps import ClientCallStep
+from lingloom.text import to_json
 from lingloom.web.api.openai import wire
 
 _STATUSES = {
@@ -45,7 +46,7 @@ class ResponseEvents:
         self._has_begun = False
 
     def whole(self, turn: Turn, text: str) -> dict[str, Any]:
-        output = [self._whole_message(turn, text)] if _has_message(turn, text) else []
+        output = [self._whole_message(turn, text)] if text or turn.status is Status.DONE else []
         output += (_call(turn, call) for call in turn.client_calls)
         fields = {"status": _STATUSES.get(turn.status, "completed"), "output": output, "usage": _usage(turn)}
         if wire.is_cut_short(turn):
@@ -111,10 +112,6 @@ class ResponseEvents:
         return wire.event({"type": kind, "sequence_number": next(self._numbers), **fields}, kind)
 
 
-def _has_message(turn: Turn, text: str) -> bool:
-    return bool(text) or (turn.status is Status.DONE)
-
-
 def _part(text: str, annotations: list[dict[str, Any]]) -> dict[str, Any]:
     return {"type": "output_text", "text": text, "annotations": annotations, "logprobs": []}
 
@@ -122,7 +119,7 @@ def _part(text: str, annotations: list[dict[str, Any]]) -> dict[str, Any]:
 def _call(turn: Turn, call: ClientCallStep) -> dict[str, Any]:
     call_id = wire.call_id(turn, call)
     named = {"id": f"fc_{call_id}", "call_id": call_id, "name": call.tool}
-    return {"type": "function_call", **named, "arguments": wire.arguments_of(call), "status": "completed"}
+    return {"type": "function_call", **named, "arguments": to_json(call.arguments), "status": "completed"}
 
 
 def _usage(turn: Turn) -> dict[str, Any]:

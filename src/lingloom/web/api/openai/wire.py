@@ -120,10 +120,6 @@ def parse_call_id(given: str) -> tuple[int, int] | None:
     return (int(found[1]), int(found[2])) if found else None
 
 
-def arguments_of(call: ClientCallStep) -> str:
-    return to_json(call.arguments)
-
-
 def client_results(turn: Turn) -> list[ToolStep]:
     return [step for step in turn.steps if isinstance(step, ToolStep) and step.toolset == CLIENT]
 

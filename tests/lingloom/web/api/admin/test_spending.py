@@ -11,6 +11,7 @@ from lingloom.records import Caller
 from lingloom.store.schema.log import turns
 from lingloom.text import estimate_tokens
 from tests.support.openai_service import Answer, Hold, Raw, chunk, error, usage_chunk
+from tests.support.rosters import import_roster
 from tests.support.teams import TEAMS, change_agent, cooperative
 from tests.support.waiting import eventually
 
@@ -58,7 +59,7 @@ async def test_random_turns_add_up_alike_everywhere(api, loom, service, seed):
     spare = [{"connection": "main", "model": "spare", "prices": {"input": 3, "output": 7}}]
     await change_agent(loom, "writer", "solo", prices={"input": 1, "output": 2}, fallback=spare)
     await loom.catalog.publish("desk")
-    await loom.accounts.import_roster("name,group\nada,7B\nbob,7C")
+    await import_roster(loom.accounts, "name,group\nada,7B\nbob,7C")
     await loom.accounts.set_cap("everyone", tokens=10**9, per="month")
     deleted = []
     for number in range(25):
@@ -96,7 +97,7 @@ async def test_random_turns_add_up_alike_everywhere(api, loom, service, seed):
 
 @on_sqlite
 async def test_usage_and_conversations_go_by_group_and_days(api, loom):
-    await loom.accounts.import_roster("name,display name,group\nada,艾达,7B\nbob,,7C")
+    await import_roster(loom.accounts, "name,display name,group\nada,艾达,7B\nbob,,7C")
     for user in ("ada", "bob"):
         await loom.ask("solo", "Hi", caller=Caller(user=user), conversation=user)
     with loom.database.transaction() as connection:
