@@ -49,7 +49,9 @@ def install(app: FastAPI) -> None:
 def _for_any_origin(endpoint: Endpoint) -> CORSMiddleware:
     """Safe, since only a key counts here, and a browser never sends one unasked."""
     shown = [CONVERSATION_HEADER, "X-Request-Id", "X-Should-Retry", "Retry-After"]
-    return CORSMiddleware(endpoint, ["*"], ["GET", "POST"], allow_headers=["*"], expose_headers=shown)
+    return CORSMiddleware(
+        endpoint, ["*"], ["GET", "POST", "DELETE"], allow_headers=["*"], expose_headers=shown
+    )
 
 
 async def _list_models(request: Request) -> Response:

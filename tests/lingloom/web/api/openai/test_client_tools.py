@@ -198,6 +198,8 @@ async def test_a_page_of_another_origin_may_call_with_a_key(http):
     )
     assert (reply.status_code, reply.headers["Access-Control-Allow-Origin"]) == (200, "*")
     assert "Access-Control-Allow-Credentials" not in reply.headers
+    withdrawing = origin | {"Access-Control-Request-Method": "DELETE"}
+    assert (await http.options("/turns/1/feedback", headers=withdrawing)).status_code == 200
 
 
 async def test_an_attachment_of_20_mb_fits_in_a_request(client, loom, service):
