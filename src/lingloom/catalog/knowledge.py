@@ -98,7 +98,8 @@ def users(db: Connection, name: str) -> Iterator[str]:
         if name in AgentSpec.from_text(agent.spec).knowledge:
             yield Phrase("agent {!r}", agent.name)
     published = select(tables.revisions).where(tables.revisions.c.id.in_(select(tables.teams.c.revision_id)))
-    for revision in db.execute(published).all():
+    mentions = tables.revisions.c.blueprint.contains(f'"{name}"', autoescape=True)  # spares parsing the rest
+    for revision in db.execute(published.where(mentions)).all():
         if any(name in agent.knowledge for agent in Blueprint.from_text(revision.blueprint).agents.values()):
             yield Phrase("team {!r}", revision.team)
 
