@@ -10,6 +10,7 @@ import shutil
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 from lingbase.errors import Refusal, describe_os_error
@@ -65,6 +66,9 @@ def _serve(file: Path, socket: str, context: int, job: str) -> object:
         try:
             return xllamacpp.Server(params)
         except RuntimeError as error:
+            deadline = time.monotonic() + 1
+            while not os.fstat(log.fileno()).st_size and time.monotonic() < deadline:
+                time.sleep(0.01)  # llama.cpp writes its log from a thread
             log.seek(0)
             first_error = log.readline().decode(errors="replace").partition(" E ")[2]
             raise Refusal("model_unsupported", "llama.cpp says: {}", first_error or error) from None
