@@ -22,6 +22,7 @@ from lingloom.providers.gateway import Gateway
 from lingloom.providers.provider import Provider
 from lingloom.providers.reply import ReplyWriter
 from lingloom.specs import AgentSpec, ConnectionSpec
+from lingloom.steps import Usage
 
 _random = random.Random(1)
 MESSAGE, DRAFT, CHECK, ANSWER = (
@@ -61,7 +62,8 @@ class InstantProvider(Provider):
     async def complete(self, call: Call, reply: ReplyWriter) -> None:
         if self._delay:
             await asyncio.sleep(self._delay)
-        reply.write(reply_of(call.agent.model, len(call.prompt.messages) // 2))
+        reply.write(text := reply_of(call.agent.model, len(call.prompt.messages) // 2))
+        reply.usage = Usage(1000, len(text) // 4)  # as the model over HTTP reports it
 
 
 async def instant_model(agent: str, history: Sequence[Sequence[str]], said: Sequence[str]) -> str:

@@ -80,7 +80,7 @@ def unpack(stored: str) -> Phrase:
     text, mark, parts = stored.rpartition(_PACKED)
     try:
         return phrase if mark and (phrase := _unnested(json.loads(parts))) == text else Phrase(stored)
-    except (ValueError, TypeError, AttributeError):  # it was stored as plain text
+    except (ValueError, TypeError, AttributeError, RecursionError):  # it was stored as plain text
         return Phrase(stored)
 
 

@@ -31,8 +31,12 @@ def add(db: Connection, conversation_id: int, uploads: Sequence[Upload]) -> str 
             base_id = documents.private_base(db, conversation_id)
             document_id = documents.add(db, base_id, file.name, file.digest, pieces)
             file = file.model_copy(update={"document_id": document_id})
-        stored.append(file.model_dump(exclude_defaults=True))
-    return to_json(stored) if stored else None
+        stored.append(file)
+    return as_parts(stored)
+
+
+def as_parts(stored: Sequence[File]) -> str | None:
+    return to_json([file.model_dump(exclude_defaults=True) for file in stored]) if stored else None
 
 
 def parsed(parts: str | None) -> tuple[File, ...]:

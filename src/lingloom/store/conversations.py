@@ -1,6 +1,6 @@
 """Conversations: finding, starting, listing and deleting them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -99,6 +99,11 @@ def get(db: Connection, name: str) -> ConversationRow:
 def lock(db: Connection, name: str) -> ConversationRow | None:
     """Like `find`, and no other writer gets past this call until the commit."""
     return _LOCK.first(db, name=storable(name))
+
+
+def lock_each(db: Connection, names: Sequence[str]) -> dict[str, ConversationRow | None]:
+    found = _LOCK.first_of_each(db, [{"name": storable(name)} for name in names])
+    return dict(zip(names, found, strict=True))
 
 
 def start(db: Connection, name: str, *, user: str, revision_id: int, source: str, title: str) -> None:

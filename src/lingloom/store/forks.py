@@ -4,13 +4,14 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, literal, select
 
 from lingloom.messages import File
-from lingloom.steps import ReplyStep, SearchStep, Step, Usage
-from lingloom.store import attachments, conversations, documents, files, passages, steps
+from lingloom.steps import ReplyStep, SearchStep
+from lingloom.store import attachments, conversations, documents, files, passages
 from lingloom.store.rows import ConversationRow
 from lingloom.store.schema import log
+from lingloom.store.sql import Prepared, binds
 from lingloom.store.turns import ANSWERED_BY
 from lingloom.text import to_json
 from lingloom.times import now_ms
@@ -19,6 +20,16 @@ from lingloom.times import now_ms
 _COPIED = (
     *("number", "status", "epoch", "created_ms", "ended_ms", "booked", "answer_position", "exchange_tokens"),
     *("limit_name", "error_code", "error_message", "options", "parts", "acts", "text", "input"),
+)
+_AMENDED = (ReplyStep.kind, SearchStep.kind)
+_OF_USAGE = ("cached_tokens", "estimated")
+_AMEND_TURN = Prepared(
+    log.turns.update().filter_by(id=bindparam("turn_id")).values(binds(log.turns, "options", "parts"))
+)
+_AMEND_STEP = Prepared(
+    log.steps.update()
+    .filter_by(turn_id=bindparam("of_turn"), position=bindparam("at"))
+    .values(binds(log.steps, "data"))
 )
 
 
@@ -51,10 +62,9 @@ def start(
         )
     )
     fork = conversations.get(db, name)
-    copier = _Copier(db, original, fork)
-    ids = select(log.turns.c.id).filter_by(conversation_id=original.id).where(log.turns.c.number <= kept)
-    for turn_id in db.scalars(ids.order_by(log.turns.c.number)).all():
-        copier.copy_turn(turn_id)
+    _copy_log(db, original.id, fork.id, kept)
+    answered_by = {} if revision_id == original.revision_id else {ANSWERED_BY: original.version}
+    _amend_steps(db, fork.id, passage_ids=_amend_turns(db, fork.id, answered_by))
     return fork
 
 
@@ -69,50 +79,54 @@ def read_upload(db: Connection, file: File) -> attachments.Upload:
     return attachments.Upload(file, files.read(db, file.digest), pieces)
 
 
-class _Copier:
-    def __init__(self, db: Connection, original: ConversationRow, fork: ConversationRow) -> None:
-        self._db = db
-        self._original = original
-        self._fork = fork
-        self._passage_ids: dict[int, int] = {}
-        """Of each passage of an attached document, its copy's."""
+def _copy_log(db: Connection, original_id: int, fork_id: int, kept: int) -> None:
+    old, new = log.turns.alias("old"), log.turns
+    is_kept = (old.c.conversation_id == original_id, old.c.number <= kept)
+    turns = select(literal(fork_id), *old.c[_COPIED]).where(*is_kept).order_by(old.c.number)
+    db.execute(new.insert().from_select(["conversation_id", *_COPIED], turns))
+    changed = {"turn_id": new.c.id, **dict.fromkeys(("input_tokens", "output_tokens", "cost"), literal(0))}
+    steps = select(*(changed.get(column.name, column) for column in log.steps.c)).where(
+        *is_kept,
+        log.steps.c.turn_id == old.c.id,
+        new.c.conversation_id == fork_id,
+        new.c.number == old.c.number,
+    )
+    db.execute(log.steps.insert().from_select(log.steps.c.keys(), steps))
 
-    def copy_turn(self, turn_id: int) -> None:
-        db = self._db
-        row = db.execute(select(*log.turns.c[_COPIED]).where(log.turns.c.id == turn_id)).one()
-        parts = [
-            self._copy_file(file).model_dump(exclude_defaults=True) for file in attachments.parsed(row.parts)
-        ]
-        values = row._asdict() | {
-            "conversation_id": self._fork.id,
-            "parts": to_json(parts) if parts else None,
-        }
-        if self._fork.revision_id != self._original.revision_id:
-            values["options"] = to_json(
-                {ANSWERED_BY: self._original.version, **json.loads(row.options or "{}")}
-            )
-        copy_id = db.scalar(log.turns.insert().returning(log.turns.c.id), values)
-        copies = [self._copy_step(step).to_row()._asdict() for step in steps.load(db, turn_id)]
-        if copies:
-            db.execute(log.steps.insert(), [copy | {"turn_id": copy_id} for copy in copies])
 
-    def _copy_file(self, file: File) -> File:
-        db = self._db
-        files.attach(db, self._fork.id, file.digest)
-        if file.document_id is None:
-            return file
-        old = passages.of_document(db, file.document_id)
-        base_id = documents.private_base(db, self._fork.id)
-        document_id = documents.add(db, base_id, file.name, file.digest, old)
-        new = passages.of_document(db, document_id)
-        self._passage_ids |= {passage.id: copy.id for passage, copy in zip(old, new, strict=True)}
-        return file.model_copy(update={"document_id": document_id})
+def _amend_turns(db: Connection, fork_id: int, answered_by: dict[str, int]) -> dict[int, int]:
+    """Give them files of their own. Return the id of each attached passage's copy."""
+    passage_ids: dict[int, int] = {}
+    turns = select(*log.turns.c["id", "options", "parts"]).filter_by(conversation_id=fork_id)
+    for turn_id, options, parts in db.execute(turns.order_by(log.turns.c.number)).all():
+        if parts or answered_by:
+            copies = [_copy_file(db, fork_id, file, passage_ids) for file in attachments.parsed(parts)]
+            options = answered_by | json.loads(options or "{}")
+            parts = attachments.as_parts(copies)
+            _AMEND_TURN.run(db, turn_id=turn_id, options=to_json(options) if options else None, parts=parts)
+    return passage_ids
 
-    def _copy_step(self, step: Step) -> Step:
-        changes: dict[str, Any] = {"usage": Usage(), "cost": 0}
-        if isinstance(step, ReplyStep):
-            changes |= {"cached_tokens": 0, "estimated": False}
-        elif isinstance(step, SearchStep):
-            ids = self._passage_ids
-            changes["passages"] = [p.model_copy(update={"id": ids.get(p.id, p.id)}) for p in step.passages]
-        return step.model_copy(update=changes)
+
+def _copy_file(db: Connection, fork_id: int, file: File, passage_ids: dict[int, int]) -> File:
+    files.attach(db, fork_id, file.digest)
+    if file.document_id is None:
+        return file
+    old = passages.of_document(db, file.document_id)
+    document_id = documents.add(db, documents.private_base(db, fork_id), file.name, file.digest, old)
+    new = passages.of_document(db, document_id)
+    passage_ids |= {passage.id: copy.id for passage, copy in zip(old, new, strict=True)}
+    return file.model_copy(update={"document_id": document_id})
+
+
+def _amend_steps(db: Connection, fork_id: int, passage_ids: Mapping[int, int]) -> None:
+    """Take out what replies say of their usage, and point searches at the copied passages."""
+    steps = select(*log.steps.c["turn_id", "position", "kind", "data"]).join(log.turns)
+    steps = steps.where(log.turns.c.conversation_id == fork_id, log.steps.c.data.is_not(None))
+    amended = []
+    for turn_id, position, kind, stored in db.execute(steps.where(log.steps.c.kind.in_(_AMENDED))):
+        data = {name: value for name, value in json.loads(stored).items() if name not in _OF_USAGE}
+        for shown in data["passages"] if kind == SearchStep.kind else ():
+            shown["id"] = passage_ids.get(shown["id"], shown["id"])
+        if (text := to_json(data) if data else None) != stored:
+            amended.append({"of_turn": turn_id, "at": position, "data": text})
+    _AMEND_STEP.run_many(db, amended)

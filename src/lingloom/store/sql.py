@@ -1,7 +1,7 @@
 """Small tools for running statements."""
 
 from collections import namedtuple
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice, starmap
 from operator import add
@@ -36,6 +36,12 @@ class Prepared:
         driver: Any = db.connection.dbapi_connection
         return driver.execute(sql, constants | values if constants else values)
 
+    def run_many(self, db: Connection, each: Iterable[dict[str, Any]], **options: bool) -> Any:
+        sql, constants = self._compiled.get(db.dialect.name) or self._compile(db)
+        cursor: Any = db.connection.cursor()
+        cursor.executemany(sql, [constants | values for values in each], **options)
+        return cursor
+
     def first(self, db: Connection, /, **values: Any) -> Any:
         cursor = self.run(db, **values)
         if self._make_row is None:
@@ -62,6 +68,13 @@ class Query(Generic[T]):
 
     def first(self, db: Connection, /, **values: Any) -> T | None:
         return next(iter(self.all(db, **values)), None)
+
+    def first_of_each(self, db: Connection, each: Sequence[dict[str, Any]]) -> list[T | None]:
+        """PostgreSQL is sent them all without waiting for each reply."""
+        if db.dialect.name != "postgresql" or len(each) < 2:
+            return [self.first(db, **values) for values in each]
+        results = self._prepared.run_many(db, each, returning=True).results()
+        return [next(starmap(self._row, result), None) for result in results]
 
     def one(self, db: Connection, /, **values: Any) -> T:
         """For a row that must be there."""

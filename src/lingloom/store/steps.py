@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from sqlalchemy import JSON, Connection, Integer, Text, bindparam, cast, column, exists, func, select
@@ -127,8 +128,11 @@ def waiting_for_clients(db: Connection, since_ms: int) -> list[tuple[str, int]]:
 
 def _insert(db: Connection, new: Sequence[tuple[Fence, Step]]) -> set[tuple[int, int]]:
     """Return the fences that held. On PostgreSQL all the steps share one round trip."""
-    if db.dialect.name != "postgresql" or not new:
-        return {fence for fence, step in new if add(db, fence, step)}
+    if not new:
+        return set()
+    if db.dialect.name != "postgresql":
+        added = _INSERT.run_many(db, starmap(_values, new)).rowcount
+        return {fence for fence, _ in new if added == len(new) or holds(db, fence)}
     # Not escaped: a database made without a locale (SQL_ASCII) cannot read the escapes of other scripts.
     rows = json.dumps([_values(fence, step) for fence, step in new], ensure_ascii=False)
     return set(_INSERT_MANY.run(db, rows=rows))

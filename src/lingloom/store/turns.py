@@ -228,19 +228,30 @@ def take(db: Connection, turn_ids: list[int], holder: str, owner: str) -> dict[i
     return {row.id: row for row in _TAKE.all(db, turn_ids=turn_ids, holder=holder, owner=owner)}
 
 
-def end(
-    db: Connection, fence: Fence, ending: Ending, booked: int, tokens: int | None, acts: str
-) -> Extra | None:
-    """Store how a turn ended, unless its writer has lost it. With `tokens`, later turns see it as history."""
-    values = {
-        "ended_ms": now_ms(),
-        "booked": booked,
-        "failures": int(ending.status is Status.FAILED),
-        "exchange_tokens": tokens,
-        "acts": acts or None,
-        **ending.columns(),
-    }
-    return _END.first(db, turn_id=fence.turn_id, held_epoch=fence.epoch, **values)
+class End(NamedTuple):
+    fence: Fence
+    ending: Ending
+    booked: int
+    exchange_tokens: int | None
+    """Set if later turns see it as history."""
+    acts: str
+
+    def values(self) -> dict[str, Any]:
+        return {
+            "turn_id": self.fence.turn_id,
+            "held_epoch": self.fence.epoch,
+            "ended_ms": now_ms(),
+            "booked": self.booked,
+            "failures": int(self.ending.status is Status.FAILED),
+            "exchange_tokens": self.exchange_tokens,
+            "acts": self.acts or None,
+            **self.ending.columns(),
+        }
+
+
+def end_each(db: Connection, ends: Sequence[End]) -> list[Extra | None]:
+    """Store how each turn ended, unless its writer has lost it."""
+    return _END.first_of_each(db, [end.values() for end in ends])
 
 
 def release(db: Connection, turn_id: int, owner: str) -> None:

@@ -8,7 +8,7 @@ process holds the lock.
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -35,12 +35,14 @@ class Brief(Generic[T]):
 
 @dataclass(frozen=True, eq=False)
 class Batched(Generic[T]):
-    """Marks a brief job that serves all its waiting writes at once, and may overtake other writes.
+    """Marks a brief job that serves all its waiting writes at once.
 
-    It takes a list with the arguments of each write, and returns a list with the result of each.
+    It takes a list with the arguments of each write, and gives the result of each.
     """
 
-    run: Callable[[Connection, list[Any]], list[T]]
+    run: Callable[[Connection, list[Any]], Iterable[T]]
+    may_overtake: bool = True
+    """Whether its writes may go ahead of others, so that more of them are served together."""
     is_repeatable: bool = False
     """On PostgreSQL it is one statement that does no harm if it runs twice, so it needs no transaction."""
 
@@ -185,7 +187,8 @@ class GroupWriter:
 def _batched_first(batch: list[_Write]) -> list[_Write]:
     by_job: dict[object, list[_Write]] = {}
     for write in batch:
-        by_job.setdefault(write.job if isinstance(write.job, Batched) else None, []).append(write)
+        overtakes = isinstance(write.job, Batched) and write.job.may_overtake
+        by_job.setdefault(write.job if overtakes else None, []).append(write)
     others = by_job.pop(None, [])
     return [*chain.from_iterable(by_job.values()), *others]
 

@@ -60,6 +60,22 @@ async def test_a_history_of_many_short_turns_is_whole(loom, service):
     assert [turn.turn for turn in await loom.show("c", last=5, before=3)] == [1, 2]
 
 
+async def test_refused_messages_in_a_burst_cost_the_others_nothing(loom):
+    teams = ["solo", "solo", "nobody"] * 15
+    asked = (loom.ask(team, str(n), conversation=f"{team}{n % 20}") for n, team in enumerate(teams))
+    results = await asyncio.gather(*asked, return_exceptions=True)
+    assert [getattr(each, "code", None) or each.input for each in results] == [
+        "team_not_found" if team == "nobody" else str(n) for n, team in enumerate(teams)
+    ]
+    assert [turn.input for turn in await loom.show("solo0")] == ["0", "40"]
+
+
+async def test_a_stop_does_not_end_a_message_that_came_after_it(loom):
+    await loom.ask("solo", "First", conversation="c")
+    stopped, turn = await asyncio.gather(loom.stop("c"), loom.ask("solo", "Second", conversation="c"))
+    assert (stopped, turn.status) == ([], "done")
+
+
 async def test_messages_sent_at_once_run_in_order(loom, service):
     turns = await asyncio.gather(*(loom.ask("solo", f"m{n}", conversation="c") for n in range(20)))
     in_order = [turn.input for turn in sorted(turns, key=lambda turn: turn.turn)]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
@@ -20,12 +20,15 @@ from lingloom.store import attachments, client_history, conversations, revisions
 from lingloom.store.attachments import Upload
 from lingloom.store.client_history import ClientHistory
 from lingloom.store.rows import ConversationRow
-from lingloom.store.writer import Brief
+from lingloom.store.sql import in_batches
+from lingloom.store.writer import Batched
 from lingloom.text import estimate_tokens, storable, to_json
 
 MAX_OPEN_TURNS = 100
 MAX_ID_CHARS = 400
 TITLE_CHARS = 80
+LOCKED_AT_ONCE = 16
+"""Few, since a refusal undoes the locks that were taken for the messages after it."""
 
 
 class Request(NamedTuple):
@@ -84,13 +87,26 @@ class Admitted(NamedTuple):
     is_for_queue: bool = False
 
 
-@Brief
-def admit(db: Connection, request: Request, owner: str, starter: str) -> Admitted:
-    """Store the message as a turn reserved for `owner`.
+def _admit_each(db: Connection, arrivals: Sequence[tuple[Request, str, str]]) -> Iterator[Admitted]:
+    """Takes the last three arguments of `admit_one`."""
+    for some in in_batches(arrivals, LOCKED_AT_ONCE):
+        locked = conversations.lock_each(db, [request.conversation for request, _, _ in some])
+        for request, owner, starter in some:
+            name = request.conversation  # a second message must see what the first has changed
+            found = locked.pop(name) if name in locked else conversations.lock(db, name)
+            yield admit_one(db, found or _start(db, request), request, owner, starter)
+
+
+admit = Batched(_admit_each, may_overtake=False)  # or a stop that came before a message would end it too
+
+
+def admit_one(
+    db: Connection, conversation: ConversationRow, request: Request, owner: str, starter: str
+) -> Admitted:
+    """Store the message in a locked conversation, as a turn reserved for `owner`.
 
     If nothing is ahead of it, it goes to `starter`: `owner`, who claims it at once, or `QUEUE`.
     """
-    conversation = conversations.lock(db, request.conversation) or _start(db, request)
     _check_caller(conversation, request)
     if request.message_id and (seen := conversations.find_receipt(db, conversation.id, request.message_id)):
         return Admitted(_repeated(db, conversation, seen, request, owner))

@@ -13,7 +13,7 @@ from lingloom.engine.turns.admission import (
     TITLE_CHARS,
     Admitted,
     Request,
-    admit,
+    admit_one,
     check_id,
     check_standing,
     checked,
@@ -88,8 +88,8 @@ def resubmit(db: Connection, again: Resubmitting, owner: str, starter: str) -> A
         )
     )
     has_new_subject = number == 1 and _stem(original.title) == _stem(title_of(turn.input))
-    _start(db, how, original, number - 1, title_of(request.text) if has_new_subject else original.title)
-    return admit.run(db, request, owner, starter)
+    title = title_of(request.text) if has_new_subject else original.title
+    return admit_one(db, _start(db, how, original, number - 1, title), request, owner, starter)
 
 
 def has_run_workflow(turn: Turn) -> bool:

@@ -15,7 +15,6 @@ from lingloom.store.rows import ConversationRow, OpenTurn, TurnRow
 from lingloom.store.schema.log import Charge
 from lingloom.store.steps import Entries, Fence
 from lingloom.store.turns import NO_ANSWER, Ending
-from lingloom.store.usage import Payer
 from lingloom.store.writer import Batched
 from lingloom.text import estimate_tokens
 from lingloom.times import now_ms
@@ -93,13 +92,14 @@ def finish(db: Connection, runs: Sequence[tuple[Claim, list[Step], Ending, Entri
     If the run has lost its turn, nothing is written.
     """
     steps.record.run(db, [(claim.fence, unwritten) for claim, _, _, unwritten in runs])
-    return [_finish_one(db, claim, recorded, ending) for claim, recorded, ending, _ in runs]
-
-
-def _finish_one(db: Connection, claim: Claim, recorded: list[Step], ending: Ending) -> Extra | None:
-    extra = settle(db, claim.conversation, claim.row, recorded, ending)
-    goes_on = extra and ending.status is Status.WAITING and _queue_if_answered(db, claim, recorded)
-    return None if goes_on else extra
+    ends = [_end(claim.conversation, claim.row, recorded, ending) for claim, recorded, ending, _ in runs]
+    extras = turns.end_each(db, ends)
+    for index, (claim, recorded, ending, _) in enumerate(runs):
+        if extras[index]:
+            _book(db, claim.conversation, claim.row, recorded, ending)
+            if ending.status is Status.WAITING and _queue_if_answered(db, claim, recorded):
+                extras[index] = None
+    return extras
 
 
 def _queue_if_answered(db: Connection, claim: Claim, recorded: list[Step]) -> bool:
@@ -111,23 +111,25 @@ def _queue_if_answered(db: Connection, claim: Claim, recorded: list[Step]) -> bo
 
 def settle(
     db: Connection, conversation: ConversationRow, row: TurnRow, recorded: list[Step], ending: Ending
-) -> Extra | None:
-    """End a turn and book its usage. Return its extra spending, or None if the epoch of `row` is past."""
+) -> None:
+    """End a turn and book its usage, unless the epoch of `row` is past."""
+    if any(turns.end_each(db, [_end(conversation, row, recorded, ending)])):
+        _book(db, conversation, row, recorded, ending)
+
+
+def _end(conversation: ConversationRow, row: TurnRow, recorded: list[Step], ending: Ending) -> turns.End:
     answer = turns.answer_of(ending.answer_position, ending.text, recorded)
     acts = describe_acts(recorded)
     is_history = _is_history(conversation, ending, acts)
     tokens = estimate_tokens(row.input + acts) + estimate_tokens(answer or NO_ANSWER) if is_history else None
-    extra = turns.end(db, Fence(row.id, row.epoch), ending, next_position(recorded), tokens, acts)
-    if extra is None:
-        return None
-    _book(db, payer_of(conversation, row), row, recorded, ending)
-    if conversation.source == API_SOURCE and ending.status is Status.DONE and answer:
-        client_history.note_answer(db, conversation.user_name, row, answer)
-    return extra
+    return turns.End(Fence(row.id, row.epoch), ending, next_position(recorded), tokens, acts)
 
 
-def _book(db: Connection, payer: Payer, row: TurnRow, recorded: list[Step], ending: Ending) -> None:
+def _book(
+    db: Connection, conversation: ConversationRow, row: TurnRow, recorded: list[Step], ending: Ending
+) -> None:
     """A turn counts once, at the time of its message, and with its last outcome. Tokens count as of now."""
+    payer = payer_of(conversation, row)
     booked_ms = max((step.elapsed_ms for step in recorded if step.position < row.booked), default=0)
     outcome = Charge(
         turns=int(row.ended_ms is None),
@@ -137,6 +139,9 @@ def _book(db: Connection, payer: Payer, row: TurnRow, recorded: list[Step], endi
     usage.book(db, payer, outcome, row.created_ms)
     if new := [step for step in recorded if step.position >= row.booked]:
         usage.book(db, payer, usage.charge_of(new))
+    is_sent_back = conversation.source == API_SOURCE and ending.status is Status.DONE
+    if is_sent_back and (answer := turns.answer_of(ending.answer_position, ending.text, recorded)):
+        client_history.note_answer(db, conversation.user_name, row, answer)
 
 
 def end_wait(db: Connection, conversation: ConversationRow, number: int) -> bool:
