@@ -65,6 +65,11 @@ def test_any_text_is_read_back_as_it_was_packed(text):
     assert unpack(pack(unknown(text))) == unknown(text)
 
 
+def test_text_that_only_looks_packed_stays_text():
+    text = "x\x1e" + "[" * 100_000
+    assert unpack(text) == text
+
+
 def test_a_stored_phrase_that_has_since_been_reworded_stays_wholly_english():
     stored = pack(Phrase("{} is gone for good.", Phrase("The roster")))
     assert translate(unpack(stored), "zh") == "The roster is gone for good."

@@ -24,6 +24,12 @@ def listed(db: Connection, *conditions: ColumnElement[bool]) -> dict[str, AgentS
     return {row.name: AgentSpec.from_text(row.spec) for row in rows}
 
 
+def unpriced(db: Connection) -> list[str]:
+    return [
+        name for name, spec in listed(db).items() if not any(each.prices for each in spec.on_each_model())
+    ]
+
+
 def of_team(db: Connection, team: TeamSpec) -> dict[str, AgentSpec]:
     return listed(db, agents.c.name.in_([storable(node.agent) for node in team.nodes]))
 

@@ -72,6 +72,7 @@ class Catalog(Facade):
     delete_agent = _edits(agents.delete)
     publish_agent = _edits(publishing.publish_agent)
     agent_tools = reads(agent_tools.of_agents)
+    unpriced_agents = reads(agents.unpriced)
     agents = reads(agents.listed)
 
     team = reads(teams.get)

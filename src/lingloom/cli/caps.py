@@ -49,6 +49,9 @@ async def set_cap(loom: "Loom", tokens: int | None, money: float | None, per: An
     """
     done = await loom.accounts.set_cap(*_one(holder), tokens=tokens, money=money, per=per)
     reply(done.to_json(), lambda: _print([done]))
+    if money is not None and (unpriced := await loom.catalog.unpriced_agents()):
+        names = ", ".join(unpriced[:10]) + (", …" if len(unpriced) > 10 else "")
+        click.echo(f"Under this cap, agents with no prices do not answer: {names}.", err=True)
 
 
 @cap.command("list")

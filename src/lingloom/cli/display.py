@@ -186,6 +186,6 @@ def _closing(turn: Turn) -> str:
     if turn.status is Status.WAITING:
         return f"Waiting for you: lingloom ask {turn.team} ANSWER --conversation {name} --answer {turn.turn}"
     if turn.status is not Status.DONE:
-        return f"The turn is {turn.status}, with its steps kept. To try again: lingloom resume {name}"
+        return f"Turn {turn.status}, with its steps kept. To try again: lingloom resume {name}"
     limit = f"It ended early, at its {turn.limit} limit. " if turn.limit else ""
     return f"{limit}{turn.usage.total:,} tokens. To continue: --conversation {name}"

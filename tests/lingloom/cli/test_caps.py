@@ -16,3 +16,10 @@ def test_caps_are_set_listed_and_removed(home, capsys):
     assert not run("cap set --user ada --everyone --tokens 1")["ok"]
     assert run("cap remove --group 7B")["error"]["code"] == "cap_not_found"
     assert len(run("cap remove --each-in 7B")["removed"]) == 1
+
+
+def test_a_cap_in_money_names_the_agents_that_it_stops(home, capsys):
+    main(["cap", "set", "--everyone", "--tokens", "5"])
+    assert capsys.readouterr().err == ""
+    main(["cap", "set", "--everyone", "--money", "5"])
+    assert "agents with no prices do not answer: starter-checker, " in capsys.readouterr().err
