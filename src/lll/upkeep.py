@@ -104,7 +104,8 @@ def _clean_worktrees(
 def _why_needed(repository: Repository, checkout: Checkout, row: Row) -> str | None:
     if row["status"] not in CLOSED or row.get("runner"):
         return f"{row['id']} is {row['status']}"
-    if checkout.changes("HEAD", checkout.snapshot()) or checkout.nested() or edited_submodules(checkout.git):
+    tree = checkout.snapshot(with_ignored=False)
+    if checkout.changes("HEAD", tree) or checkout.nested() or edited_submodules(checkout.git):
         return "it has uncommitted changes"
     if not _is_merged(repository, checkout.head):
         return "its commits are not merged"

@@ -40,20 +40,20 @@ class Checkout:
     def branch(self) -> str:
         return self.git.ask("symbolic-ref", "-q", "--short", "HEAD") or "HEAD"
 
-    def snapshot(self) -> str:
+    def snapshot(self, *, with_ignored: bool = True) -> str:
         """Store the files as they are, and return their tree. The index and the branch stay as they are.
 
-        Of the files that git ignores, the tree holds the test configuration, since that can change a check.
+        `with_ignored` adds test configuration that git ignores: it can change a check, but is in no commit.
         """
         with self._spare_index() as git:
             with suppress(FileNotFoundError):
                 shutil.copy2(self._record("index"), git.variables["GIT_INDEX_FILE"])
-            self._stage(git, with_ignored=True)
+            self._stage(git, with_ignored=with_ignored)
             return git("write-tree")
 
     def as_commit(self, title: str) -> str:
         """Like `snapshot`, as a commit on no branch. The same files always give the same commit."""
-        tree = self.snapshot()
+        tree = self.snapshot(with_ignored=False)
         head_tree, date = self.git("show", "-s", "--no-show-signature", "--format=%T %cI", "HEAD").split()
         if tree == head_tree:
             return self.head

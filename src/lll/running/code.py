@@ -140,7 +140,8 @@ class Code:
         if task.get("allow_empty") or task.get("preset") == "critic" or task["status"] in DONE:
             return
         self._attempt.stage = "empty"
-        tree = checkout.snapshot()
+        # The base of a worktree is a commit. That of the user's checkout is a snapshot.
+        tree = checkout.snapshot(with_ignored=not self._checker.is_worktree)
         is_as_set_up = tree == checkout.read_setup().get("tree") and checkout.head == base
         if is_as_set_up or not checkout.changes(base, tree):
             found = "Nothing changed in the repository"

@@ -43,3 +43,22 @@ def test_an_ignored_conftest_from_the_setup_command_is_the_owners(project):
     project.agent(BREAK)
     project.agent("touch other.py")
     assert project.loop("run drain")["counts"] == {"succeeded": 2}
+
+
+def test_an_ignored_conftest_of_work_that_was_handed_over_is_not_merged(project):
+    project.agent(f"{ADD_MUL}; touch conftest.py", "--delivery", "handoff")
+    project.agent("touch other.py", "--delivery", "merge", "--depends-on", "T001")
+    assert project.loop("run drain")["counts"] == {"succeeded": 2}
+    assert project.merged_files() == {"other.py"}
+
+
+def test_an_ignored_conftest_alone_is_no_work(project):
+    project.agent("touch conftest.py", "--may-edit", "conftest.py")
+    project.loop("run drain", code=1)
+    assert "Nothing changed" in project.loop.tasks()["T001"]["error"]
+
+
+def test_an_ignored_conftest_keeps_no_merged_worktree_from_being_cleaned(project):
+    project.agent(f"{ADD_MUL}; touch conftest.py", "--delivery", "merge")
+    assert project.loop("run drain")["counts"] == {"succeeded": 1}
+    assert "uncommitted" not in str(project.loop("clean")["kept"])
