@@ -54,6 +54,7 @@ def save(
     old = edit.vault.endpoint(name, row.spec, row.sealed_token) if row else None
     if old and old.spec.kind != spec.kind:
         services.refuse_kind_change("connection", name, _first_user(edit.db, name))
+    is_token_given = token is not None
     if token is None and old and old.spec.url == spec.url:
         token = old.token
     token = services.checked_token(name, token)
@@ -65,7 +66,7 @@ def save(
         )
     if not token and spec.kind == "coze":
         raise Refusal("token_required", "The Coze connection {!r} needs a token. Give one.", name)
-    services.save(edit, connections, name, row, token, spec)
+    services.save(edit, connections, name, row, token, spec, is_token_given=is_token_given)
     return describe(Endpoint(name, spec, token))
 
 

@@ -35,7 +35,15 @@ def unset_variable(path: str, variable: str) -> Issue:
 
 
 def save(
-    edit: Edit, table: Table, name: str, row: Row[Any] | None, secret: str | None, spec: Spec, **values: str
+    edit: Edit,
+    table: Table,
+    name: str,
+    row: Row[Any] | None,
+    secret: str | None,
+    spec: Spec,
+    *,
+    is_token_given: bool,
+    **values: str,
 ) -> None:
     """Replace `row` and audit that, unless nothing changes."""
     values["spec"] = spec.to_text()
@@ -48,10 +56,12 @@ def save(
         action = f"{kind_of(table)}.{'update' if row else 'create'}"
         edit.audit(action, name, token_changed=token_changed, **detail)
     changed = {*(detail if row else spec.stored()), *(["token"] if token_changed else [])}
-    track_edits(edit, table, name, changed)
+    track_edits(edit, table, name, changed, left_out=() if is_token_given else ("token",))
 
 
-def track_edits(edit: Edit, table: Table, name: str, changed: set[str]) -> None:
+def track_edits(
+    edit: Edit, table: Table, name: str, changed: set[str], left_out: tuple[str, ...] = ()
+) -> None:
     """Remember the keys that are changed by hand, and note it when a team file changes one of them back."""
     row = existing(edit.db, table, name)
     edited = set((row.edited_keys or "").split())
@@ -61,7 +71,9 @@ def track_edits(edit: Edit, table: Table, name: str, changed: set[str]) -> None:
     elif not edit.is_by_hand and edited:
         if overwritten := edited & changed:
             edit.note_overwrite(table, row, sorted(overwritten))
-        save_row(edit.db, table, {"name": name}, edited_by=None, edited_keys=None)
+        keys = " ".join(sorted((edited - changed).intersection(left_out)))  # the file has not taken these in
+        editor = row.edited_by if keys else None
+        save_row(edit.db, table, {"name": name}, edited_by=editor, edited_keys=keys or None)
 
 
 def refuse_kind_change(what: str, name: str, user: str | None) -> None:

@@ -104,7 +104,9 @@ def save(
     _check_rules(new)
     secrets = with_stored_secrets(edit.db, edit.vault, name, spec, given)
     secret = secrets.to_text() if secrets.stored() else None
-    services.save(edit, toolsets, name, row, secret, spec, tools=new.tools_text)
+    services.save(
+        edit, toolsets, name, row, secret, spec, is_token_given=given.token is not None, tools=new.tools_text
+    )
     return new
 
 

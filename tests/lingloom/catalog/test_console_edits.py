@@ -64,3 +64,11 @@ async def test_an_edit_of_a_toolsets_rules_is_overwritten_only_by_force(loom, tm
     assert (await loom.catalog.toolset("till")).tools["refund"].effect == "waits"
     await loom.apply(till, force=True)
     assert (await loom.catalog.toolset("till")).tools["refund"].effect == "acts"
+
+
+async def test_a_replaced_token_is_still_guarded_after_a_file_that_names_none(loom):
+    await loom.apply(spare(token="the-first-token"))
+    await edit_spare(loom, token="the-second-one")
+    await loom.apply(spare())
+    with pytest.raises(Refusal, match=r"ann has edited connection 'spare' \(token\)"):
+        await loom.apply(spare(token="the-first-token"))
