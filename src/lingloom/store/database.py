@@ -102,7 +102,7 @@ class Database:
         self.stop_waiting()
         await self._writer.close()
         await asyncio.to_thread(self._session.close)
-        self._readers.shutdown()
+        await asyncio.to_thread(self._readers.shutdown)
         self.engine.dispose()
 
     @contextmanager

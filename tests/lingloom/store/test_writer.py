@@ -121,3 +121,17 @@ def test_ctrl_c_during_a_commit_lets_the_program_close_and_the_next_go_on(used_h
     with pytest.raises(KeyboardInterrupt):
         asyncio.run(interrupted())
     assert asyncio.run(go_on()).turn == 6
+
+
+async def test_a_read_that_is_held_up_does_not_stop_the_event_loop_during_close(home):
+    has_begun, may_end = threading.Event(), threading.Event()
+
+    def held_up(db):
+        has_begun.set()
+        return may_end.wait(10)
+
+    async with Loom() as loom:
+        reading = loom.database.read(held_up)
+        await eventually(has_begun.is_set)
+        asyncio.get_running_loop().call_later(0.3, may_end.set)
+    assert await reading
