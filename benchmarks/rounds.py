@@ -3,6 +3,7 @@ garbage. They take turns at short stretches of work, so that a slow moment of th
 """
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import statistics
@@ -58,6 +59,10 @@ def on_databases(
 def _serve(engine: Engine, pipe: Connection) -> None:
     async def serve() -> None:
         async with engine() as ask:
+            # As `lingloom serve` does. Otherwise a round's figure depends on whether a walk over all the
+            # imported libraries happens to fall into it.
+            if not os.environ.get("LINGLOOM_BENCH_UNFROZEN"):
+                gc.freeze()
             pipe.send("ready")
             while True:
                 try:
