@@ -1,7 +1,7 @@
 """A queue as a graph, of which a page shows a part. Nothing recurses, so chains may be deep."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from enum import StrEnum
 from functools import cached_property
 from itertools import chain, islice
@@ -40,14 +40,6 @@ def state_of(row: Row) -> State:
     return _STATES.get(row["status"]) or (State.UNAPPROVED if row.get("proposed") else State.PENDING)
 
 
-def count_states(rows: Iterable[Row]) -> dict[str, int]:
-    return _most_pressing_first(Counter(map(state_of, rows)))
-
-
-def _most_pressing_first(counts: Counter[State]) -> dict[str, int]:
-    return {state.value: counts[state] for state in State if counts[state]}
-
-
 def brief(row: Row) -> Json:
     return {"id": clip(row["id"]), "title": clip(row.get("title"), 120), "state": state_of(row).value}
 
@@ -66,7 +58,8 @@ class Graph:
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        return _most_pressing_first(Counter(self._states.values()))
+        counts = Counter(self._states.values())
+        return {state.value: counts[state] for state in State if counts[state]}
 
     @cached_property
     def order(self) -> list[str]:

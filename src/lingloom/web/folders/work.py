@@ -11,7 +11,7 @@ from lingloom.errors import NotFound
 from lingloom.records import Page
 from lingloom.web.folders.attempts import describe_folder
 from lingloom.web.folders.bounds import LISTED, Json, clip, clip_all, confine, is_inside
-from lingloom.web.folders.graph import Graph, State, brief, count_states, state_of
+from lingloom.web.folders.graph import Graph, State, brief, state_of
 from lll.layout import Layout, absolute
 from lll.overview import read_mission
 from lll.store.presence import any_runner_alive
@@ -42,7 +42,7 @@ class WorkRoot:
         self.root = absolute(root)
         self._opened = lru_cache(_QUEUES_KEPT)(_open)
         self._graph_at = lru_cache(_QUEUES_KEPT)(self._read_graph)
-        self._counts_at = lru_cache(_COUNTS_KEPT)(_count)
+        self._counts_at = lru_cache(_COUNTS_KEPT)(lambda *key: self._graph_at(*key).counts)
 
     def workdirs(self, text: str, limit: int, offset: int) -> Page[Json]:
         wanted = text.strip().casefold()
@@ -153,11 +153,6 @@ class WorkRoot:
 def _open(path: str, layout_name: str) -> lll.Workdir:
     """The layout's name is for the cache, since a Lite workdir may grow a queue."""
     return lll.Workdir(path, fold_on_read=False)  # a fold would write through any link
-
-
-def _count(path: str, layout_name: str, version: object) -> dict[str, int]:
-    with _open(path, layout_name).queue.reading() as rows:
-        return count_states(rows.values())
 
 
 def _version(layout: Layout) -> object:
