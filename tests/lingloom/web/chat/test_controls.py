@@ -5,7 +5,6 @@ from playwright.async_api import expect
 from lingloom.specs import AgentSpec
 from lingloom.store.conversations import ConversationFilter
 from tests.support.teams import change_agent
-from tests.support.waiting import eventually
 
 
 async def ask(page, text):
@@ -91,15 +90,7 @@ async def test_regenerating_editing_and_updating_each_fork_and_lose_no_text(site
     chromium.expect("status of 429")
     await site.loom.accounts.update_user(user.name, daily_tokens=1)
     await change_agent(site.loom, "tutor", "tutor", instructions="Be right.")
-
-    async def opens_for_good():
-        """Chainlit's page connects twice, and the second time closes a form that has nothing typed."""
-        if not await edited.is_visible():
-            await page.get_by_label("编辑").click()
-        await page.wait_for_timeout(1000)
-        return await edited.is_visible()
-
-    await eventually(opens_for_good)
+    await page.get_by_label("编辑").click()
     await expect(edited).to_have_value("第一问")
     await edited.fill("改过的问题")
     await page.get_by_role("button", name="在对话副本中发送").click()
@@ -124,3 +115,23 @@ async def test_regenerating_editing_and_updating_each_fork_and_lose_no_text(site
     ]
     chats = (await site.loom.conversations(ConversationFilter(user=user.name))).items
     assert [chat.title for chat in chats] == ["改过的问题 (2)", "改过的问题", "第一问 (2)", "第一问"]
+
+
+async def test_a_form_with_nothing_typed_stays_open_on_a_new_socket(site, chromium):
+    page = await chromium.open(site.server, (await site.user()).name)
+    sockets = []
+
+    def relay(socket):
+        socket.connect_to_server()
+        sockets.append(socket)
+
+    await page.route_web_socket("**/socket.io/**", relay)
+    await page.goto("/?team=solo")
+    await ask(page, "Hello")
+    await expect(page.get_by_label("Regenerate")).to_be_visible()
+    await page.get_by_label("Edit", exact=True).click()
+    edited = page.locator(".edit textarea")
+    before = await edited.element_handle()
+    await sockets[-1].close()
+    await page.wait_for_function("box => !box.isConnected", arg=before)
+    await expect(edited).to_have_value("Hello")

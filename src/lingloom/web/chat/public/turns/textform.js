@@ -1,15 +1,25 @@
 import { draftOf, keep } from "../drafts.js";
 import { element, t } from "../page.js";
 
+/** By key, the text that each open form began with. A new socket makes all forms anew, even during a page's load. */
+const opened = new Map();
+
 /** A form with one text. What is typed is kept under `key`, like a message's draft, until `done` or Cancel. */
 export function textForm({ name, key, label, submitLabel, submit }) {
-  const box = element("textarea", { ariaLabel: label, placeholder: label, rows: 3, value: draftOf(key) });
+  const box = element("textarea", { ariaLabel: label, placeholder: label, rows: 3 });
   const cancel = element("button", { type: "button", onclick: done }, t("Cancel"));
   const send = element("button", { type: "submit" }, submitLabel);
   const form = element("form", { className: name });
   // Closed, it is empty, so that its labels are no part of the text of the message that holds it.
-  const show = () => form.replaceChildren(box, element("div", {}, cancel, send));
-  const close = () => form.replaceChildren();
+  function close() {
+    opened.delete(key);
+    form.replaceChildren();
+  }
+
+  function show() {
+    box.value = draftOf(key) || opened.get(key);
+    form.replaceChildren(box, element("div", {}, cancel, send));
+  }
 
   function done() {
     keep(key, "");
@@ -17,7 +27,7 @@ export function textForm({ name, key, label, submitLabel, submit }) {
   }
 
   function open(text) {
-    box.value = draftOf(key) || text;
+    opened.set(key, text);
     show();
     box.focus();
   }
@@ -29,6 +39,6 @@ export function textForm({ name, key, label, submitLabel, submit }) {
     await submit(box.value);
     send.disabled = box.readOnly = false;
   };
-  if (box.value) show();
+  if (draftOf(key) || opened.has(key)) show();
   return { form, open, close, done };
 }
