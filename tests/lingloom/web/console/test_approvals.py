@@ -41,6 +41,27 @@ async def test_the_inbox_counts_answers_and_keeps_each_call_in_its_place(site, c
     await expect(cards.locator(".decision")).to_have_text("not run again")
 
 
+async def test_the_inbox_has_pages_and_a_call_that_moves_to_an_earlier_one_stays_open(site, chromium):
+    for left in await site.loom.approvals():
+        await site.loom.stop(left.conversation)
+    site.model.script = in_steps(REFUND, "Done")
+    names = [(await site.loom.ask("by_admin", "Hi")).conversation for _ in range(27)]
+    page = await chromium.open(site.server)
+    await page.goto("/admin/approvals")
+    buttons, pager = page.get_by_role("button", name="Approve"), page.locator(".pager")
+    await expect(buttons).to_have_count(25)
+    await page.get_by_role("button", name="Next page").click()
+    await expect(buttons).to_have_count(2)
+    await site.loom.stop(names[0])
+    await expect(pager).to_contain_text("of 26")
+    await expect(buttons).to_have_count(2)
+    await site.loom.stop(names[1])
+    await expect(pager).to_be_hidden()
+    await expect(buttons).to_have_count(25)
+    for name in names[2:]:
+        await site.loom.stop(name)
+
+
 async def test_a_conversation_shows_its_calls_and_follows_answers_from_here_and_elsewhere(site, chromium):
     batch = Answer("I will ask.", REFUND, Tool("refund", order="B2"))
     site.model.script = in_steps(Tool("lookup", order="huge"), batch, "Both are refunded.")

@@ -106,8 +106,10 @@ class RolledBack(BaseModel):
 
 
 @router.get("/teams")
-async def list_teams(catalog: AdminCatalog, paging: Sliced) -> Page[Team]:
-    page = paging.page(await catalog.teams(), lambda t: (t.name, t.draft.name, t.draft.description))
+async def list_teams(catalog: AdminCatalog, paging: Sliced, agent: Name | None = None) -> Page[Team]:
+    """With `agent`, only the teams whose published revision has it."""
+    found = (team for team in await catalog.teams() if agent is None or _has_live(team, agent))
+    page = paging.page(found, lambda t: (t.name, t.draft.name, t.draft.description))
     agents = await catalog.agents()
     tools = await catalog.agent_tools(agents)
     return Page([_team(info, agents, tools) for info in page.items], page.total)
@@ -244,6 +246,11 @@ def _version(if_match: str | None) -> int | None:
         return None
     tag = re.fullmatch(r'(?:W/)?"?([0-9]{1,10})"?', if_match)
     return int(tag[1]) if tag else _NO_VERSION
+
+
+def _has_live(team: TeamInfo, agent: str) -> bool:
+    is_mentioned = f'"{agent}"' in (team.published_text or "")  # saves parsing the others
+    return is_mentioned and team.published is not None and agent in team.published.agents
 
 
 async def _shown(catalog: Catalog, info: TeamInfo) -> Team:

@@ -34,19 +34,17 @@ import {
   textButton,
   titled,
 } from "../ui/parts.js";
-import { toast } from "../ui/toast.js";
+import { showError, toast } from "../ui/toast.js";
 
 export default async function agents() {
   const listed = async (path) => (await api.get(path)).items;
-  let [connections, teams] = await Promise.all(["/connections", "/teams"].map(listed));
-  const liveWith = ({ name }) => teams.filter((team) => team.enabled && team.live_agents.includes(name));
+  const connections = await listed("/connections");
   const edit = async (agent) => {
     const choices = await Promise.all(["/connections", "/toolsets", "/knowledge"].map(listed));
     const saved = await editor(agent && (await load(at`/agents/${agent.name}`)), ...choices);
     if (!saved) return;
-    teams = await listed("/teams");
-    toast(savedNews(saved, liveWith(saved)));
     await rows.reload();
+    toast(savedNews(saved, await liveWith(saved)));
   };
   const remove = async ({ name }) => {
     const text = t("Earlier revisions keep their copy of it.");
@@ -83,7 +81,7 @@ export default async function agents() {
         title: t("Tools"),
         cell: (a) => a.tools.length > 0 && h("div.titled.short", h("span", a.tools.join(", "))),
       },
-      { title: t("Status"), cell: (a) => standing(a, liveWith(a)) },
+      { title: t("Status"), cell: standing },
       {
         kind: "actions",
         cell: (a) => [
@@ -104,13 +102,16 @@ function targetOf({ model, bot_id, workflow_id }) {
   return model ?? (bot_id ? t("Bot {id}", { id: bot_id }) : t("Workflow {id}", { id: workflow_id }));
 }
 
+const liveWith = async ({ name }) => (await api.get("/teams", { agent: name })).items.filter((team) => team.enabled);
 const namesOf = (teams) => teams.map(({ name }) => name).join(", ");
 
 /** A revision has its own copy of the agent, so disabling the agent does not stop it. */
-function standing({ enabled }, live) {
-  const isAnswering = !enabled && live.length > 0;
-  const note = isAnswering && h("small", t("still answers in {teams}", { teams: namesOf(live) }));
-  return h("div.titled.short", h("span", enabledBadge(enabled)), note);
+function standing(agent) {
+  const cell = h("div.titled.short", h("span", enabledBadge(agent.enabled)));
+  const note = (live) =>
+    live.length && cell.append(h("small", t("still answers in {teams}", { teams: namesOf(live) })));
+  if (!agent.enabled) liveWith(agent).then(note, showError);
+  return cell;
 }
 
 function savedNews({ name, enabled }, live) {

@@ -11,7 +11,7 @@ import { icon } from "./icons.js";
 import { emptyState, iconButton, notice } from "./parts.js";
 import { showError } from "./toast.js";
 
-const PAGE_SIZE = 25;
+export const PAGE_SIZE = 25;
 const FILTER_REFUSALS = ["invalid_period", "invalid_date", "group_not_found"];
 
 /** A column is `{title, cell(item), kind}`. `kind` is number, actions or main. */
