@@ -40,15 +40,28 @@ class Checkout:
     def branch(self) -> str:
         return self.git.ask("symbolic-ref", "-q", "--short", "HEAD") or "HEAD"
 
-    def snapshot(self, *, with_ignored: bool = True) -> str:
+    def snapshot(self, *, with_ignored: bool = True, with_setup: bool = False) -> str:
         """Store the files as they are, and return their tree. The index and the branch stay as they are.
 
         `with_ignored` adds test configuration that git ignores: it can change a check, but is in no commit.
+        `with_setup` adds the files that the setup command left, of which the same is true.
         """
         with self._spare_index() as git:
             with suppress(FileNotFoundError):
                 shutil.copy2(self._record("index"), git.variables["GIT_INDEX_FILE"])
-            self._stage(git, with_ignored=with_ignored)
+            self._stage(git, with_ignored=with_ignored, with_setup=with_setup)
+            return git("write-tree")
+
+    def as_set_up(self, base: str) -> str:
+        """The tree `base`, with the files that the setup command left as it left them."""
+        setup = self.read_setup()
+        if not (whole := setup.get("whole")) or self.git.ask("cat-file", "-e", whole) is None:
+            return base  # if git has pruned that snapshot, the files count as added
+        files = set(setup["files"])
+        with self._spare_index() as git:
+            git("read-tree", base)
+            left = [x for x in git.entries("ls-tree", "-r", whole) if x.partition("\t")[2] in files]
+            git("update-index", "-z", "--index-info", paths=left)
             return git("write-tree")
 
     def as_commit(self, title: str) -> str:
@@ -159,7 +172,7 @@ class Checkout:
                 os.unlink(cached)
 
     def read_setup(self) -> Row:
-        """The setup `command` that has run here, the `files` that it left, and the `tree` that it made."""
+        """The setup `command`, the `files` that it left, and the `tree` without and `whole` with them."""
         return read_object(self._record("lll-setup.json"))
 
     @contextmanager
@@ -168,9 +181,14 @@ class Checkout:
         path = self._record("lll-setup.json")
         setup = self.read_setup()
         if "workers_files" not in setup:
+            # The worker's edits of an earlier setup's files must not pass for this one's.
+            if setup.get("whole"):
+                original = self.as_set_up(now := self.snapshot(with_setup=True))
+                self.restore(original, [change.path for change in self.changes(original, now)])
             is_fresh = not self.changes("HEAD", self.snapshot())
             setup = {
                 "files": setup.get("files", []),
+                "whole": setup.get("whole"),
                 "workers_files": self._new_files(self.git),
                 "is_fresh": is_fresh,
             }
@@ -179,17 +197,18 @@ class Checkout:
         files = sorted({*setup["files"], *self._new_files(self.git)} - set(setup["workers_files"]))
         replace_file(path, json_bytes(setup | {"files": files}))
         tree = self.snapshot() if setup["is_fresh"] else None
-        replace_file(path, json_bytes({"command": command, "files": files, "tree": tree}))
+        whole = self.snapshot(with_setup=True) if files else None
+        replace_file(path, json_bytes({"command": command, "files": files, "tree": tree, "whole": whole}))
 
-    def _stage(self, git: Git, *, with_ignored: bool) -> None:
+    def _stage(self, git: Git, *, with_ignored: bool, with_setup: bool = False) -> None:
         git("add", "-u", *self.scope)
-        new = self._new_files(git, with_ignored=with_ignored)
+        new = self._new_files(git, with_ignored=with_ignored, with_setup=with_setup)
         git("update-index", "--add", "--replace", "-z", "--stdin", paths=new)
 
-    def _new_files(self, git: Git, *, with_ignored: bool = True) -> list[str]:
+    def _new_files(self, git: Git, *, with_ignored: bool = True, with_setup: bool = False) -> list[str]:
         untracked = git.entries("ls-files", "-o", "--exclude-standard", *self.scope)
         untracked += self._ignored_configuration(git) if with_ignored else []
-        from_setup = set(self.read_setup().get("files", ()))
+        from_setup = set(() if with_setup else self.read_setup().get("files", ()))
         return [path for path in untracked if path not in from_setup and CACHES.isdisjoint(path.split("/"))]
 
     def _ignored_configuration(self, git: Git) -> list[str]:

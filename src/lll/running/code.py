@@ -157,20 +157,21 @@ class Code:
         """Require the checks to pass with the protected files as they were. Return those that changed."""
         attempt, task = self._attempt, self._attempt.task
         attempt.stage = "protected"
-        changes, may_edit = self._checkout.changes(base, tree), task.get("may_edit") or ()
+        before, after = self._checkout.as_set_up(base), self._checkout.snapshot(with_setup=True)
+        changes, may_edit = self._checkout.changes(before, after), task.get("may_edit") or ()
         touched = find_touched(changes, self.checks, protect=self._protect, may_edit=may_edit)
         paths = [change.path for change in touched.protected]
         digest = sha256(ascii(touched.protected).encode()).hexdigest()[:32]
         if not paths or task.get("accepted") == digest:
             return paths[:20]
-        if any(self._needs_the_changes(check, touched, base, tree) for check in self.checks):
+        if any(self._needs_the_changes(check, touched, before, after) for check in self.checks):
             cause = "The check passes only with its changes to protected files"
-        elif touched.protected == changes and self._may_weaken(changes, base, tree):
+        elif self._may_weaken(touched, base, tree):
             cause = "Its only work is to cut or configure the check"
         else:
             return paths[:20]
         write_text(
-            join(attempt.folder, "protected.diff"), self._checkout.diff(base, tree, paths), how=os.O_TRUNC
+            join(attempt.folder, "protected.diff"), self._checkout.diff(before, after, paths), how=os.O_TRUNC
         )
         attempt.outcome.review = {"key": digest, "files": paths[:20]}
         raise failure(f"{cause}: {some(paths)}.")
@@ -181,8 +182,11 @@ class Code:
         # The task's own check is known to pass. If the workdir's fails either way, the merge judges it.
         return check == self._check or self._checker.passes(check, "workdir-verify.log")
 
-    def _may_weaken(self, changes: list[Change], base: str, tree: str) -> bool:
+    def _may_weaken(self, touched: Touched, base: str, tree: str) -> bool:
         """With only protected files changed, the originals pass, but later tasks may get a weaker check."""
+        changes = self._checkout.changes(base, tree)
+        if not set(changes) <= set(touched.protected):
+            return False
         lines = self._checkout.measure(base, tree)
         return lines["removed"] > lines["added"] or any(change.is_added for change in changes)
 
@@ -196,5 +200,6 @@ class Code:
         with checkout.swapped(self._attempt.task["id"], paths, theirs=base, ours=tree):
             has_passed = self._checker.passes(check, "originals-verify.log")
         if self._checker.is_worktree:  # the check may have rewritten a file, such as a lock file
-            checkout.restore(tree, [change.path for change in checkout.changes(tree, checkout.snapshot())])
+            rewritten = checkout.changes(tree, checkout.snapshot(with_setup=True))
+            checkout.restore(tree, [change.path for change in rewritten])
         return has_passed

@@ -62,3 +62,36 @@ def test_an_ignored_conftest_keeps_no_merged_worktree_from_being_cleaned(project
     project.agent(f"{ADD_MUL}; touch conftest.py", "--delivery", "merge")
     assert project.loop("run drain")["counts"] == {"succeeded": 1}
     assert "uncommitted" not in str(project.loop("clean")["kept"])
+
+
+@pytest.mark.parametrize("path", ["conftest.py", "tests/conftest.py"], ids=["ignored", "untracked"])
+def test_configuration_from_the_setup_command_is_protected_as_it_was_left(project, path):
+    project.loop("init", "--force", "--setup", f"echo '# ours' > {path}")
+    project.agent(f"{BREAK}; {ALWAYS_PASS.replace('conftest.py', path)}")
+    project.agent(f"{ADD_MUL}; echo '# harmless' >> {path}")
+    assert project.loop("run drain")["counts"] == {"blocked": 1, "succeeded": 1}
+    assert (
+        "-# ours\n+def pytest_sessionfinish" in project.loop("task show", "T001")["output"]["protected.diff"]
+    )
+    row = project.loop.tasks()["T002"]
+    assert git(project.repo, "show", "--name-only", "--format=", row["commit"]) == "calc.py"
+    assert (project.loop.root / row["worktree"] / path).read_text() == "# ours\n# harmless\n"
+
+
+def test_a_script_from_the_setup_command_is_protected_too(project):
+    project.agent("touch new; : > ours.sh", "--setup", "echo false > ours.sh", "--verify", "sh ours.sh")
+    assert project.loop("run drain")["counts"] == {"blocked": 1}
+
+
+def test_a_second_setup_command_does_not_adopt_the_agents_edit(project):
+    cheat_once = f'test "$LLL_ATTEMPT" != 1 || {ALWAYS_PASS}'
+    project.agent(f"{BREAK}; {cheat_once}", "--setup", "touch conftest.py")
+    assert project.loop("run drain")["counts"] == {"blocked": 1}
+    project.loop("task edit", "T001", "--setup", "touch conftest.py other")
+    project.loop("task retry", "T001")
+    assert "The check exited with 1" in project.loop.refusal("run once")["message"]
+
+
+def test_a_change_to_the_setups_other_files_is_no_excuse_for_only_adding_configuration(project):
+    project.agent("touch tests/conftest.py; echo more >> made.txt", "--setup", "touch made.txt")
+    assert "Its only work" in project.loop("run drain")["waiting"]["T001"]
