@@ -68,11 +68,21 @@ def test_a_decision_records_the_tally_and_the_dissent(mailbox, thread, proposal)
     mailbox.vote(proposal, "lingxi", "no", reason="Backups run then.")
     decision = mailbox.decide(thread, "lingflow")
     assert (decision.reply_to, decision.subject) == (proposal, "Ship on Monday")
-    assert (
-        decision.body
-        == "Ship on Monday\nyes: 1, no: 1, abstain: 0, ignored: 0\nno (lingxi): Backups run then."
+    assert decision.body == (
+        "Adopted: Ship on Monday\nThe checks are green.\n\nDissent from lingxi: Backups run then.\n\n"
+        "Votes counted: 1 yes, 1 no, 0 abstain."
     )
     assert mailbox.thread(thread).status == "decided"
+
+
+def test_a_decision_says_why_votes_were_not_counted(mailbox, thread, proposal, drop):
+    for voter in ("lingyi", "lingxi"):
+        mailbox.vote(proposal, voter, "yes", persona=True)
+    drop(thread, "b", message_type="vote", reply_to=proposal, body="yes", sender="stranger")
+    decision = mailbox.decide(thread, "lingflow")
+    assert "Not counted: 2 cast by personas (a model speaking in a member's name)." in decision.body
+    assert "Not counted: 1 not from a member." in decision.body
+    assert dict(decision.metadata) == {"yes": "0", "no": "0", "abstain": "0", "ignored": "3"}
 
 
 def test_a_frozen_thread_refuses_mail_until_it_thaws(mailbox, thread, proposal):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from lingbase.jsonl import read_rows
 from lingloom.discuss.tasklist import AGENT, PERSON, SCRIPT, TEAM, Task
 from lingloom.discuss.transcript import Entry
 from lingmessage import Mailbox
+from lingmessage.posting.voting import without_votes
 from lingmessage.types import ThreadStatus
 from lll.layout import Layout
 from lll.store.rows import Row
@@ -71,9 +73,10 @@ class PlanSources(NamedTuple):
     @property
     def text(self) -> str:
         """The decision in full. It may only name its proposal, and it may overrule it."""
-        if self.proposal is None or self.proposal.text in self.decision.text:
-            return self.decision.text
-        return f"{self.decision.text}\n\nThe proposal that had been put to the vote: {self.proposal.text}"
+        decided = without_votes(self.decision.text)
+        if self.proposal is None or self.proposal.text in decided:
+            return decided
+        return f"{decided}\n\nThe proposal that had been put to the vote: {self.proposal.text}"
 
 
 def is_begun(request: PlanRequest) -> bool:
@@ -127,8 +130,8 @@ def _mission(request: PlanRequest, topic: str, sources: PlanSources) -> str:
         "decision": request.decision_id,
         **({"planned_with": request.code_digest} if request.code else {}),
     }
-    # Quoted, so that mail cannot add a section to the mission.
-    decision = "\n".join(f"> {line}".rstrip() for line in sources.text.splitlines())
+    # Headings, their underlines and fences are indented, so that mail cannot add or hide a section.
+    decision = re.sub(r"(?m)^(?= *(#|```|~~~|[-=]+ *$))", "    ", "\n".join(sources.text.splitlines()))
     return MISSION.format(
         fields=block(fields), topic=f"Carry out the decision on: {topic}", decision=decision
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
@@ -14,6 +15,14 @@ from lingmessage.storage.store import Store
 from lingmessage.types import Json, Message, MessageType, SignatureStatus
 
 CHOICES = ("yes", "no", "abstain")
+_VOTES = "\n\nVotes counted: "
+_ADOPTED_CHARS = 100_000  # the longest proposal would leave no room for the rest
+_WHY_IGNORED = {
+    "persona": "cast by personas (a model speaking in a member's name)",
+    "not_a_persona": "cast by members in person",
+    "unreadable": "unreadable",
+    "not_a_member": "not from a member",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +68,21 @@ class Tally:
         }
 
     def describe(self) -> str:
-        """The result in words, with the dissent, for the body of a decision."""
-        lines = [
-            self.proposal.subject,
-            ", ".join(f"{name}: {count}" for name, count in self.counts().items()),
-        ]
-        for voter in self.voters("no"):
-            lines.append(f"no ({voter}): {self.reasons.get(voter, '')[:500]}".rstrip(": "))
-        return "\n".join(lines)
+        """The body of a decision that adopts the proposal: its text, the dissent, and last the votes."""
+        text = self.proposal.body.strip() or self.proposal.subject
+        parts = [f"Adopted: {text[:_ADOPTED_CHARS]}{' [...]' if text[_ADOPTED_CHARS:] else ''}"]
+        parts += (
+            f"Dissent from {x}: {self.reasons.get(x, '')[:500]}".rstrip(": ") for x in self.voters("no")
+        )
+        causes = Counter(_WHY_IGNORED.get(why, "not validly signed") for why in self.ignored_votes.values())
+        ignored = "".join(f" Not counted: {count} {why}." for why, count in causes.items())
+        return "\n\n".join(parts) + f"{_VOTES}{self.yes} yes, {self.no} no, {self.abstain} abstain.{ignored}"
+
+
+def without_votes(decision: str) -> str:
+    """A decision's body without the line of votes with which `Tally.describe` ends it."""
+    rest, found, votes = decision.rpartition(_VOTES)
+    return rest if found and "\n" not in votes else decision
 
 
 def check_proposal(message: Message) -> Message:

@@ -6,6 +6,7 @@ import pytest
 
 import lll
 from lingloom import Refusal
+from lll.overview import read_mission
 from tests.support.git import commit
 from tests.support.loopback import in_turn
 from tests.support.roundtable import TASKS, asked, plan, table
@@ -219,7 +220,20 @@ async def test_a_proposal_that_was_overruled_does_not_pass_for_the_decision(loom
     mailbox.propose(thread, "lingxi", "Leave it as it is.")
     mailbox.decide(thread, "owner", "Move it.")
     mission = Path((await loom.plan(thread)).workdir, "mission.md").read_text()
-    assert "> Move it.\n>\n> The proposal that had been put to the vote: Leave it as it is." in mission
+    assert "\nMove it.\n\nThe proposal that had been put to the vote: Leave it as it is." in mission
+
+
+async def test_an_adopted_proposal_reaches_the_planner_and_the_objective_as_plain_text(
+    loom, model, mailbox, thread
+):
+    held = await loom.continue_discussion(thread)
+    mailbox.vote(held.proposal_id, "owner", "no", reason="Costly.")
+    assert f"Not counted: {len(held.votes)} cast by personas" in mailbox.decide(thread, "owner").body
+    made = await loom.plan(thread)
+    substance = f"Adopted: {held.proposal}\n\nDissent from owner: Costly."
+    prompt = asked(model, "plan")[0].last
+    assert (f"The decision:\n{substance}\n" in prompt, "counted" in prompt) == (True, False)
+    assert read_mission(lll.Workdir(made.workdir))["objective"].partition("\n\n")[2] == substance
 
 
 async def test_a_plan_for_a_repository_is_shown_its_layout_and_only_proposes_the_agent(
