@@ -143,4 +143,6 @@ def _proposing(workdir: Workdir, task_ids: Iterable[str] | None) -> list[Row]:
 
 
 def _proposal(row: Row) -> Row:
-    return {"id": row["id"], "title": row.get("title"), "goal": row.get("goal"), "proposed": row["proposed"]}
+    """`verify_cmd` is the check that the task has once it is approved."""
+    check = (row | row["proposed"]).get("verify_cmd")
+    return {name: row.get(name) for name in ("id", "title", "goal", "proposed")} | {"verify_cmd": check}

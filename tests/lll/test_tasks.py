@@ -125,6 +125,14 @@ def test_a_proposed_task_can_neither_run_nor_finish_until_approved(loop):
     assert not (loop.folder() / "other").exists()
 
 
+@pytest.mark.parametrize("option", ["--dry-run", "--all"])
+def test_approval_shows_the_check_that_each_task_will_have(loop, option):
+    loop("init", "--force", "--verify", "make test")
+    loop.add_many([{"proposed": {"agent": "codex"}}, {"proposed": {"command": "ls", "verify_cmd": "own"}}])
+    lines = loop.run("task", "approve", loop.root, option)[1].splitlines()
+    assert [x for x in lines if "verify_cmd" in x] == ['  verify_cmd: "make test"', '  verify_cmd: "own"']
+
+
 def test_a_refused_change_leaves_an_open_workdir_as_it_was(loop):
     workdir = lll.Workdir(loop.root)
     with pytest.raises(Refusal, match="already a task"):

@@ -9,10 +9,10 @@ import sys
 import lll
 from lingbase.replies import Parser, UsageError
 from lll.cli.support import Call, Commands, Reply, add_command, add_duration, add_group
-from lll.cli.tables import result_failure, result_text, task_table
+from lll.cli.tables import result_failure, result_text, task_table, task_text
 from lll.executors import EXECUTORS
 from lll.statuses import CLAIMABLE
-from lll.store.rows import DELIVERIES, Row
+from lll.store.rows import DELIVERIES, Row, without_none
 from lll.texts import some
 
 
@@ -153,14 +153,7 @@ def list_tasks(call: Call) -> Reply:
 def show(call: Call) -> Reply:
     """Show one task, with its handoff and its last attempt's output."""
     shown = lll.show_task(call.workdir, call.args.id)
-    fields = {**shown["task"], "waiting": shown["waiting"], "run_dir": shown["run_dir"]}
-    lines = [f"{name}: {value}" for name, value in fields.items() if value not in (None, [])]
-    logs = [
-        f"\n--- {name}\n{text}"
-        for name, text in {"handoff.md": shown["handoff"], **shown["output"]}.items()
-        if text
-    ]
-    return Reply(shown, "\n".join(lines + logs))
+    return Reply(shown, task_text(shown))
 
 
 def set_status(call: Call) -> Reply:
@@ -198,9 +191,10 @@ def approve(call: Call) -> Reply:
 
 
 def _fields_to_review(proposal: Row) -> Row:
-    """An agent acts on its goal, so that must be read like a command."""
+    """An agent acts on its goal, so that must be read like a command. The check may be inherited."""
     proposed: Row = proposal["proposed"]
-    return {"goal": proposal["goal"], **proposed} if proposed.get("executor") == "agent" else proposed
+    goal = proposal["goal"] if proposed.get("executor") == "agent" else None
+    return without_none({"goal": goal, **proposed, "verify_cmd": proposal["verify_cmd"]})
 
 
 def ask(call: Call) -> Reply:

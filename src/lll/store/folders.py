@@ -33,6 +33,7 @@ from lll.times import now
 TASK_FILES = ("task.md", "status.json", "log.txt", "handoff.md")
 # Six files and folders for each of a great many tasks would keep the queue locked for long.
 FOLDERS_AT_ONCE = 10_000
+_HANDOFF_TITLE = "# Worker Handoff\n\n"
 CONTRACT = (
     "Keep notes, logs and evidence in the task's folder, and leave the workdir's shared files to `lll`. "
     "End by writing its handoff.md: outputs, main results, risks and the next step. "
@@ -101,22 +102,24 @@ def log_step(layout: Layout, row: Row, step: str) -> None:
 
 
 def add_to_handoff(layout: Layout, row: Row, fields: Row, text: str) -> None:
-    """Add a result below what the worker wrote."""
+    """Add a result below what the worker wrote. A page that opens with a result opens with the latest."""
     path = join(layout.task_folder(row["id"]), "handoff.md")
     result = f"{block({'status': row['status'], 'task_id': row['id'], **fields})}\n\n{text}\n"
     blank = _blank_handoff(row)
     if excerpt(path, len(blank)) == blank.strip():
-        write_text(path, f"# Worker Handoff\n\n{result}", how=0)  # longer than the blank page that it covers
+        write_text(path, _HANDOFF_TITLE + result, how=0)  # longer than the blank page that it covers
         return
-    write_text(path, f"\n## Result at {now()}\n\n{result}")
+    page, section = "", f"\n## Result at {now()}\n\n{result}"
     with suppress(Refusal):  # a page that is not text, or is huge, keeps its head
         page = read_markdown(path)
-        head = read_fields(page)
-        # A head that we wrote must not go on showing an older result.
-        if page.startswith("# Worker Handoff\n\n```text") and (
-            "run" in head or head.get("status") == "pending"
-        ):
-            replace_file(path, to_bytes(update_fields(page, {"status": row["status"], **fields})))
+    head = read_fields(page) if page.startswith(f"{_HANDOFF_TITLE}```text") else {}
+    if "run" in head:
+        earlier = page.removeprefix(_HANDOFF_TITLE)
+        replace_file(path, to_bytes(f"{_HANDOFF_TITLE}{result}\n## Before {now()}\n\n{earlier}"))
+    elif head.get("status") == "pending":
+        replace_file(path, to_bytes(update_fields(page, {"status": row["status"], **fields}) + section))
+    else:
+        write_text(path, section)
 
 
 def read_handoff(layout: Layout, row: Row, size: int) -> str:
@@ -152,7 +155,7 @@ def write_status(layout: Layout, row: Row) -> None:
 
 
 def _blank_handoff(row: Row) -> str:
-    return f"# Worker Handoff\n\n```text\nstatus: pending\ntask_id: {row['id']}\n```\n"
+    return f"{_HANDOFF_TITLE}```text\nstatus: pending\ntask_id: {row['id']}\n```\n"
 
 
 def _task_page(row: Row) -> str:

@@ -238,3 +238,22 @@ def test_a_check_that_goes_to_the_main_checkout_is_refused_before_the_agent_runs
     project.agent(BREAK, "--verify", f"cd {shlex.quote(str(project.repo))} && sh check.sh")
     assert "would test the main checkout" in project.loop.refusal("run once")["message"]
     assert project.runs() == []
+
+
+def test_a_blocked_task_first_shows_why_it_is_blocked_now(project):
+    loop = project.loop
+    loop("init", "--force", "--setup", "exit 9")
+    project.agent(f"{BREAK}; {EMPTY_THE_TEST}", "--max-attempts", "1", "--acceptance", "works")
+    loop("run drain", code=1)
+    loop("init", "--force", "--setup", "")
+    loop("task retry", "--failed")
+    loop("run drain")
+    text, cause = loop.run("task", "show", loop.root, "T001")[1], "The check passes only with its changes"
+    head, diff, *_ = text.split("\n\n--- ")
+    assert head.startswith(f"id: T001\ntitle: A task\nstatus: blocked\nwaiting: blocked: {cause}")
+    assert diff.startswith("protected.diff\n")
+    assert "\nacceptance: works\n" in text
+    assert not any(raw in text for raw in ("['", "{'", "\nrev:", "\nannounced:", "\nto_accept:"))
+    latest, earlier = (loop.folder() / "handoff.md").read_text().split("## Before")
+    assert ("status: blocked" in latest, cause in latest, "exited with 9" in latest) == (True, True, False)
+    assert ("status: failed_terminal" in earlier, "exited with 9" in earlier) == (True, True)
