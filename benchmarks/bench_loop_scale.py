@@ -18,6 +18,7 @@ import lll
 from benchmarks import report
 from benchmarks.commands import ms_and_mb, python
 from lingmessage import Mailbox
+from tests.support.git import commit, git
 
 SIZES = (10, 1_000, 10_000)
 ROUNDS = 3
@@ -176,7 +177,26 @@ def medians(measure: Callable[[Path, dict[str, str]], Figures], work: Path) -> l
     ]
 
 
+def on_a_repository(work: Path, tasks: int) -> Figures:
+    """Without one, `sync` and `clean` have nothing to do."""
+    repo, workdir = commit(work / f"app{tasks}", {"README": "Start"}), str(work / f"work{tasks}")
+    python(work, COMMAND, "init", workdir, "--objective", "整理", "--repo", str(repo), "--delivery", "merge")
+    rows = [{"title": "写", "goal": "写一个文件", "command": f"echo 1 > file{n}"} for n in range(tasks)]
+    lll.add_tasks(lll.Workdir(workdir), rows)
+    figures = {"run drain": ms_and_mb(work, COMMAND, "run", "drain", workdir)}
+    commit(repo, {"README": "Changed meanwhile"})
+    figures |= {name: ms_and_mb(work, COMMAND, name, workdir) for name in ("report", "sync", "clean")}
+    branches = git(repo, "for-each-ref", "--format=%(refname)", "--no-merged=main", "refs/heads").split()
+    if [len(git(repo, "ls-tree", "--name-only", branch).split()) for branch in branches] != [tasks + 1]:
+        raise RuntimeError(f"the work was not merged and cleaned up: {branches}")
+    return figures
+
+
 def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        python(work := Path(folder), COMMAND, "--version")
+        sizes = [on_a_repository(work, tasks) for tasks in (10, 100)]
+    report.growth("Commands on a repository", ["", "ms at 10 merged tasks", "MB", "ms at 100", "MB"], *sizes)
     for title, measure in (("Whole commands", time_commands), ("Calls on an open workdir", time_calls)):
         with tempfile.TemporaryDirectory() as folder:
             tiny, small, large = medians(measure, Path(folder))
