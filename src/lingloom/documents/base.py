@@ -56,11 +56,6 @@ def suffix_of(name: str) -> str:
     return os.path.splitext(name)[1].lower()
 
 
-def can_read(name: str) -> bool:
-    """Whether the name is that of a document. An image is not one."""
-    return suffix_of(name) in FORMATS
-
-
 def is_image(name: str) -> bool:
     return suffix_of(name) in IMAGE_SUFFIXES
 

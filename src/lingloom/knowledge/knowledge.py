@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from copy import copy
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
@@ -21,10 +20,11 @@ from lingloom.knowledge.progress import OnProgress
 from lingloom.knowledge.purchases import REST_SECONDS, Purchases, own_payer
 from lingloom.knowledge.reports import BaseInfo, DocumentInfo
 from lingloom.knowledge.searcher import Searcher
-from lingloom.records import ADMIN, Page, Passage
+from lingloom.records import Page, Passage
 from lingloom.specs import KnowledgeSpec
 from lingloom.store import documents, files, passages, versions
 from lingloom.store.database import Database
+from lingloom.store.facade import Facade
 from lingloom.store.liveness import Liveness
 from lingloom.store.vault import Vault
 
@@ -36,7 +36,7 @@ MAX_RESULTS = 1000
 UPKEEP_SECONDS = 1.0
 
 
-class Knowledge:
+class Knowledge(Facade):
     def __init__(
         self,
         database: Database,
@@ -51,13 +51,6 @@ class Knowledge:
         self._reader = reader
         self._searcher = searcher
         self._embedding = Embedding(database, purchases, liveness)
-        self._actor = ADMIN
-
-    def acting_as(self, actor: str) -> "Knowledge":
-        """The same, with changes and embedding booked to this user."""
-        acting = copy(self)
-        acting._actor = actor
-        return acting
 
     async def add(
         self,
