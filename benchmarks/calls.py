@@ -230,7 +230,7 @@ async def _catalog(catalog: Catalog, home: Path) -> Calls:
         "revisions": lambda _: catalog.revisions("team0"),
         "revision": lambda _: catalog.revision("team0", 1),
         "restore": lambda n: catalog.restore(f"twice{n}", 1),
-        "rollback": lambda _: catalog.rollback("team0", 1),
+        "rollback": lambda n: catalog.rollback("team0", 2 - n % 2),  # a repeat would have nothing to do
         "delete_revision": lambda n: catalog.delete_revision(f"twice{n}", 1),
         "delete_team": lambda n: catalog.delete_team(f"twice{n}"),
     }
