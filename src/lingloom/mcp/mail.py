@@ -147,8 +147,8 @@ def tally(call: Call, proposal_id: str) -> Result:
 def decide(
     call: Call, sender: Member, thread_id: str, body: str = "", key: Key = "", sign: Sign = False
 ) -> Result:
-    """Record a thread's decision with the tally of its latest proposal. Without a body, the dissent is
-    written out. No majority is required, so see tally first."""
+    """Record a thread's decision with the tally of its latest proposal. Without a body, it adopts that
+    proposal and writes out the dissent. No majority is required, so see tally first."""
     return call.mailbox.decide(thread_id, sender, body, key=key, sign=sign).to_confirmation()
 
 
