@@ -158,6 +158,23 @@ async def test_from_a_folder_to_the_cited_page_and_an_attachment(site, tutor, ch
     await expect(passage).to_contain_text("已移除")
 
 
+async def test_a_document_whose_reply_was_lost_is_listed(site, chromium):
+    async def lose_reply(route):
+        await route.fetch()
+        await route.abort()
+
+    await site.loom.knowledge.save("lossy", KnowledgeSpec())
+    console = await chromium.open(site.server)
+    chromium.expect("ERR_FAILED")
+    await console.route("**/knowledge/lossy/documents", lose_reply)
+    await console.goto("/admin/knowledge?base=lossy")
+    await console.set_input_files(
+        "[multiple]", {"name": "a.txt", "mimeType": "text/plain", "buffer": b"Tides"}
+    )
+    await expect(console.get_by_text("If it is not listed below, add it again.")).to_be_visible()
+    await expect(console.get_by_role("row", name="a.txt")).to_be_visible()
+
+
 async def test_an_upload_serves_only_its_users_message_and_a_repeat_of_it(site, tutor):
     def upload(tab, name):
         return tutor.post(

@@ -78,6 +78,8 @@ async def test_one_agent_becomes_a_chat_and_its_changes_wait_for_publishing(api,
     }
     assert (await api.post("/agents/helper/publish")).json()["version"] == 2
     assert not (await api.get("/teams/helper")).json()["has_changes"]
+    for name, teams in (("helper", ["helper"]), ("second", [])):  # the revision names `second`, as a model
+        assert [t["name"] for t in (await api.get("/teams", params={"agent": name})).json()["items"]] == teams
 
 
 async def test_of_two_admins_who_save_one_draft_the_second_is_refused(api, refusal):

@@ -46,7 +46,7 @@ export function uploader(path, limits, { signal, onAdded }) {
     });
     for (const key of ["added", "replaced", "unchanged", "skipped", "incomplete"])
       outcome[key].push(...(reply[key] ?? []));
-    if (reply.added?.length && !signal.aborted) onAdded();
+    if (!signal.aborted) onAdded(); // also after a failure, since only the reply may have been lost
   }
 
   const text = t("The files that have not been sent are left out.");
