@@ -48,7 +48,7 @@ async function open(query) {
 }
 
 function contentOf({ document, heading, text, may_download }, query) {
-  if (!document) return [element("p", {}, t("Its document has been removed."))];
+  if (!document) return [element("p", {}, t("Its document has been removed or replaced."))];
   const link = { href: address("project/document", query), download: "" };
   return [
     heading && element("h3", {}, heading),
