@@ -31,8 +31,9 @@ FORMATS = {
 DOCUMENT_SUFFIXES = tuple(FORMATS)
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".heic", ".heif")
 
-Sheets = list[tuple[str, list[tuple[int, list[str]]]]]
-"""Each sheet's name, and the number and cells of each of its rows that is not empty."""
+Rows = list[tuple[int, list[str]]]
+"""The number and cells of each row that is not empty."""
+Sheets = list[tuple[str, Rows]]
 
 
 class Piece(NamedTuple):
@@ -75,10 +76,6 @@ def no_text() -> Unreadable:
         "There was no text found in it. If it is a scan or holds only pictures, "
         "run text recognition (OCR) on it first."
     )
-
-
-def damaged() -> Unreadable:
-    return Unreadable("It is damaged, or not of the type that its name says. Open it and save it again.")
 
 
 def encrypted() -> Unreadable:

@@ -1,28 +1,16 @@
 """Reads files in child processes, so that none can stall or crash the server."""
 
 import asyncio
-import os
 import pickle
-import stat
 import sys
 from bisect import bisect
 from collections import defaultdict
 from contextlib import suppress
-from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from typing import Any
+from typing import Any, cast
 
-from lingloom.documents.base import (
-    DOCUMENT_SUFFIXES,
-    FORMATS,
-    MB,
-    Piece,
-    Sheets,
-    Unreadable,
-    check_size,
-    suffix_of,
-)
-from lingloom.documents.worker import IMAGE, LENGTH, SHEETS, cannot_open
+from lingloom.documents.base import FORMATS, MB, Piece, Sheets, Unreadable, check_size, suffix_of
+from lingloom.documents.worker import IMAGE, LENGTH, SHEETS
 from lingloom.errors import Unavailable
 
 MAX_SECONDS = 300
@@ -47,29 +35,20 @@ class Reader:
         self._idle: dict[Child, asyncio.TimerHandle] = {}
         self._is_closed = False
 
-    async def pieces(self, name: str, source: Path | bytes) -> list[Piece]:
+    async def pieces(self, name: str, data: bytes) -> list[Piece]:
         """A document's passages, or `Unreadable`. The name's suffix gives its type."""
         kind = FORMATS.get(suffix_of(name))
         if kind is None:
-            raise Unreadable("Its type is unknown. Save it as one of {}.", ", ".join(DOCUMENT_SUFFIXES))
-        size = len(source) if isinstance(source, bytes) else _size(source)
-        check_size(size)
-        async with self._queues[bisect(SIZE_CLASSES, size)]:
-            pieces = await self._read(kind, source if isinstance(source, bytes) else os.path.abspath(source))
-        return list(map(Piece._make, pieces))
+            raise Unreadable("Its type is unknown. Save it as one of {}.", ", ".join(FORMATS))
+        return list(map(Piece._make, await self._read(kind, data, bisect(SIZE_CLASSES, len(data)))))
 
-    async def image(self, source: bytes) -> tuple[str, bytes]:
+    async def image(self, data: bytes) -> tuple[str, bytes]:
         """The media type and bytes to send to a model, or `Unreadable`."""
-        check_size(len(source))
-        async with self._queues[IMAGE]:
-            media_type, data = await self._read(IMAGE, source)
-        return media_type, data
+        return cast(tuple[str, bytes], await self._read(IMAGE, data, IMAGE))
 
-    async def sheets(self, source: bytes) -> Sheets:
+    async def sheets(self, data: bytes) -> Sheets:
         """The cells of a workbook's visible sheets as text, or `Unreadable`."""
-        async with self._queues[SHEETS]:
-            sheets: Sheets = await self._read(SHEETS, source)
-        return sheets
+        return cast(Sheets, await self._read(SHEETS, data, SHEETS))
 
     async def close(self) -> None:
         self._is_closed = True
@@ -77,16 +56,17 @@ class Reader:
             self._stop(child)
         await asyncio.gather(*self._children.values())
 
-    async def _read(self, kind: str, source: str | bytes) -> Any:
-        request = pickle.dumps((kind, source))
-        reply = None
-        if self._idle:
-            child, timer = self._idle.popitem()
-            timer.cancel()
-            reply = await self._ask(child, request)
-        # A used child may have died of an earlier file, or while idle. Only a new one's death is this file's.
-        if reply is None:
-            reply = await self._ask(await self._start(), request)
+    async def _read(self, kind: str, data: bytes, queue: object) -> Any:
+        check_size(len(data))
+        async with self._queues[queue]:
+            request, reply = pickle.dumps((kind, data)), None
+            if self._idle:
+                child, timer = self._idle.popitem()
+                timer.cancel()
+                reply = await self._ask(child, request)
+            # A used child may have died of an earlier file or while idle. Only a new one's death counts.
+            if reply is None:
+                reply = await self._ask(await self._start(), request)
         if reply is None:
             self._check_open()
             raise Unreadable("It crashed the reader or used up its memory. Save it again, or split it up.")
@@ -139,13 +119,3 @@ class Reader:
     def _check_open(self) -> None:
         if self._is_closed:
             raise Unavailable("shutting_down", "Lingloom is shutting down. Try again when it is back.")
-
-
-def _size(path: Path) -> int:
-    try:
-        facts = path.stat()
-    except OSError as error:
-        raise cannot_open(error) from None
-    if not stat.S_ISREG(facts.st_mode):
-        raise Unreadable("It is a folder, a pipe or a device. Name a file.")
-    return facts.st_size

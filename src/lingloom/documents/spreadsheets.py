@@ -6,14 +6,13 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 from lingbase.errors import Refusal
 from lingbase.limits import MAX_RECORD_BYTES, too_large
 from lingbase.phrases import Phrase
 from lingloom.documents.archives import is_office_file
-from lingloom.documents.base import Unreadable
+from lingloom.documents.base import Rows, Unreadable
 from lingloom.documents.reader import Reader
 
 HEADER_WITHIN = 30
@@ -57,11 +56,7 @@ async def read_tables(
         sheets = await reader.sheets(data)
     except Unreadable as refusal:
         raise Unreadable("{} cannot be read. {}", source, refusal.message) from None
-    return await asyncio.to_thread(
-        lambda: [
-            table for name, rows in sheets for table in _tables(name, [Row(*row) for row in rows], score)
-        ]
-    )
+    return await asyncio.to_thread(lambda: [table for sheet in sheets for table in _tables(*sheet, score)])
 
 
 def csv_tables(text: str, source: str, score: Score) -> list[Table]:
@@ -70,12 +65,10 @@ def csv_tables(text: str, source: str, score: Score) -> list[Table]:
     above, separator = _header_line(lines, score)
     reader = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        rows = [Row(above + reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+        rows = [(above + reader.line_num, cells) for cells in reader if "".join(cells).strip()]
     except csv.Error as error:
-        message = Phrase(
-            "{}, line {}: {}. Look for a stray quotation mark.", source, above + reader.line_num, error
-        )
-        raise Refusal("invalid_csv", message) from None
+        message = "{}, line {}: {}. Look for a stray quotation mark."
+        raise Refusal("invalid_csv", message, source, above + reader.line_num, error) from None
     return list(_tables("", rows, score, source))
 
 
@@ -114,15 +107,15 @@ def _header_line(lines: list[str], score: Score) -> tuple[int, str]:
     return next((number for number in top if fits[number, separator][0] >= 2), best), separator
 
 
-def _tables(sheet: str, rows: list[Row], score: Score, csv_source: str = "") -> Iterator[Table]:
-    scores = [score(_keys(row.cells)) for row in rows[:HEADER_WITHIN]]
+def _tables(sheet: str, rows: Rows, score: Score, csv_source: str = "") -> Iterator[Table]:
+    scores = [score(_keys(cells)) for _, cells in rows[:HEADER_WITHIN]]
     if not (best := max(scores, default=0)):
         if rows:
             yield Table(sheet, [], [])
         return
     # A narrower list may stand above the best header. One known word alone is more likely a title.
     least = min(best, 2)
-    start = len(list(takewhile(lambda found: found < least, scores)))
+    start = next(number for number, found in enumerate(scores) if found >= least)
     table, keys = Table(sheet, [], []), None
     for line, cells in rows[start:]:
         cells = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]

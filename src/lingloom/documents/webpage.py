@@ -108,9 +108,8 @@ def _rows(table: Any) -> Iterator[list[str]]:
         for cell in row.iter("td", "th"):
             while column in cells:
                 column += 1
-            spanned = dict.fromkeys(range(column, column + _span(cell, "colspan")), "") | {
-                column: _text(cell)
-            }
+            spanned = dict.fromkeys(range(column, column + _span(cell, "colspan")), "")
+            spanned[column] = _text(cell)
             cells |= spanned
             for later in range(number + 1, number + _span(cell, "rowspan")):
                 below.setdefault(later, {}).update(spanned)

@@ -33,7 +33,7 @@ class _Walk:
                 case "paragraph":
                     yield self._inline(block.content)
                 case "list" if block.list:
-                    yield from self._list(block.list)
+                    yield self._list(block.list)
                 case "table" if block.table:
                     yield from self._table(block.table)
                 case "math":
@@ -52,12 +52,12 @@ class _Walk:
                     lines += (header.partition("\n")[0], *rows)
         return "\n".join(filter(None, lines))
 
-    def _list(self, listing: anydoc.List) -> Iterator[Block]:
+    def _list(self, listing: anydoc.List) -> str:
         items = []
         for number, item in enumerate(listing.items, listing.start):
             marker = item.marker_label or _marker(listing.marker, number)
             items.append(f"{marker} {self._text(item.blocks)}".replace("\n", "\n  "))
-        yield "\n".join(items)
+        return "\n".join(items)
 
     def _table(self, table: anydoc.Table) -> Iterator[Block]:
         grid = table.grid

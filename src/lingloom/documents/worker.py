@@ -13,8 +13,7 @@ from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
-from lingbase.errors import cause_of
-from lingloom.documents.base import MB, Unreadable, check_size, damaged, no_text
+from lingloom.documents.base import MB, Unreadable, no_text
 from lingloom.documents.omissions import GARBLED_NOTE
 from lingloom.documents.passages import cut
 from lingloom.text import storable
@@ -62,9 +61,8 @@ def _confine() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
 
 
-def _answer(kind: str, source: str | bytes) -> object:
+def _answer(kind: str, data: bytes) -> object:
     try:
-        data = source if isinstance(source, bytes) else _load(source)
         if kind == SHEETS:
             return import_module(f"{__package__}.excel").cells(data)
         module = import_module(f"{__package__}.{kind}")
@@ -76,20 +74,7 @@ def _answer(kind: str, source: str | bytes) -> object:
     except ImportError as error:
         return Unreadable("A library that reads it cannot be loaded ({}). Install Lingloom again.", error)
     except Exception:  # parsers raise errors of every class for a damaged file
-        return damaged()
-
-
-def _load(path: str) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            check_size(os.fstat(file.fileno()).st_size)
-            return file.readall()
-    except OSError as error:
-        raise cannot_open(error) from None
-
-
-def cannot_open(error: OSError) -> Unreadable:
-    return Unreadable("It cannot be opened: {}. Check its path and permissions.", cause_of(error))
+        return Unreadable("It is damaged, or not of the type that its name says. Open it and save it again.")
 
 
 def _read(module: ModuleType, data: bytes) -> list[tuple[int | None, str, str]]:

@@ -72,7 +72,8 @@ class Addition:
             try:
                 await self._add(source)
             except Unreadable as error:
-                self._skip(source, error.message)
+                kept = Phrase(" Its earlier version stays.") if source.name in self._stored else ""
+                result.skipped.append(Skipped(source.name, error.message + kept))
             done += 1
             if on_progress:
                 on_progress(Progress("reading", done, len(sources), source.name))
@@ -116,10 +117,6 @@ class Addition:
     def _store(self, db: Connection, source: Source, data: bytes, pieces: list[Piece]) -> None:
         documents.add(db, self._base_id, source.name, files.add(db, data), pieces, source.path)
         audit.record(db, self._actor, "knowledge.add", self._base, document=source.name)
-
-    def _skip(self, source: Source, reason: str) -> None:
-        kept = Phrase(" Its earlier version stays.") if source.name in self._stored else ""
-        self._result.skipped.append(Skipped(source.name, reason + kept))
 
     def _missing(self, listing: Listing) -> list[str]:
         seen = {source.name for source in listing.sources}

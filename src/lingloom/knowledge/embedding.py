@@ -127,7 +127,8 @@ class Embedding:
     async def _buy(self, embedder: EmbedderRow, user: str, batch: Sequence[Passage]) -> Bought:
         async def buy(texts: list[str]) -> Bought:
             payer = own_payer(user, embedder.base_name)
-            return await self._purchases.buy(embedder.spec, texts, embedder.dimensions, payer)
+            endpoint = await self._purchases.endpoint(embedder.spec)
+            return await self._purchases.buy(endpoint, embedder.spec, texts, embedder.dimensions, payer)
 
         try:
             return await buy([f"{passage.heading}\n{passage.text}".lstrip() for passage in batch])

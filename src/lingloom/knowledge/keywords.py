@@ -72,31 +72,22 @@ class Postings(NamedTuple):
         )
 
 
-class Match(NamedTuple):
-    scores: NDArray[np.float32]
-    """For each passage of the segments in turn. It is 0 for one that holds no term of the text."""
-    known: float
-    """The share of the text's terms that some passage holds."""
+def match(segments: Sequence[Postings], text: str) -> tuple[NDArray[np.float32], float]:
+    """A score for each passage of the segments in turn, and the share of the text's terms that some hold.
 
-
-def match(segments: Sequence[Postings], text: str) -> Match:
+    The score is 0 for a passage that holds no term of the text.
+    """
     total = sum(len(segment.keys) for segment in segments)
     result = np.zeros(total, np.float32)
     repeats = Counter(sorted(terms.of_query(text)))
     wanted = np.array(list(repeats), np.int64)
-    spans = [
-        (
-            segment.starts[segment.terms.searchsorted(wanted)],
-            segment.starts[segment.terms.searchsorted(wanted + 1)],
-        )
-        for segment in segments
-    ]
+    bounds = np.array([wanted, wanted + 1])
+    spans = [segment.starts[segment.terms.searchsorted(bounds)] for segment in segments]
     holders = sum((ends - starts for starts, ends in spans), np.zeros_like(wanted))
     if not holders.any():
-        return Match(result, 0)
-    weights = (np.log1p((total - holders + 0.5) / (holders + 0.5)) * list(repeats.values())).astype(
-        np.float32
-    )
+        return result, 0
+    rarity = np.log1p((total - holders + 0.5) / (holders + 0.5))
+    weights = (rarity * list(repeats.values())).astype(np.float32)
     mean_length = sum(float(segment.lengths.sum(dtype=np.float64)) for segment in segments) / total
     first = 0
     for segment, (starts, ends) in zip(segments, spans, strict=True):
@@ -107,7 +98,7 @@ def match(segments: Sequence[Postings], text: str) -> Match:
         gains = np.repeat(weights, ends - starts) * counts / (counts + damping)
         np.add.at(result[first : first + len(segment.keys)], rows, gains)
         first += len(segment.keys)
-    return Match(result, float(np.mean(holders > 0)))
+    return result, float(np.mean(holders > 0))
 
 
 def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -18,17 +18,15 @@ from lingloom.knowledge.adding import Added, Addition
 from lingloom.knowledge.embedding import Embedding
 from lingloom.knowledge.progress import OnProgress
 from lingloom.knowledge.purchases import REST_SECONDS, Purchases, own_payer
-from lingloom.knowledge.reports import BaseInfo, DocumentInfo
+from lingloom.knowledge.reports import BaseInfo
 from lingloom.knowledge.searcher import Searcher
-from lingloom.records import Page, Passage
+from lingloom.records import Passage
 from lingloom.specs import KnowledgeSpec
 from lingloom.store import documents, files, passages, versions
 from lingloom.store.database import Database
-from lingloom.store.facade import Facade
+from lingloom.store.facade import Facade, T, reads
 from lingloom.store.liveness import Liveness
 from lingloom.store.vault import Vault
-
-T = TypeVar("T")
 
 log = logging.getLogger("lingloom.knowledge")
 
@@ -113,11 +111,9 @@ class Knowledge(Facade):
             await self._database.read(catalog.get, silent)  # refuses one that does not exist
         return found
 
-    async def bases(self) -> list[BaseInfo]:
-        return await self._database.read(reports.bases)
-
-    async def base(self, name: str) -> BaseInfo:
-        return await self._database.read(reports.base, name)
+    bases = reads(reports.bases)
+    base = reads(reports.base)
+    documents = reads(reports.documents)
 
     async def save(
         self,
@@ -135,12 +131,6 @@ class Knowledge(Facade):
         """With all its documents. Refused while an agent or a published team uses it."""
         await self._edit(catalog.delete, name)
         await self._searcher.refresh(name)
-
-    async def documents(
-        self, name: str, *, text: str = "", limit: int | None = None, offset: int = 0
-    ) -> Page[DocumentInfo]:
-        """In order of their names: all, or those with `text` in their name."""
-        return await self._database.read(reports.documents, name, text, limit, offset)
 
     async def passages(self, name: str, document: str) -> list[Passage]:
         return await self._database.read(

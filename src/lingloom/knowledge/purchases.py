@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -51,19 +50,9 @@ class Purchases:
         return await self._database.read(connections.endpoint, self._vault, spec.connection)
 
     async def buy(
-        self, spec: EmbedderSpec, texts: Sequence[str], dimensions: int | None, payer: Payer
+        self, endpoint: Endpoint, spec: EmbedderSpec, texts: list[str], dimensions: int | None, payer: Payer
     ) -> Bought:
         """`dimensions` is the size of the vectors that the new ones must fit, if there are any."""
-        return await self._buy(await self.endpoint(spec), spec, texts, dimensions, payer)
-
-    async def _buy(
-        self,
-        endpoint: Endpoint,
-        spec: EmbedderSpec,
-        texts: Sequence[str],
-        dimensions: int | None,
-        payer: Payer,
-    ) -> Bought:
         made = await self._gateway.embed(endpoint, spec.model, texts)
         await self._book(
             spec, payer, made.usage.input_tokens if made.usage else sum(map(estimate_tokens, texts))
@@ -91,7 +80,7 @@ class Purchases:
             endpoint = await self.endpoint(spec)
             once = replace(endpoint, spec=endpoint.spec.model_copy(update={"max_retries": 0}))
             async with asyncio.timeout(LOCAL_QUERY_SECONDS if once.spec.kind == "local" else QUERY_SECONDS):
-                return (await self._buy(once, spec, [text], dimensions, payer)).vectors[0]
+                return (await self.buy(once, spec, [text], dimensions, payer)).vectors[0]
         except TimeoutError:
             self._resting_until[spec.identity] = time.monotonic() + REST_SECONDS
             await self._book(spec, payer, estimate_tokens(text))

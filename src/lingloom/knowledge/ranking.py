@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +23,8 @@ def best(indexes: Sequence[Index], text: str, queries: Mapping[int, bytes], limi
         # Keywords say little of a question whose words the documents lack, as in another language.
         scores = _fused(indexes, scores, queries, weight=0.25 + 0.5 * known)
     rows = _leading(scores, limit)
-    keys = (
-        indexes[0].postings.keys if len(indexes) == 1 else np.concatenate([i.postings.keys for i in indexes])
-    )
-    ids, fingerprints = keys[rows].T
+    keys = [index.postings.keys for index in indexes]
+    ids, fingerprints = (keys[0] if len(keys) == 1 else np.concatenate(keys))[rows].T
     # Ties go by content, since ids depend on which file happened to be read first.
     order = np.lexsort((ids, fingerprints, -scores[rows]))[:limit]
     return dict(zip(ids[order].tolist(), scores[rows[order]].tolist(), strict=True))
@@ -50,11 +47,11 @@ def _fused(
     by_meaning = by_keywords.copy()
     # Bases on one model have the same query, and only their cosines can be compared.
     of_model: defaultdict[bytes, list[tuple[Index, int]]] = defaultdict(list)
-    for index, first in zip(
-        indexes, accumulate((len(i.postings.ids) for i in indexes), initial=0), strict=False
-    ):
+    first = 0
+    for index in indexes:
         if index.base.id in queries and index.vectors.all:
             of_model[queries[index.base.id]].append((index, first))
+        first += len(index.postings.ids)
     for query, members in of_model.items():
         rows = np.concatenate([index.vector_rows + first for index, first in members])
         cosines = vectors.cosines([segment for index, _ in members for segment in index.vectors.all], query)

@@ -1,6 +1,6 @@
 """What knowledge bases hold, for people to read."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from lingbase.phrases import Phrase, unpack
 from lingloom.catalog import knowledge as catalog
 from lingloom.errors import NotFound
 from lingloom.knowledge.sources import document_name
-from lingloom.records import Page
+from lingloom.records import Flat, Page
 from lingloom.specs import KnowledgeSpec
 from lingloom.store import embedders
 from lingloom.store.schema import knowledge as tables
@@ -36,7 +36,7 @@ class BaseInfo:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class DocumentInfo:
+class DocumentInfo(Flat):
     id: int
     document: str
     state: Literal["ready", "embedding"]
@@ -48,9 +48,6 @@ class DocumentInfo:
     source: str | None
     """The path that it was added from. None for an upload."""
     updated_at: datetime
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"updated_at": self.updated_at.isoformat()}
 
 
 def bases(db: Connection) -> list[BaseInfo]:
@@ -75,19 +72,20 @@ def base(db: Connection, name: str) -> BaseInfo:
     )
 
 
-def documents(db: Connection, name: str, text: str, limit: int | None, offset: int) -> Page[DocumentInfo]:
+def documents(
+    db: Connection, name: str, *, text: str = "", limit: int | None = None, offset: int = 0
+) -> Page[DocumentInfo]:
+    """In order of their names: all, or those with `text` in their name."""
     base_id = catalog.get(db, name).id
     embedder = embedders.chosen(db, base_id)
     own = passages.c.document_id == tables.documents.c.id
-    has_vector = (vectors.c.passage_id == passages.c.id) & (
-        vectors.c.embedder_id == (embedder and embedder.id)
-    )
+    has_vector = vectors.c.passage_id == passages.c.id, vectors.c.embedder_id == (embedder and embedder.id)
     statement = (
         select(tables.documents, files.c.size)
         .add_columns(
             select(func.count()).where(own).scalar_subquery().label("passages"),
             select(func.max(passages.c.page)).where(own).scalar_subquery().label("pages"),
-            select(func.count()).where(own, has_vector).scalar_subquery().label("vectors"),
+            select(func.count()).where(own, *has_vector).scalar_subquery().label("vectors"),
         )
         .join(files)
         .where(tables.documents.c.base_id == base_id, holding(text, tables.documents.c.name))

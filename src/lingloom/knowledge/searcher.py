@@ -11,8 +11,8 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
 
-from lingloom.knowledge.purchases import Purchases, own_payer
-from lingloom.records import ADMIN, Passage
+from lingloom.knowledge.purchases import Purchases
+from lingloom.records import Passage
 from lingloom.specs import EmbedderSpec
 from lingloom.store import bases as stored_bases
 from lingloom.store import passages
@@ -37,13 +37,7 @@ class Searcher:
         self._updating: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     async def search(
-        self,
-        bases: Sequence[str],
-        text: str,
-        *,
-        limit: int,
-        conversation_id: int | None = None,
-        payer: Payer | None = None,
+        self, bases: Sequence[str], text: str, *, limit: int, payer: Payer, conversation_id: int | None = None
     ) -> list[Passage]:
         """The best passages of these bases and of the conversation's own. A base that is gone is passed over.
 
@@ -71,7 +65,7 @@ class Searcher:
             if name in (None, base.name):
                 await self._index(base)
 
-    async def _queries(self, indexes: Sequence["Index"], text: str, payer: Payer | None) -> dict[int, bytes]:
+    async def _queries(self, indexes: Sequence["Index"], text: str, payer: Payer) -> dict[int, bytes]:
         """The text's vector for each base whose embedder answers. Bases on one model share one call."""
         asking: dict[object, Coroutine[None, None, bytes | None]] = {}
         models = {}
@@ -80,8 +74,7 @@ class Searcher:
                 spec = EmbedderSpec.from_text(base.embedder_spec)
                 models[base.id] = model = spec.identity, base.dimensions
                 if model not in asking:
-                    charged = payer or own_payer(ADMIN, base.name)
-                    asking[model] = self._purchases.query(spec, text, base.dimensions, charged)
+                    asking[model] = self._purchases.query(spec, text, base.dimensions, payer)
         vectors = dict(zip(asking, await asyncio.gather(*asking.values()), strict=True))
         return {base_id: vector for base_id, model in models.items() if (vector := vectors[model])}
 

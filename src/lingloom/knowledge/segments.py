@@ -10,7 +10,7 @@ import secrets
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -127,7 +127,7 @@ def _cut(keys: Keys, size: int) -> Iterator[Keys]:
 def _worth_joining(segments: dict[str, S]) -> list[str]:
     """Two of like size. So there are few segments, and a passage is rewritten only a few times."""
     by_size = sorted((len(segment.keys), name) for name, segment in segments.items())
-    for (small, first), (large, second) in zip(by_size, by_size[1:], strict=False):  # noqa: RUF007
+    for (small, first), (large, second) in pairwise(by_size):
         if large <= max(4 * small, _ROWS_AT_ONCE) and small + large <= MAX_ROWS:
             return [second, first]
     return []

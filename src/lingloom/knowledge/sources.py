@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from lingbase.errors import Refusal
+from lingbase.errors import Refusal, cause_of
 from lingloom.documents.base import MAX_DOCUMENT_BYTES, Unreadable, check_size
-from lingloom.documents.worker import cannot_open
 from lingloom.text import storable
 
 MAX_NAME_CHARS = 500
@@ -93,12 +92,16 @@ def document_name(name: str) -> str:
     return unicodedata.normalize("NFC", storable(name))
 
 
+def _cannot_open(error: OSError) -> Unreadable:
+    return Unreadable("It cannot be opened: {}. Check its path and permissions.", cause_of(error))
+
+
 @contextmanager
 def _opening() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise cannot_open(error) from None
+        raise _cannot_open(error) from None
 
 
 def _below(top: Path, folder: Path) -> Iterator[Source]:
@@ -108,7 +111,7 @@ def _below(top: Path, folder: Path) -> Iterator[Source]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
-        yield source(folder, cannot_open(error))
+        yield source(folder, _cannot_open(error))
         return
     for entry in entries:
         path = folder / entry.name

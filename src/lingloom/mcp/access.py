@@ -89,6 +89,5 @@ class Call:
         return self._workdir
 
     def warnings(self) -> list[str]:
-        return list(
-            dict.fromkeys([*self._warnings, *(self._workdir.take_warnings() if self._workdir else ())])
-        )
+        of_workdir = self._workdir.take_warnings() if self._workdir else ()
+        return list(dict.fromkeys([*self._warnings, *of_workdir]))

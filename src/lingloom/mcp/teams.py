@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import anyio
@@ -15,7 +16,6 @@ from lingloom.records import ADMIN, Caller, Turn
 
 if TYPE_CHECKING:
     from lingloom.engine.live import LiveTurn
-    from lingloom.engine.turns.asking import Asking
     from lingloom.loom import Loom
 
 # Not the operator, who can read every user's conversations.
@@ -49,14 +49,9 @@ async def ask(
     if message_id and not conversation:
         raise Refusal("invalid_arguments", "A message_id holds within its conversation. Give that too.")
     loom = await call.access.loom()
-    how: Asking = {
-        "conversation": conversation or None,
-        "message_id": message_id or None,
-        "caller": _CALLER,
-        "source": "mcp",
-    }
+    submit = partial(loom.submit, team, text, caller=_CALLER, source="mcp")
     with anyio.CancelScope(shield=True):  # or a cancelled call could leave a turn that nobody knows of
-        live = await loom.submit(team, text, **how)
+        live = await submit(conversation=conversation or None, message_id=message_id or None)
     try:
         return await _outcome(loom, live, wait)
     except asyncio.CancelledError:

@@ -31,11 +31,7 @@ def about(text: str, **limits: Any) -> Any:
     return Field(description=text, **limits)
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-Texts = Annotated[list[str], BeforeValidator(_listed)]
+Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Member = Annotated[str, about("Your name in the mailbox"), Mark.MEMBER]
 Offset = Annotated[int, about("The next_offset of the page before", ge=0)]
 Start = Annotated[int, about("The next_start of the part before", ge=0)]

@@ -3,7 +3,8 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from pathlib import Path
 from stat import S_IRGRP, S_IROTH, S_IXGRP, S_IXOTH
 from typing import Literal, NamedTuple
@@ -35,6 +36,7 @@ _MOST_TURNS_COUNTED = 100
 
 Result = Literal["ok", "warning", "failed"]
 Verdict = tuple[Result, str]
+Call = Callable[..., Awaitable[Verdict]]
 
 
 class Check(NamedTuple):
@@ -43,34 +45,10 @@ class Check(NamedTuple):
     detail: str
 
 
-class _Service(NamedTuple):
-    endpoint: Endpoint
-    models: set[str]
-    """The models that agents name on this connection."""
-
-
-class _Source(NamedTuple):
-    toolset: Toolset
-    stored: ToolsetInfo
-    published: dict[str, Blueprint]
-    """By team."""
-
-
 async def examine(settings: Settings, *, offline: bool = False) -> list[Check]:
-    checks, services, sources = await asyncio.to_thread(_examine_here, settings)
     gateway = Gateway(settings.home / "models", environment=Environment.of(settings))
     toolbox = Toolbox()
-    try:
-        calls = [_connection(gateway, service, offline) for service in services]
-        calls += [_toolset(toolbox, source, offline) for source in sources]
-        return [*checks, *await asyncio.gather(*calls)]
-    finally:
-        await asyncio.gather(gateway.close(), toolbox.close())
-
-
-def _examine_here(settings: Settings) -> tuple[list[Check], list[_Service], list[_Source]]:
-    services: list[_Service] = []
-    sources: list[_Source] = []
+    calls: dict[str, Call] = {}
     proofs: list[str] = []
     bases: list[reports.BaseInfo] = []
 
@@ -89,18 +67,21 @@ def _examine_here(settings: Settings) -> tuple[list[Check], list[_Service], list
         verdict = _secrets(settings, proofs)
         if proofs and verdict[0] != "failed":
             with opened(settings) as database, database.transaction(writes=False) as db:
-                services.extend(_services(db, Vault.of(settings)))
-                sources.extend(_sources(db, Vault.of(settings)))
+                calls.update(_calls(db, Vault.of(settings), gateway, toolbox))
         return verdict
 
-    checks = {"database": check_database, "secrets": check_secrets, "disk": lambda: _disk(settings)}
-    done = [_run(name, check) for name, check in checks.items()]
-    return [*done, *map(_knowledge, bases)], services, sources
-
-
-def _run(name: str, check: Callable[[], Verdict]) -> Check:
+    here = {"database": check_database, "secrets": check_secrets, "disk": lambda: _disk(settings)}
     try:
-        return Check(name, *check())
+        checks = [await _run(name, asyncio.to_thread(check)) for name, check in here.items()]
+        checks += (Check(f"knowledge {base.name}", *_knowledge(base)) for base in bases)
+        return [*checks, *await asyncio.gather(*(_run(name, call(offline)) for name, call in calls.items()))]
+    finally:
+        await asyncio.gather(gateway.close(), toolbox.close())
+
+
+async def _run(name: str, verdict: Awaitable[Verdict]) -> Check:
+    try:
+        return Check(name, *await verdict)
     except OSError as error:
         return Check(name, "failed", describe_os_error(error).message)
     except DatabaseFault as error:
@@ -177,66 +158,50 @@ def _disk(settings: Settings) -> Verdict:
     return result, f"Only {detail} Make room, or run `lingloom prune`."
 
 
-def _services(db: Connection, vault: Vault) -> list[_Service]:
+def _calls(db: Connection, vault: Vault, gateway: Gateway, toolbox: Toolbox) -> Iterator[tuple[str, Call]]:
+    """The check of each connection and toolset, with all that it needs of the database."""
     members = [each for agent in agents.listed(db).values() for each in agent.on_each_model()]
-    return [
-        _Service(
-            connections.endpoint(db, vault, found.name),
-            {agent.model for agent in members if agent.connection == found.name and agent.model},
-        )
-        for found in connections.listed(db, vault)
-    ]
+    for found in connections.listed(db, vault):
+        endpoint = connections.endpoint(db, vault, found.name)
+        models = {agent.model for agent in members if agent.connection == found.name and agent.model}
+        yield f"connection {found.name}", partial(_connection, gateway, endpoint, models)
+    stored = toolsets.listed(db)
+    published = {team.name: team.published for team in teams.each(db) if stored and team.published}
+    for name, info in stored.items():
+        toolset = toolsets.unsealed(db, vault, name)
+        yield f"toolset {name}", partial(_toolset, toolbox, toolset, info, published)
 
 
-async def _connection(gateway: Gateway, service: _Service, offline: bool) -> Check:
-    endpoint, spec = service.endpoint, service.endpoint.spec
-    name = f"connection {endpoint.name}"
-    if not spec.enabled:
-        return Check(name, "ok", "It is disabled, and was not called.")
-    try:
-        spec = gateway.reached(endpoint).spec
-        offered = [] if offline else await gateway.models(endpoint)
-    except Refusal as error:
-        return Check(name, "failed", error.message)
+async def _connection(gateway: Gateway, endpoint: Endpoint, wanted: set[str], offline: bool) -> Verdict:
+    """`wanted` are the models that agents name on this connection."""
+    if not endpoint.spec.enabled:
+        return "ok", "It is disabled, and was not called."
+    spec = gateway.reached(endpoint).spec
+    offered = [] if offline else await gateway.models(endpoint)
     if connections.describe(endpoint).expires_soon:
-        return Check(
-            name, "warning", f"Its token is good only until {spec.token_expires_at:%Y-%m-%d %H:%M %Z}."
-        )
-    wanted = service.models
+        return "warning", f"Its token is good only until {spec.token_expires_at:%Y-%m-%d %H:%M %Z}."
     if endpoint.spec.kind == "environment" and DEFAULT_MODEL in wanted:
         wanted = wanted - {DEFAULT_MODEL} | set(filter(None, [gateway.environment.model]))
     # Only a warning: services answer to aliases that they do not list.
     if offered and spec.kind == "openai" and (unlisted := sorted(wanted - set(offered))):
-        return Check(name, "warning", f"It answers, but does not list the model(s) {', '.join(unlisted)}.")
-    return Check(
-        name, "ok", "It was not called." if offline else f"{spec.url or 'The local runner'} answers."
-    )
+        return "warning", f"It answers, but does not list the model(s) {', '.join(unlisted)}."
+    return "ok", "It was not called." if offline else f"{spec.url or 'The local runner'} answers."
 
 
-def _sources(db: Connection, vault: Vault) -> list[_Source]:
-    stored = toolsets.listed(db)
-    published = {team.name: team.published for team in teams.each(db) if stored and team.published}
-    return [_Source(toolsets.unsealed(db, vault, name), stored[name], published) for name in stored]
-
-
-async def _toolset(toolbox: Toolbox, source: _Source, offline: bool) -> Check:
-    toolset, stored, published = source
-    name, spec = f"toolset {toolset.name}", toolset.spec
+async def _toolset(
+    toolbox: Toolbox, toolset: Toolset, stored: ToolsetInfo, published: dict[str, Blueprint], offline: bool
+) -> Verdict:
+    spec = toolset.spec
     lost = [variable for key, variable in stored.spec.env_references.items() if key not in spec.env]
     lost += [spec.token_variable] if spec.token_variable and not toolset.token else []
     if lost:
-        return Check(
-            name, "failed", f"Its secrets are gone. Set {', '.join(lost)}, and apply its file again."
-        )
+        return "failed", f"Its secrets are gone. Set {', '.join(lost)}, and apply its file again."
     if offline:
         finding = "It was not called."
     elif spec.kind == "python" and not spec.module:
         finding = "It is a function that a program hands to Loom, and was not called."
     else:
-        try:
-            stored = stored.with_tools(await toolbox.discover(toolset))
-        except Refusal as error:
-            return Check(name, "failed", error.message)
+        stored = stored.with_tools(await toolbox.discover(toolset))
         finding = f"It offers {len(stored.tools)} tool(s)."
     outdated = [
         f"team {team} ({', '.join(tools)})"
@@ -246,18 +211,18 @@ async def _toolset(toolbox: Toolbox, source: _Source, offline: bool) -> Check:
     if outdated:
         other_way = "" if spec.kind == "python" else ", or test the toolset in the console and publish"
         changed = f"Its tools or their rules have changed since publishing: {'; '.join(outdated)}."
-        return Check(name, "warning", f"{changed} Apply the team file again{other_way}.")
-    return Check(name, "ok", finding)
+        return "warning", f"{changed} Apply the team file again{other_way}."
+    return "ok", finding
 
 
-def _knowledge(base: reports.BaseInfo) -> Check:
-    name, holds = f"knowledge {base.name}", f"{base.documents:,} document(s), {base.passages:,} passage(s)"
+def _knowledge(base: reports.BaseInfo) -> Verdict:
+    holds = f"{base.documents:,} document(s), {base.passages:,} passage(s)"
     if not base.lacking_vectors:
-        return Check(name, "ok", f"It has {holds}.")
+        return "ok", f"It has {holds}."
     lacks = f"Of its {holds}, {base.lacking_vectors:,} lack(s) a vector."
     if base.embedding_error:
-        return Check(name, "failed", f"{lacks} {base.embedding_error}")
-    return Check(name, "warning", f"{lacks} A server adds them, or: lingloom knowledge embed {base.name}")
+        return "failed", f"{lacks} {base.embedding_error}"
+    return "warning", f"{lacks} A server adds them, or: lingloom knowledge embed {base.name}"
 
 
 def _size(count: int) -> str:

@@ -80,10 +80,8 @@ class Oversight:
         """Every turn of the matching conversations, a batch at a time, so that memory stays flat."""
         filters = {name: value for name, value in asdict(wanted).items() if isinstance(value, str) and value}
         if asked := wanted.asked_ms:
-            filters |= {
-                "since": to_datetime(asked.start).isoformat(),
-                "before": to_datetime(asked.stop).isoformat(),
-            }
+            filters["since"] = to_datetime(asked.start).isoformat()
+            filters["before"] = to_datetime(asked.stop).isoformat()
         wanted, subject = replace(wanted, scope=self._scope), wanted.id or "*"
         if wanted.id:
             await self.require(wanted.id)

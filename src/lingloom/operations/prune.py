@@ -7,8 +7,7 @@ from sqlalchemy import Connection, Select, exists, func, select
 
 from lingloom.evals import runs
 from lingloom.loom import Loom
-from lingloom.records import ADMIN, HIDDEN_SOURCES, Status
-from lingloom.store import audit
+from lingloom.records import HIDDEN_SOURCES, Status
 from lingloom.store.client_history import delete_conversations
 from lingloom.store.schema.log import IS_OPEN, conversations, turns
 from lingloom.times import now_ms, to_datetime
@@ -40,7 +39,8 @@ async def prune_conversations(
         total = Pruned(total.conversations + len(batch), total.turns + sum(batch.values()))
         after = max(batch)
     if total.conversations:
-        await loom.database.write(_record, total, cutoff_ms)
+        subject = f"before {to_datetime(max(0, cutoff_ms)).isoformat(timespec='seconds')}"
+        await loom.accounts.record("conversation.prune", subject, **total._asdict())
     return total
 
 
@@ -61,8 +61,3 @@ def _delete_some(db: Connection, old: Select[Any]) -> dict[int, int]:
     if batch:
         delete_conversations(db, list(batch))
     return batch
-
-
-def _record(db: Connection, total: Pruned, cutoff_ms: int) -> None:
-    subject = f"before {to_datetime(max(0, cutoff_ms)).isoformat(timespec='seconds')}"
-    audit.record(db, ADMIN, "conversation.prune", subject, **total._asdict())

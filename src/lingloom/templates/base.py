@@ -92,10 +92,6 @@ Program = Callable[[Run], Awaitable[Outcome]]
 NODE_KEYS = ("instructions", "description")
 
 
-def _no_issues(team: TeamSpec) -> Iterable[Issue]:
-    return ()
-
-
 @dataclass(frozen=True, kw_only=True)
 class Template:
     summary: str
@@ -109,10 +105,7 @@ class Template:
     workflow_roles: tuple[str, ...] = ()
     config_keys: tuple[str, ...] = NODE_KEYS
     """What a node's `config` may hold."""
-    check: Callable[[TeamSpec], Iterable[Issue]] = _no_issues
-
-
-DEFAULT_ROUNDS = 8
+    check: Callable[[TeamSpec], Iterable[Issue]] = lambda team: ()
 
 
 def from_user(*parts: str) -> Message:

@@ -8,18 +8,9 @@ from typing import Any
 from lingloom.records import Issue
 from lingloom.specs import TeamSpec
 from lingloom.steps import ReplyStep
-from lingloom.templates.base import (
-    DEFAULT_ROUNDS,
-    Outcome,
-    Question,
-    Run,
-    Template,
-    from_user,
-    roster,
-    section,
-)
+from lingloom.templates.base import Outcome, Question, Run, Template, from_user, roster, section
 from lingloom.templates.control import END, as_text, match_name, split_control
-from lingloom.templates.routing import route, unusable
+from lingloom.templates.routing import DEFAULT_ROUNDS, route, unusable
 
 BRIEF = """Answer the user yourself if you can. These colleagues can take over:
 {roster}

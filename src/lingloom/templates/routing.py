@@ -8,6 +8,8 @@ from lingloom.specs import Node
 from lingloom.steps import ReplyStep, RoutingStep
 from lingloom.templates.base import Question, Run, from_user
 
+DEFAULT_ROUNDS = 8
+
 
 def unusable(prose: str, reply: str, reason: str) -> tuple[str, dict[str, Any]]:
     return prose, {"unusable": reason} if prose == reply else {"unusable": reason, "reply": reply}

@@ -74,36 +74,20 @@ def _check_nodes(team: TeamSpec, template: Template, agents: Mapping[str, AgentS
                 "nodes", "invalid_role_count", "Needs {} of role {!r}, and has {}.", wanted, role, count
             )
     for index, node in enumerate(team.nodes):
-        if node.role not in template.roles:
+        path, role, agent = f"nodes.{index}", node.role, agents.get(node.agent)
+        if role not in template.roles:
             message = "{} has no role {!r}. Choose from {}."
-            yield Issue(
-                f"nodes.{index}.role",
-                "invalid_role",
-                message,
-                team.template,
-                node.role,
-                ", ".join(template.roles),
-            )
-        elif (
-            node.role not in template.workflow_roles
-            and node.agent in agents
-            and agents[node.agent].workflow_id
-        ):
+            choices = ", ".join(template.roles)
+            yield Issue(f"{path}.role", "invalid_role", message, team.template, role, choices)
+        elif agent and agent.workflow_id and role not in template.workflow_roles:
             message = "{!r} is a workflow, which cannot be the {} in {}."
-            yield Issue(
-                f"nodes.{index}.agent",
-                "workflow_role_forbidden",
-                message,
-                node.agent,
-                node.role,
-                team.template,
-            )
+            yield Issue(f"{path}.agent", "workflow_role_forbidden", message, node.agent, role, team.template)
         if not isinstance(node.config.get("instructions", ""), str):
-            yield Issue(f"nodes.{index}.config.instructions", "invalid_instructions", "Must be text.")
+            yield Issue(f"{path}.config.instructions", "invalid_instructions", "Must be text.")
         for key in node.config:
             if key not in (known := template.config_keys):
                 hint = suggest(key, known) or Phrase(" {} takes {}.", team.template, ", ".join(known))
-                yield Issue(f"nodes.{index}.config.{key}", "unknown_key", "Unknown key {!r}.{}", key, hint)
+                yield Issue(f"{path}.config.{key}", "unknown_key", "Unknown key {!r}.{}", key, hint)
 
 
 def _check_edges(team: TeamSpec, template: Template) -> Iterator[Issue]:

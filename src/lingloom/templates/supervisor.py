@@ -6,19 +6,10 @@ from typing import Any
 
 from lingloom.messages import Message
 from lingloom.steps import ReplyStep
-from lingloom.templates.base import (
-    DEFAULT_ROUNDS,
-    Outcome,
-    Question,
-    Run,
-    Template,
-    from_user,
-    roster,
-    section,
-)
+from lingloom.templates.base import Outcome, Question, Run, Template, from_user, roster, section
 from lingloom.templates.control import END, as_text, match_name, split_control
 from lingloom.templates.opening import answer_in, opening
-from lingloom.templates.routing import object_schema, route, unusable
+from lingloom.templates.routing import DEFAULT_ROUNDS, object_schema, route, unusable
 
 # No sample JSON here: small models copy its placeholders into their answers.
 BRIEF = """You supervise these specialists:

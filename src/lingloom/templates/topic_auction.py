@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lingbase.phrases import Phrase
 from lingloom.records import Issue
 from lingloom.specs import Node, TeamSpec
 from lingloom.steps import DecisionStep, Step
@@ -65,7 +64,7 @@ def check_bids(team: TeamSpec) -> Iterator[Issue]:
             if field in WEIGHTS and not _is_weight(value):
                 yield Issue(path, "invalid_bid_weight", "Must be a number from -100 to 100.")
             elif field in TERM_LISTS and not _are_terms(value):
-                rule = Phrase("Must be a list of at most 100 terms, each of 1 to 128 characters.")
+                rule = "Must be a list of at most 100 terms, each of 1 to 128 characters."
                 yield Issue(path, "invalid_topic_terms", rule)
 
 

@@ -36,7 +36,13 @@ class _Tool:
                 x.name for x in parameters if ToolContext in (x.annotation, *get_args(x.annotation))
             ]
             self.signature = Signature(function, marking.name, hidden=self.context_names)
-            self.schema = self.signature.schema()
+            self.spec = ToolSpec(
+                name=marking.name,
+                description=self.signature.description,
+                parameters=self.signature.schema(),
+                reads=marking.reads,
+                target={"function": marking.name},
+            )
         except Exception as error:  # an annotation is code, and may raise anything
             cause = str(error).partition("\n")[0].partition(". ")[0]
             raise Unusable(
@@ -56,16 +62,7 @@ class PythonClient:
         if self._spec.module:
             for tool in tools:
                 self._require_rules(tool.marking)
-        return [
-            ToolSpec(
-                name=tool.marking.name,
-                description=tool.signature.description,
-                parameters=tool.schema,
-                reads=tool.marking.reads,
-                target={"function": tool.marking.name},
-            )
-            for tool in tools
-        ]
+        return [tool.spec for tool in tools]
 
     async def connect(self, tool: ToolSpec) -> None:
         if not self._tools:
@@ -90,11 +87,8 @@ class PythonClient:
             return Outcome(f"{error} Nothing was done.", is_error=True)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             # A function that awaits a cancelled task of its own has failed, and must not stop the turn.
-            if (
-                isinstance(error, asyncio.CancelledError)
-                and (task := asyncio.current_task())
-                and task.cancelling()
-            ):
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
                 raise
             log.info("The tool %s of %s raised an error", tool.name, self._name, exc_info=True)
             return Outcome(f"{type(error).__name__}: {error}".removesuffix(": "), is_error=True)

@@ -60,9 +60,8 @@ def look_up(reference: object, document: Schema) -> Any:
     found: Any = document
     try:
         for step in unquote(reference).split("/")[1:]:
-            found = found[
-                int(step) if isinstance(found, list) else step.replace("~1", "/").replace("~0", "~")
-            ]
+            key = step.replace("~1", "/").replace("~0", "~")
+            found = found[int(key) if isinstance(found, list) else key]
     except (LookupError, TypeError, ValueError):
         raise Unusable("the $ref {!r} points at nothing", reference[:200]) from None
     return found

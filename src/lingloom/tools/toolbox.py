@@ -1,8 +1,8 @@
 """All calls to toolsets go through here, for what every kind needs: time limits, secrets and reconnecting."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,16 +38,15 @@ class Toolbox:
 
     def __init__(self, functions: Iterable[Function] = ()) -> None:
         self._functions: dict[str, Function] = {}
-        handed = {}
+        self.handed: dict[str, ToolsetSpec] = {}
+        """A toolset for each function, by its name."""
         for function in functions:
             if not (marking := marking_of(function)):
                 raise TypeError(f"{function!r} is not a tool. Put @tool above its definition.")
-            if check_name(marking.name, "tool") in handed:
+            if check_name(marking.name, "tool") in self.handed:
                 message = "Two functions are named {}. Rename one, as with @tool(name=...)."
                 raise Refusal("duplicate_tool", message, marking.name)
-            self._functions[marking.name], handed[marking.name] = function, marking.rules
-        self.handed: Mapping[str, ToolsetSpec] = handed
-        """A toolset for each function, by its name."""
+            self._functions[marking.name], self.handed[marking.name] = function, marking.rules
         self._current: dict[str, _Link] = {}
         self._open: set[_Link] = set()
         self._closing: set[asyncio.Task[None]] = set()
@@ -56,17 +55,16 @@ class Toolbox:
         """Ask for the tools over a new connection, so that trying a spec disturbs no call."""
         link = self._new_link(toolset)
         try:
-            with _explained(link, seconds := toolset.start_seconds):
-                async with asyncio.timeout(seconds):
-                    return _renamed(await link.client.discover(), link.cleaner)
+            async with _starting(link):
+                return _renamed(await link.client.discover(), link.cleaner)
         finally:
             await asyncio.shield(self._close_link(link))
 
     async def prepare(self, toolset: Toolset, tool: PublishedTool) -> None:
         """Start the process or import the module. A service's absence is left for the call to report."""
         if toolset.runs_here:
-            with self._using(toolset) as link, _explained(link, seconds := toolset.start_seconds):
-                async with asyncio.timeout(seconds):
+            with self._using(toolset) as link:
+                async with _starting(link):
                     await link.client.connect(tool)
 
     def check(self, tool: PublishedTool, arguments: dict[str, Any]) -> str | None:
@@ -157,29 +155,26 @@ class Toolbox:
         return task
 
 
-@contextmanager
-def _explained(link: _Link, seconds: float) -> Iterator[None]:
+@asynccontextmanager
+async def _starting(link: _Link) -> AsyncIterator[None]:
     try:
-        yield
+        async with asyncio.timeout(seconds := link.toolset.start_seconds):
+            yield
     except (Unusable, CutOff, TimeoutError) as error:
         cause = Phrase("it did not answer in {:g} s", seconds) if isinstance(error, TimeoutError) else error
-        message = Phrase("The toolset {} cannot be used: {}", link.toolset.name, link.sentence(cause))
         # A developer wants the traceback of a module. Any other cause could quote a secret.
-        raise Refusal("toolset_unusable", message) from (
-            error.__cause__ if link.toolset.spec.module else None
-        )
+        origin = error.__cause__ if link.toolset.spec.module else None
+        message = "The toolset {} cannot be used: {}"
+        raise Refusal("toolset_unusable", message, link.toolset.name, link.sentence(cause)) from origin
 
 
 def _renamed(tools: list[ToolSpec], cleaner: Cleaner) -> list[ToolSpec]:
     named: dict[str, ToolSpec] = {}
     for tool in tools:
         if first := named.get(name := repair_name(tool.name)):
-            both = (
-                ""
-                if first.name == tool.name
-                else Phrase(" ({!r} and {!r})", first.name[:100], tool.name[:100])
-            )
-            raise Unusable("two of its tools are named {}{}. Rename one", name, both)
+            both = Phrase(" ({!r} and {!r})", first.name[:100], tool.name[:100])
+            detail = "" if first.name == tool.name else both
+            raise Unusable("two of its tools are named {}{}. Rename one", name, detail)
         named[name] = tool
     return [
         tool.model_copy(update={"name": name, **cleaner.data(tool.model_dump(exclude={"name", "target"}))})

@@ -1,6 +1,5 @@
 import asyncio
 import io
-import os
 import zipfile
 
 import pytest
@@ -26,10 +25,7 @@ def claiming_to_unpack_too_far():
     return file.getvalue()
 
 
-async def test_each_bad_file_is_refused_with_its_reason_and_the_next_is_read(reader, tmp_path):
-    with (large := tmp_path / "large").open("wb") as file:
-        file.truncate(MAX_DOCUMENT_BYTES + 1)
-    os.mkfifo(pipe := tmp_path / "pipe")
+async def test_each_bad_file_is_refused_with_its_reason_and_the_next_is_read(reader):
     office = b"\xd0\xcf\x11\xe0"
     for name, source, reason in [
         ("scan.pdf", saved(Image.new("L", (600, 800)), "PDF"), "no text found.*OCR"),
@@ -38,7 +34,7 @@ async def test_each_bad_file_is_refused_with_its_reason_and_the_next_is_read(rea
         ("old.xlsx", office, "old Office format"),
         ("cut.docx", docx("A", "b", [])[:300], "damaged"),
         ("text.pdf", b"Not a PDF", "damaged"),
-        ("large.txt", large, "limit of 100 MB"),
+        ("large.txt", bytes(MAX_DOCUMENT_BYTES + 1), "limit of 100 MB"),
         ("long.pdf", pdf(*[[]] * 5001), "5,001 pages"),
         ("bomb.docx", claiming_to_unpack_too_far(), "unpacks to over the limit of 500 MB"),
         ("program.exe", b"MZ", "type is unknown"),
@@ -46,8 +42,6 @@ async def test_each_bad_file_is_refused_with_its_reason_and_the_next_is_read(rea
         ("gbk.txt", "渡轮".encode("gbk"), "not text in UTF-8"),
         ("deep.html", b"<div>" * 5000 + b"lost", "nested too deeply"),
         ("empty.md", b"", "empty"),
-        ("pipe.txt", pipe, "a pipe"),
-        ("gone.txt", tmp_path / "gone", "cannot be opened"),
     ]:
         with pytest.raises(Unreadable, match=reason):
             await reader.pieces(name, source)

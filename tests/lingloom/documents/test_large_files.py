@@ -13,7 +13,7 @@ import asyncio, pathlib, resource, sys
 from lingloom.documents.reader import Reader
 
 async def main(path, reader):
-    pieces = await reader.pieces(path.name, path)
+    pieces = await reader.pieces(path.name, path.read_bytes())
     await reader.close()
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
     print(sum(piece.text.count("42") for piece in pieces), peak)

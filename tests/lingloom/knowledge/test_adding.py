@@ -58,11 +58,13 @@ async def test_bad_files_are_skipped_with_the_reason_and_the_rest_is_added(knowl
         (notes / name).write_bytes(data)
     os.mkfifo(notes / "pipe.txt")
     (notes / "loop").symlink_to(notes)
+    (notes / "gone.txt").symlink_to(notes / "nowhere")
     result = await knowledge.add("course", notes, Upload("a\nb.txt", b"x"), Upload("bus.TXT", b"The bus"))
     reasons = {
         "a\nb.txt": "one line",
         "a.exe": "type is unknown",
         "ferry.md": "earlier version stays",
+        "gone.txt": "cannot be opened",
         "loop": "link to a folder",
         "pipe.txt": "pipe",
         "scan.pdf": "no text found",

@@ -61,9 +61,8 @@ class Session:
                 raise CutOff(Phrase("its answer is not one of MCP")) from None
             except asyncio.CancelledError:
                 if isinstance(request, types.CallToolRequest):
-                    notice = types.CancelledNotification(
-                        params=types.CancelledNotificationParams(requestId=number)
-                    )
+                    params = types.CancelledNotificationParams(requestId=number)
+                    notice = types.CancelledNotification(params=params)
                     with anyio.move_on_after(CANCEL_SECONDS):
                         await sdk.send_notification(types.ClientNotification(notice))
                 raise

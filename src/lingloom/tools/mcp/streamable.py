@@ -90,11 +90,9 @@ class _Requests(httpx.AsyncBaseTransport):
             if not is_awaited:
                 return httpx.Response(202)
             kept = {MCP_SESSION_ID: response.headers.get(MCP_SESSION_ID, "")}
-            if response.content_type == "text/event-stream":
+            if (kind := response.content_type) == "text/event-stream":
                 events = _Events(response, stack.pop_all(), message)
-                return httpx.Response(
-                    200, headers=kept | {"content-type": "text/event-stream"}, stream=events
-                )
+                return httpx.Response(200, headers=kept | {"content-type": kind}, stream=events)
             if not (answer := repair(await http.read_up_to(response, MAX_MESSAGE_BYTES))):
                 raise CutOff(_NO_ANSWER)
             return httpx.Response(200, headers=kept | {"content-type": "application/json"}, content=answer)

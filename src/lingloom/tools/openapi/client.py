@@ -16,7 +16,7 @@ from lingloom.tools import http
 from lingloom.tools.base import MAX_TOOLSET_TOOLS, CutOff, Outcome, ToolContext, Toolset, Unusable
 from lingloom.tools.openapi.description import MAX_BYTES, read_description
 from lingloom.tools.openapi.operations import describe, operations_of
-from lingloom.tools.openapi.request import Target, body_of, headers_of, is_reserved, path_of, query_of
+from lingloom.tools.openapi.request import TARGET, body_of, headers_of, is_reserved, path_of, query_of
 from lingloom.tools.results import CUT_MARK, not_text
 
 # A gateway passed the request on and got no answer. 520 and 524 are Cloudflare's.
@@ -37,21 +37,17 @@ class OpenApiClient:
             document = await read_description(self._toolset, self._http)
             for operation in list(operations_of(document)):
                 where = Phrase("the description of {}", operation)
-                tools.append(
-                    tool := await asyncio.to_thread(describe, operation, document, self._given_headers)
-                )
+                tool = await asyncio.to_thread(describe, operation, document, self._given_headers)
+                tools.append(tool)
                 size += len(to_json(tool.parameters)) + len(tool.description)
                 if len(tools) > MAX_TOOLSET_TOOLS or size > MAX_BYTES:
                     raise Unusable(
                         "it has over {:,} tools, or {} MB of them", MAX_TOOLSET_TOOLS, MAX_BYTES >> 20
                     )
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            lack = (
-                Phrase("lacks {}", error)
-                if isinstance(error, KeyError)
-                else Phrase("has a value of the wrong type")
-            )
-            raise Unusable("{} {}", where, lack) from None
+        except KeyError as error:
+            raise Unusable("{} lacks {}", where, error) from None
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise Unusable("{} has a value of the wrong type", where) from None
         if not tools:
             raise Unusable("its description has no operations")
         return [self._with_server(tool) for tool in tools]
@@ -60,7 +56,7 @@ class OpenApiClient:
         pass
 
     async def call(self, tool: ToolSpec, arguments: dict[str, Any], context: ToolContext) -> Outcome:
-        target = Target.from_stored(tool.target)
+        target = TARGET.validate_python(tool.target)
         place, key = ("", "") if self._spec.token_header else target.key
         query = query_of(target, arguments)
         given = headers_of(target, arguments).items()
@@ -86,9 +82,8 @@ class OpenApiClient:
         server = "/" if self._spec.base_url else str(tool.target["server"])
         base = self._base(server)
         is_own = "://" in self._spec.spec and not self._spec.base_url
-        return tool.model_copy(
-            update={"target": tool.target | {"server": base.raw_path if is_own else server}}
-        )
+        target = tool.target | {"server": base.raw_path if is_own else server}
+        return tool.model_copy(update={"target": target})
 
     def _base(self, server: str) -> URL:
         spec = self._spec

@@ -43,20 +43,16 @@ for _tag, _pattern in {
 
 async def read_description(toolset: Toolset, client: http.Http) -> dict[str, Any]:
     """A file may refer to other files, and an address to others on its own host. Nothing else is read."""
-    spec = toolset.spec
-    root = (
-        spec.spec
-        if "://" in spec.spec
-        else Path(spec.folder, Path(spec.spec).expanduser()).absolute().as_uri()
-    )
+    root = toolset.spec.spec
+    if "://" not in root:
+        root = Path(toolset.spec.folder, Path(root).expanduser()).absolute().as_uri()
     places, room = [urldefrag(root).url], MAX_BYTES
     documents: list[Any] = []
     for place in places:  # which grows meanwhile
-        name = url2pathname(urlsplit(place).path) if place.startswith("file:") else place
-        reading = (
-            asyncio.to_thread(_read, name) if place.startswith("file:") else _fetch(place, toolset, client)
-        )
-        document, size = await asyncio.to_thread(_parse, await reading, name, room)
+        is_file = place.startswith("file:")
+        name = url2pathname(urlsplit(place).path) if is_file else place
+        data = await (asyncio.to_thread(_read, name) if is_file else _fetch(place, toolset, client))
+        document, size = await asyncio.to_thread(_parse, data, name, room)
         room -= size
         if not documents:
             _require_version(document, name)
@@ -77,10 +73,9 @@ async def _fetch(place: str, toolset: Toolset, client: http.Http) -> bytes:
     url = http.address(place)
     # With a `base_url` elsewhere, the token is that service's, and not for whoever hosts the description.
     is_service = not toolset.spec.base_url or http.is_same_origin(url, http.address(toolset.spec.base_url))
+    headers = http.toolset_headers(toolset) if is_service else dict[str, str]()
     for _ in range(MAX_REDIRECTS):
-        async with client.request(
-            "GET", url, http.toolset_headers(toolset) if is_service else {}
-        ) as response:
+        async with client.request("GET", url, headers) as response:
             if response.status == 200:
                 return await http.read_up_to(response, MAX_BYTES)
             if not (moved := http.redirect_of(response)):

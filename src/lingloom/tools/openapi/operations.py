@@ -146,9 +146,8 @@ def _plan_body(schema: Schema, whole: str, request: Schema, media_type: str) -> 
         return Body(media_type, whole, [], is_required, styles, files)
     del schema["properties"][whole]
     schema["properties"] |= fields
-    if required := [
-        name for name in (*schema.pop("required", ()), *body.get("required", ())) if name != whole
-    ]:
+    listed = (*schema.pop("required", ()), *body.get("required", ()))
+    if required := [name for name in listed if name != whole]:
         schema["required"] = required
     return Body(media_type, None, list(fields), is_required, styles, files)
 

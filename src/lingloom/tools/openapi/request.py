@@ -1,6 +1,5 @@
 """From a model's arguments to the parts of an HTTP request. No argument can reach beyond its own place."""
 
-import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from urllib.parse import quote
 from aiohttp import BytesPayload, MultipartWriter, Payload
 from pydantic import TypeAdapter
 
+from lingloom.text import to_json
 from lingloom.tools.base import Unusable
 from lingloom.tools.http import CONTEXT_HEADERS
 from lingloom.tools.results import compact_json
@@ -58,11 +58,7 @@ class Target:
     key: tuple[str, str]
 
     def stored(self) -> dict[str, Any]:
-        return dict(_TARGET.dump_python(self, mode="json", warnings="error"))
-
-    @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> "Target":
-        return _TARGET.validate_python(stored)
+        return dict(TARGET.dump_python(self, mode="json", warnings="error"))
 
     def given(self, place: str, arguments: dict[str, Any]) -> list[tuple[Parameter, Any]]:
         pairs = [(x, arguments.get(x.argument)) for x in self.parameters if x.place == place]
@@ -73,7 +69,7 @@ class Target:
         ]
 
 
-_TARGET = TypeAdapter(Target)
+TARGET = TypeAdapter(Target)
 
 
 def is_json(media_type: str) -> bool:
@@ -124,16 +120,13 @@ def headers_of(target: Target, arguments: dict[str, Any]) -> dict[str, str]:
 
 
 def body_of(body: Body, arguments: dict[str, Any]) -> Payload | None:
-    value = (
-        arguments.get(body.argument)
-        if body.argument
-        else {x: arguments[x] for x in body.fields if x in arguments}
-    )
+    spread = {x: arguments[x] for x in body.fields if x in arguments}
+    value = arguments.get(body.argument) if body.argument else spread
     if not body.is_required and (value is None or not (body.argument or value)):
         return None
     if is_json(body.media_type):
         media_type = "application/json" if "*" in body.media_type else body.media_type
-        return BytesPayload(json.dumps(value, separators=(",", ":")).encode(), content_type=media_type)
+        return BytesPayload(to_json(value).encode(), content_type=media_type)
     if body.media_type not in FORMS:
         return BytesPayload(_text(value).encode(errors="replace"), content_type=body.media_type)
     if not isinstance(value, dict):
