@@ -115,10 +115,8 @@ class Loom:
             self.database.is_open = True
             await self._set_up()
             await self._liveness.start()
-            stack.push_async_callback(self._liveness.close)
-            stack.push_async_callback(self._gateway.close)
-            stack.push_async_callback(self._toolbox.close)
-            stack.push_async_callback(self.reader.close)
+            for part in (self._liveness, self._gateway, self._toolbox, self.reader):
+                stack.push_async_callback(part.close)
             stack.push_async_callback(self.drain, 0)
             self._opened = stack.pop_all()
         return self
@@ -220,16 +218,14 @@ class Loom:
 
     async def deny(self, approval: str, reason: str = "", *, caller: Caller = OPERATOR) -> Turn:
         """Like `approve`, but the call is not made, and the model is told the reason."""
-        return await (
-            await self.decide(approval, approved=False, reason=reason, caller=caller)
-        ).unless_failed()
+        live = await self.decide(approval, approved=False, reason=reason, caller=caller)
+        return await live.unless_failed()
 
     async def decide(
         self, approval: str, *, approved: bool, reason: str = "", caller: Caller = OPERATOR
     ) -> LiveTurn:
         """`approve` or `deny` without waiting. The turn may be another user's, and private."""
-        answer = self.database.write(approvals.answer, approval, caller, approved, reason, self._liveness.me)
-        return await self._engine.follow_written(answer)
+        return await self._engine.decide(approval, caller, approved, reason)
 
     async def deliver(self, results: client_calls.Results, *, caller: Caller = OPERATOR) -> LiveTurn | None:
         """Go on with a turn that waits for its client's own tools. None if it no longer can."""
@@ -263,12 +259,8 @@ class Loom:
         audited_as: str | None = None,
     ) -> list[Turn]:
         """Stop a conversation's open turns, or just one, in whichever process they run."""
-        begun = self._engine.answers_so_far(conversation)
-        stopped = await self.database.write(
-            commands.audited(commands.stop, "stop", audited_as), conversation, caller, turn, begun
-        )
-        self._engine.cancel_local(stopped)
-        return stopped
+        stop = commands.audited(commands.stop, "stop", audited_as)
+        return await self._engine.stop(stop, conversation, caller, turn)
 
     async def show(
         self,
@@ -302,9 +294,8 @@ class Loom:
 
     async def prompts(self, conversation: str, turn: int) -> dict[StepKey, Prompt]:
         """What each model call of a turn was sent. Nothing, if a fork has carried it to another revision."""
-        return await self._runner.prompts(
-            await self.database.read(commands.as_it_ran, conversation, turn, OPERATOR)
-        )
+        claim = await self.database.read(commands.as_it_ran, conversation, turn, OPERATOR)
+        return await self._runner.prompts(claim)
 
     async def conversation(self, conversation: str, *, caller: Caller = OPERATOR) -> Conversation:
         return conversations.describe(await self.database.read(commands.visible, conversation, caller))

@@ -110,20 +110,10 @@ class Step(Record):
 
     @staticmethod
     def from_row(values: Sequence[Any]) -> "Step":
-        row = StepRow._make(values)
-        return _KINDS[row.kind](
-            key=StepKey(row.round, row.node, row.attempt, row.call),
-            position=row.position,
-            text=row.text,
-            reasoning=row.reasoning,
-            model=row.model,
-            usage=Usage(row.input_tokens, row.output_tokens),
-            cost=row.cost,
-            started_ms=row.started_ms,
-            duration_ms=row.duration_ms,
-            elapsed_ms=row.elapsed_ms,
-            **(json.loads(row.data) if row.data else {}),
-        )
+        fields = dict(zip(StepRow._fields, values, strict=True))
+        key, usage = StepKey(*map(fields.pop, StepKey._fields)), Usage(*map(fields.pop, Usage._fields))
+        kind, data = _KINDS[fields.pop("kind")], fields.pop("data")
+        return kind(key=key, usage=usage, **fields, **(json.loads(data) if data else {}))
 
     def to_json(self) -> dict[str, Any]:
         return {

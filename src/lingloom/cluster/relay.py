@@ -108,17 +108,8 @@ class Relay:
 
 def _pack(event: Event) -> tuple[Any, ...]:
     if turn := event.turn:
-        return (
-            "end",
-            turn.text,
-            None,
-            (
-                turn.status,
-                turn.limit,
-                turn.error and (turn.error.code, pack(turn.error.message)),
-                [s.position for s in turn.steps],
-            ),
-        )
+        error = turn.error and (turn.error.code, pack(turn.error.message))
+        return "end", turn.text, None, (turn.status, turn.limit, error, [s.position for s in turn.steps])
     return event.kind, event.text, event.key, event.step and event.step.to_row()
 
 

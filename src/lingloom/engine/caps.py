@@ -4,7 +4,6 @@ The ledger learns of a turn only when it ends. So an open turn counts with its s
 """
 
 from collections.abc import Iterator
-from enum import Enum
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -34,12 +33,6 @@ class PlannedCall(NamedTuple):
     prompt: Amount
     whole: Amount
     """With as long a reply as is expected."""
-
-
-class Permission(Enum):
-    SEND = "send"
-    WAIT = "wait"
-    """It fits only if calls in flight turn out to use less than they hold."""
 
 
 class _Standing(NamedTuple):
@@ -118,13 +111,14 @@ def check_cap(
 
 def ask_permission(
     db: Connection, claim: Claim, planned: PlannedCall, spent: Amount, in_flight: Amount
-) -> Permission | Refusal:
+) -> bool | Refusal:
     """Hold room for a call, if its prompt fits what is left of each cap, less the calls in flight.
 
-    `spent` and `in_flight` are the turn's own, and not in the ledger. A refusal is returned, since raising
-    it would undo and repeat the other writes of its batch.
+    False if it fits only should those calls use less than they hold. A refusal is returned, since raising
+    it would undo and repeat the other writes of its batch. `spent` and `in_flight` are the turn's own, and
+    not in the ledger.
     """
-    permission = Permission.SEND
+    fits = True
     for standing in _standings(db, claim.conversation, claim.row.key_id):
         cap = standing.cap
         if cap.unit == "money" and not planned.is_priced:
@@ -139,10 +133,10 @@ def ask_permission(
         if refusal := standing.refusal(settled + sum(turn.spent.of(cap) for turn in others), needed):
             return refusal
         if settled + in_flight.of(cap) + sum(turn.held.of(cap) for turn in others) + needed > cap.amount:
-            permission = Permission.WAIT
+            fits = False
     held = spent.plus(in_flight)
-    spending.hold(db, claim.fence, held.plus(planned.whole) if permission is Permission.SEND else held)
-    return permission
+    spending.hold(db, claim.fence, held.plus(planned.whole) if fits else held)
+    return fits
 
 
 def _standings(db: Connection, conversation: ConversationRow, key_id: int | None) -> Iterator[_Standing]:

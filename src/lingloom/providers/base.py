@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from lingloom.history import tokens_of
+from lingloom.history import fit_history, tokens_of
 from lingloom.messages import Exchange, Image, Message, ToolCall, ToolResult
 from lingloom.specs import AgentSpec, ConnectionSpec, PublishedTool
 from lingloom.steps import Usage
@@ -37,6 +37,9 @@ class Prompt(NamedTuple):
     """Earlier turns, oldest first, already cut to the agent's `context_tokens`."""
     messages: Sequence[Message]
     """This turn's part. It starts with a user's message, and ends with one or with the results of tools."""
+
+    def with_history_cut(self, tokens: int) -> "Prompt":
+        return self._replace(history=fit_history(self.history, tokens))
 
     def as_chat(self, image_part: ImagePart = _as_data_url) -> list[dict[str, Any]]:
         chat: list[dict[str, Any]] = [{"role": "system", "content": self.system}] if self.system else []

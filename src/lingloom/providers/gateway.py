@@ -21,7 +21,6 @@ from lingloom.providers.health import Health
 from lingloom.providers.provider import Provider
 from lingloom.providers.reply import ReplyWriter
 from lingloom.providers.slots import Gate, Slot
-from lingloom.providers.windows import Windows
 from lingloom.specs import AgentSpec
 
 if TYPE_CHECKING:
@@ -43,6 +42,8 @@ MAX_RETRY_AFTER_SECONDS = 60
 MAX_RETRY_AFTER_WITH_FALLBACK = 5
 MODELS_SECONDS = 15
 CHOICE_SECONDS = 3600
+PROMPT_LIMIT_SECONDS = 3600
+"""An operator may give the model a larger window."""
 
 
 class PassedOver(Exception):
@@ -84,7 +85,7 @@ class Gateway:
         self._opening_in_thought: set[tuple[str, str | None]] = set()
         """Models whose last reply had `</think>` with no opening tag."""
         self.health = Health()
-        self.windows = Windows()
+        self._prompt_limits: dict[tuple[object, ...], tuple[int, float]] = {}
 
     def reached(self, endpoint: Endpoint) -> Endpoint:
         """The service that a connection stands for in this process."""
@@ -108,12 +109,9 @@ class Gateway:
             try:
                 chosen = choose_model(await self.models(endpoint))
             except ProviderError as error:
-                if (
-                    error.code not in (failures.NOT_FOUND.code, failures.FORBIDDEN.code)
-                    and not self._listed_model[0]
-                ):
-                    raise
                 chosen = self._listed_model[0]
+                if not chosen and error.code not in (failures.NOT_FOUND.code, failures.FORBIDDEN.code):
+                    raise
             if not chosen:
                 raise Failure(failures.NO_MODEL_LISTED).explain(endpoint)
             self._listed_model = chosen, time.monotonic() + CHOICE_SECONDS
@@ -185,7 +183,8 @@ class Gateway:
 
     async def prompt_limit(self, call: Call) -> int | None:
         """The most tokens that the model is known to take."""
-        endpoint, size = call.endpoint, self.windows.size(call)
+        found = self._prompt_limits and self._prompt_limits.get(_window_key(call))
+        endpoint, size = call.endpoint, found[0] if found and time.monotonic() < found[1] else None
         _check_usable(endpoint)
         window = await self._provider(endpoint).window(call)
         if window is None:
@@ -195,6 +194,10 @@ class Gateway:
             raise Failure(failures.WOULD_BE_CUT, detail).explain(endpoint)
         for_reply = min(call.agent.max_output_tokens or window // 4, window // 2)
         return min(window - for_reply, size or window)
+
+    def note_prompt_limit(self, call: Call, size: int) -> None:
+        """The model was found to take a prompt of this many tokens, as we estimate them."""
+        self._prompt_limits[_window_key(call)] = size, time.monotonic() + PROMPT_LIMIT_SECONDS
 
     async def embed(self, endpoint: Endpoint, model: str, texts: Sequence[str]) -> "Embeddings":
         """Get a vector for each text, or raise `ProviderError`.
@@ -231,9 +234,8 @@ class Gateway:
             async with asyncio.timeout(MODELS_SECONDS):
                 return await _explained(self._provider(endpoint).models(endpoint), endpoint)
         except TimeoutError:
-            raise Failure(failures.UNREACHABLE, Phrase("no answer in {} s", MODELS_SECONDS)).explain(
-                endpoint
-            ) from None
+            detail = Phrase("no answer in {} s", MODELS_SECONDS)
+            raise Failure(failures.UNREACHABLE, detail).explain(endpoint) from None
 
     async def close(self) -> None:
         for provider in list(self._providers.values()):
@@ -255,6 +257,11 @@ async def _explained(work: Awaitable[T], endpoint: Endpoint) -> T:
     raise error
 
 
+def _window_key(call: Call) -> tuple[object, ...]:
+    """Many services count the longest reply as part of the window."""
+    return call.endpoint.spec.url, call.agent.model, call.agent.max_output_tokens
+
+
 def _check_usable(endpoint: Endpoint) -> None:
     if not endpoint.spec.enabled:
         raise Failure(failures.DISABLED).explain(endpoint)
@@ -271,16 +278,10 @@ async def _pause_or_raise(
     error: ProviderError, retries: int, endpoint: Endpoint, on_retry: Callable[[], None] = lambda: None
 ) -> None:
     """Wait for the next try, if the error allows one."""
-    if (
-        not error.transient
-        or retries >= endpoint.spec.max_retries
-        or (error.retry_after or 0) > MAX_RETRY_AFTER_SECONDS
-    ):
+    pause = error.retry_after
+    if not error.transient or retries >= endpoint.spec.max_retries or (pause or 0) > MAX_RETRY_AFTER_SECONDS:
         raise error
     on_retry()
-    await asyncio.sleep(_pause(retries, error.retry_after))
-
-
-def _pause(retries: int, retry_after: float | None) -> float:
-    pause = min(FIRST_PAUSE_SECONDS * 2.0**retries, MAX_PAUSE_SECONDS) if retry_after is None else retry_after
-    return pause * random.uniform(1, 1.25)  # so that calls which failed together do not return together
+    if pause is None:
+        pause = min(FIRST_PAUSE_SECONDS * 2.0**retries, MAX_PAUSE_SECONDS)
+    await asyncio.sleep(pause * random.uniform(1, 1.25))  # so that calls which failed together return apart

@@ -91,11 +91,8 @@ class OpenAIProvider(Provider):
                 listed = await self.models(endpoint)
             if listed and wanted not in listed:
                 names = ", ".join(get_close_matches(wanted, listed, SUGGESTED_MODELS, cutoff=0))
-                return failures.NOT_FOUND._replace(
-                    advice=Phrase(
-                        "Name a model that it has, such as {}", failures.quote(names, endpoint.token)
-                    )
-                )
+                advice = Phrase("Name a model that it has, such as {}", failures.quote(names, endpoint.token))
+                return failures.NOT_FOUND._replace(advice=advice)
         return failures.NOT_FOUND
 
     async def window(self, call: Call) -> int | None:

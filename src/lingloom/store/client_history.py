@@ -155,11 +155,8 @@ def history_of(db: Connection, conversation: ConversationRow, budget: int) -> li
 def delete_conversations(db: Connection, ids: Collection[int]) -> None:
     """Delete them, with the history and files that only they used. What others use of turns is copied out."""
     advisory_lock(db, _TOPIC)
-    gone = db.execute(
-        select(conversations.c.client_system, conversations.c.client_history).where(
-            conversations.c.id.in_(ids)
-        )
-    ).all()
+    brought = select(*conversations.c["client_system", "client_history"])
+    gone = db.execute(brought.where(conversations.c.id.in_(ids))).all()
     their_turns = select(turns.c.id).where(turns.c.conversation_id.in_(ids))
     of_turn = turns.c.id == exchanges.c.turn_id
     db.execute(

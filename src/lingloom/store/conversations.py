@@ -55,11 +55,6 @@ _of_user = select(*_given.values(), users.c.id).where(users.c.name == bindparam(
 _START = Prepared(
     conversations.insert().from_select([*_given, "user_id"], _of_user), "ON CONFLICT DO NOTHING"
 )
-_TOUCH = Prepared(
-    conversations.update()
-    .where(conversations.c.id == bindparam("conversation_id"))
-    .values(binds(conversations, "updated_ms"))
-)
 _ADD_RECEIPT = inserting(receipts)
 _FIND_RECEIPT = Prepared(
     select(receipts.c.number).filter_by(**binds(receipts, "conversation_id", "message_id"))
@@ -114,7 +109,7 @@ def start(db: Connection, name: str, *, user: str, revision_id: int, source: str
 
 
 def touch(db: Connection, conversation_id: int) -> None:
-    _TOUCH.run(db, conversation_id=conversation_id, updated_ms=now_ms())
+    db.execute(conversations.update().filter_by(id=conversation_id).values(updated_ms=now_ms()))
 
 
 def add_receipt(db: Connection, conversation_id: int, message_id: str, number: int) -> None:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, make_url
+from sqlalchemy import URL, Connection, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from lingbase.errors import Refusal
@@ -35,9 +35,15 @@ class Database:
         self.url = _parse_url(url)
         self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
         """The SQLite file; None on PostgreSQL."""
-        self.engine = sqlite.open_engine(self.url, READERS + 1) if self.path else _postgresql_engine(self.url)
+        if self.path:
+            self.engine = sqlite.open_engine(self.url, READERS + 1)
+            self._session: Session = sqlite.WritingSession(self.engine)
+        else:
+            from lingloom.store.postgres import sessions, writing  # the driver is slow to load
+
+            self.engine = sessions.open_engine(self.url, READERS)
+            self._session = writing.WritingSession(self.url)
         self._readers = ThreadPoolExecutor(READERS, "lingloom-read")
-        self._session = sqlite.WritingSession(self.engine) if self.path else _postgresql_session(self.url)
         self._writer = GroupWriter(self._session, self._worded)
         self.kept: dict[asyncio.Future[Any], DatabaseFault] = {}
         """The writes that have failed and are being tried again, each with its last fault."""
@@ -161,24 +167,3 @@ def _parse_url(text: str) -> URL:
             "LINGLOOM_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///path.",
         )
     return url.set(drivername="postgresql+psycopg")
-
-
-def _postgresql_engine(url: URL) -> Engine:
-    import psycopg  # slow to load, and SQLite has no use for it
-
-    from lingloom.store.postgres.sessions import conninfo
-
-    return create_engine(
-        url,
-        creator=lambda: psycopg.connect(conninfo(url, "reader")),
-        pool_size=READERS,
-        pool_pre_ping=True,
-        pool_use_lifo=True,
-        hide_parameters=True,
-    )
-
-
-def _postgresql_session(url: URL) -> Session:
-    from lingloom.store.postgres.writing import WritingSession
-
-    return WritingSession(url)

@@ -36,7 +36,6 @@ _CHOSEN = (
     .join(knowledge_bases)
     .where(~exists().where(_newer.c.base_id == embedders.c.base_id, _newer.c.id > embedders.c.id))
 )
-_OF_ALL = Query(EmbedderRow, _CHOSEN)
 _OF_BASE = Query(EmbedderRow, _CHOSEN.where(embedders.c.base_id == bindparam("base_id")))
 _KEYS = Prepared(
     select(*passages.c["id", "fingerprint"])
@@ -52,7 +51,7 @@ def chosen(db: Connection, base_id: int) -> EmbedderRow | None:
 
 
 def all_chosen(db: Connection) -> list[EmbedderRow]:
-    return _OF_ALL.all(db)
+    return list(map(EmbedderRow._make, db.execute(_CHOSEN)))
 
 
 def choose(db: Connection, base_id: int, spec: EmbedderSpec | None) -> None:
@@ -78,11 +77,8 @@ def claim(db: Connection, embedder_id: int, liveness: Liveness) -> bool:
 
 
 def release(db: Connection, embedder_id: int, owner: str, error: str | None) -> None:
-    db.execute(
-        embedders.update()
-        .filter_by(id=embedder_id, owner=owner)
-        .values(owner=None, error=error and pack(error))
-    )
+    own = embedders.update().filter_by(id=embedder_id, owner=owner)
+    db.execute(own.values(owner=None, error=error and pack(error)))
 
 
 def swap_in(db: Connection, embedder: EmbedderRow) -> None:

@@ -6,7 +6,7 @@ in flight, unless the run has said otherwise.
 
 from collections.abc import Iterable
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, select
 
 from lingloom.steps import StepKey
 from lingloom.store.schema.log import turns
@@ -17,9 +17,6 @@ from lingloom.text import to_json
 ALL_BOOKED = "*"
 
 _NOTE = Prepared(turns.update().where(*HOLDS_FENCE).values(binds(turns, "unsent")))
-_LOST_EPOCH = Prepared(
-    select(turns.c.lost_epoch).where(turns.c.id == bindparam("turn_id")).with_for_update(key_share=True)
-)
 
 
 def note_unsent(db: Connection, fence: Fence, waiting: Iterable[StepKey]) -> None:
@@ -39,5 +36,5 @@ def take_over(db: Connection, turn_id: int, lost_epoch: int) -> None:
 
 
 def was_taken_over(db: Connection, fence: Fence) -> bool:
-    row = _LOST_EPOCH.first(db, turn_id=fence.turn_id)
-    return bool(row and (row.lost_epoch or 0) >= fence.epoch)
+    lost = db.scalar(select(turns.c.lost_epoch).filter_by(id=fence.turn_id).with_for_update(key_share=True))
+    return bool(lost and lost >= fence.epoch)

@@ -23,9 +23,6 @@ _COPIED = (
 )
 _AMENDED = (ReplyStep.kind, SearchStep.kind)
 _OF_USAGE = ("cached_tokens", "estimated")
-_AMEND_TURN = Prepared(
-    log.turns.update().filter_by(id=bindparam("turn_id")).values(binds(log.turns, "options", "parts"))
-)
 _AMEND_STEP = Prepared(
     log.steps.update()
     .filter_by(turn_id=bindparam("of_turn"), position=bindparam("at"))
@@ -102,8 +99,11 @@ def _amend_turns(db: Connection, fork_id: int, answered_by: dict[str, int]) -> d
         if parts or answered_by:
             copies = [_copy_file(db, fork_id, file, passage_ids) for file in attachments.parsed(parts)]
             options = answered_by | json.loads(options or "{}")
-            parts = attachments.as_parts(copies)
-            _AMEND_TURN.run(db, turn_id=turn_id, options=to_json(options) if options else None, parts=parts)
+            amended = {
+                "options": to_json(options) if options else None,
+                "parts": attachments.as_parts(copies),
+            }
+            db.execute(log.turns.update().filter_by(id=turn_id), amended)
     return passage_ids
 
 

@@ -1,6 +1,5 @@
 """Who is alive to run turns."""
 
-import os
 import secrets
 import time
 from contextlib import suppress
@@ -47,8 +46,7 @@ class LockLiveness:
 
     async def close(self) -> None:
         self._lock.release()
-        with suppress(FileNotFoundError):
-            os.unlink(self._lock.path)
+        (self._folder / self.me).unlink(missing_ok=True)
 
 
 def owners_folder(database_path: Path) -> Path:

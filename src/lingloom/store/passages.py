@@ -28,9 +28,9 @@ class Piece(Protocol):
 
 _DESCRIBED = select(
     *passages.c["id", "document_id", "page", "heading", "text"],
-    documents.c.name,
-    knowledge_bases.c.name,
-    knowledge_bases.c.downloads,
+    documents.c.name.label("document"),
+    knowledge_bases.c.name.label("knowledge"),
+    knowledge_bases.c.downloads.label("may_download"),
 ).select_from(passages.join(documents).join(knowledge_bases))
 _BY_IDS = _DESCRIBED.where(passages.c.id.in_(bindparam("ids", expanding=True)))
 _KEYS = Prepared(select(*passages.c["id", "fingerprint"]).filter_by(base_id=bindparam("base_id")))
@@ -46,12 +46,12 @@ _MOVE = Prepared(passages.update().filter_by(id=bindparam("id")).values(binds(pa
 def load(db: Connection, ids: Iterable[int]) -> dict[int, Passage]:
     """One that was removed is left out."""
     rows = (row for some in in_batches(ids) for row in db.execute(_BY_IDS, {"ids": some}))
-    return {row[0]: _describe(row) for row in rows}
+    return {row.id: Passage(**row._asdict()) for row in rows}
 
 
 def of_document(db: Connection, document_id: int, limit: int | None = None) -> list[Passage]:
     statement = _DESCRIBED.where(passages.c.document_id == document_id).order_by(passages.c.position)
-    return list(map(_describe, db.execute(statement.limit(limit))))
+    return [Passage(**row._asdict()) for row in db.execute(statement.limit(limit))]
 
 
 def keys(db: Connection, base_id: int) -> Iterable[tuple[int, int]]:
@@ -89,17 +89,3 @@ def put(db: Connection, base_id: int, document_id: int, name: str, pieces: Seque
 
 def _fingerprint(*parts: str) -> int:
     return int.from_bytes(blake2b("\0".join(parts).encode(), digest_size=8).digest(), signed=True)
-
-
-def _describe(row: Any) -> Passage:
-    passage_id, document_id, page, heading, text, document, knowledge, downloads = row
-    return Passage(
-        id=passage_id,
-        document=document,
-        document_id=document_id,
-        knowledge=knowledge,
-        page=page,
-        heading=heading,
-        text=text,
-        may_download=bool(downloads),
-    )

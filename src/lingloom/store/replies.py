@@ -1,23 +1,17 @@
 """What models replied in test runs, by the digest of the call."""
 
-from sqlalchemy import Connection, bindparam
+from sqlalchemy import Connection
 
 from lingloom.store.schema.evals import replies
-from lingloom.store.sql import Prepared, binds, inserting
+from lingloom.store.sql import inserting
 from lingloom.times import now_ms
 
-_USE = Prepared(
-    replies.update()
-    .where(replies.c.digest == bindparam("wanted"))
-    .values(binds(replies, "used_ms"))
-    .returning(replies.c.reply)
-)
 _KEEP = inserting(replies, "(digest) DO UPDATE SET used_ms = excluded.used_ms, reply = excluded.reply")
 
 
 def use(db: Connection, digest: str) -> str | None:
-    found = _USE.first(db, wanted=digest, used_ms=now_ms())
-    return found.reply if found else None
+    used = replies.update().filter_by(digest=digest).values(used_ms=now_ms())
+    return db.scalars(used.returning(replies.c.reply)).one_or_none()
 
 
 def keep(db: Connection, digest: str, reply: str) -> None:

@@ -7,29 +7,21 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select
 
 from lingloom.specs import AgentSpec, Blueprint
-from lingloom.store.schema.catalog import (
-    connections,
-    revision_connections,
-    revision_toolsets,
-    revisions,
-    teams,
-    toolsets,
-)
+from lingloom.store.schema import catalog
+from lingloom.store.schema.catalog import revision_connections, revision_toolsets, revisions, teams
 from lingloom.store.sql import Prepared
 from lingloom.times import now_ms
 
 _TEAM = Prepared(
     select(teams.c.revision_id, teams.c.enabled, teams.c.audience).filter_by(name=bindparam("name"))
 )
-_CONNECTIONS = Prepared(
-    select(connections.c.name, connections.c.spec, connections.c.sealed_token)
-    .join(revision_connections)
-    .where(revision_connections.c.revision_id == bindparam("revision_id"))
-)
-_TOOLSETS = Prepared(
-    select(toolsets.c.name, toolsets.c.spec, toolsets.c.sealed_token)
-    .join(revision_toolsets)
-    .where(revision_toolsets.c.revision_id == bindparam("revision_id"))
+_CONNECTIONS, _TOOLSETS = (
+    Prepared(
+        select(*table.c["name", "spec", "sealed_token"])
+        .join(used)
+        .where(used.c.revision_id == bindparam("id"))
+    )
+    for table, used in ((catalog.connections, revision_connections), (catalog.toolsets, revision_toolsets))
 )
 
 
@@ -88,9 +80,9 @@ def offered_teams(db: Connection) -> list[Any]:
 
 def connections_of(db: Connection, revision_id: int) -> list[tuple[str, str, str | None]]:
     """The name, spec and sealed token of each connection, as they stand now."""
-    return list(_CONNECTIONS.run(db, revision_id=revision_id))
+    return list(_CONNECTIONS.run(db, id=revision_id))
 
 
 def toolsets_of(db: Connection, revision_id: int) -> list[tuple[str, str, str | None]]:
     """The name, spec and sealed token of each toolset, as they stand now."""
-    return list(_TOOLSETS.run(db, revision_id=revision_id))
+    return list(_TOOLSETS.run(db, id=revision_id))

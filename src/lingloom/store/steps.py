@@ -32,6 +32,7 @@ class Entries(NamedTuple):
 
 
 HOLDS_FENCE = (turns.c.id == bindparam("turn_id"), turns.c.epoch == bindparam("held_epoch"))
+HAS_CLIENT_CALL = exists().where(steps.c.turn_id == turns.c.id, steps.c.kind == ClientCallStep.kind)
 
 _COLUMNS = list(steps.c.keys())
 _PARAMETERS = ("turn_id", "held_epoch", *StepRow._fields)
@@ -120,9 +121,8 @@ def of_approvals(db: Connection) -> list[tuple[tuple[int, int, str, str, str], S
 
 def waiting_for_clients(db: Connection, since_ms: int) -> list[tuple[str, int]]:
     """The conversation and number of each turn that called a client's tool, and has waited since then."""
-    has_called = exists().where(steps.c.turn_id == turns.c.id, steps.c.kind == ClientCallStep.kind)
     found = select(conversations.c.name, turns.c.number).join(turns).order_by(conversations.c.name)
-    is_due = (IS_OPEN, turns.c.status == "waiting", turns.c.ended_ms < since_ms, has_called)
+    is_due = (IS_OPEN, turns.c.status == "waiting", turns.c.ended_ms < since_ms, HAS_CLIENT_CALL)
     return [(name, number) for name, number in db.execute(found.where(*is_due))]
 
 

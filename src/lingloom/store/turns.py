@@ -5,25 +5,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    ARRAY,
-    BigInteger,
-    Column,
-    Connection,
-    Select,
-    any_,
-    bindparam,
-    exists,
-    func,
-    null,
-    select,
-)
+from sqlalchemy import ARRAY, BigInteger, Column, Connection, Select, any_, bindparam, func, null, select
 
 from lingbase.phrases import pack, unpack
 from lingloom.marks import find_marks
 from lingloom.messages import Exchange
 from lingloom.records import API_SOURCE, Citation, Extra, Passage, Problem, Status, Turn
-from lingloom.steps import ClientCallStep, Step, is_typed, shown_passages
+from lingloom.steps import Step, is_typed, shown_passages
 from lingloom.store import attachments, passages
 from lingloom.store import steps as step_store
 from lingloom.store.rows import ConversationRow, OpenTurn, Place, TurnRow, TurnState
@@ -31,7 +19,7 @@ from lingloom.store.schema.accounts import users
 from lingloom.store.schema.catalog import revisions
 from lingloom.store.schema.log import IS_OPEN, conversations, receipts, steps, turns
 from lingloom.store.sql import Prepared, Query, binds
-from lingloom.store.steps import HOLDS_FENCE, Fence
+from lingloom.store.steps import HAS_CLIENT_CALL, HOLDS_FENCE, Fence
 from lingloom.times import now_ms, to_datetime
 
 NO_ANSWER = "[Stopped before an answer.]"
@@ -197,8 +185,7 @@ def all_open(db: Connection) -> list[OpenTurn]:
 
 def asking(db: Connection, user: str, team: str) -> list[Place]:
     """The latest of a client's turns that wait for the answer to a question, and not for a tool."""
-    has_call = exists().where(steps.c.turn_id == turns.c.id, steps.c.kind == ClientCallStep.kind)
-    is_asking = (IS_OPEN, turns.c.status == Status.WAITING.value, ~has_call.correlate(turns))
+    is_asking = (IS_OPEN, turns.c.status == Status.WAITING.value, ~HAS_CLIENT_CALL)
     found = _of_client(user, turns.c.number).join(turns).join(revisions).where(revisions.c.team == team)
     rows = db.execute(found.where(*is_asking).order_by(turns.c.ended_ms.desc()).limit(_MOST_ASKING))
     return list(map(Place._make, rows))
@@ -228,30 +215,26 @@ def take(db: Connection, turn_ids: list[int], holder: str, owner: str) -> dict[i
     return {row.id: row for row in _TAKE.all(db, turn_ids=turn_ids, holder=holder, owner=owner)}
 
 
-class End(NamedTuple):
-    fence: Fence
-    ending: Ending
-    booked: int
-    exchange_tokens: int | None
-    """Set if later turns see it as history."""
-    acts: str
+End = dict[str, Any]
 
-    def values(self) -> dict[str, Any]:
-        return {
-            "turn_id": self.fence.turn_id,
-            "held_epoch": self.fence.epoch,
-            "ended_ms": now_ms(),
-            "booked": self.booked,
-            "failures": int(self.ending.status is Status.FAILED),
-            "exchange_tokens": self.exchange_tokens,
-            "acts": self.acts or None,
-            **self.ending.columns(),
-        }
+
+def end_of(fence: Fence, ending: Ending, booked: int, exchange_tokens: int | None, acts: str) -> End:
+    """What `end_each` stores. `exchange_tokens` is set if later turns see the turn as history."""
+    return {
+        "turn_id": fence.turn_id,
+        "held_epoch": fence.epoch,
+        "ended_ms": now_ms(),
+        "booked": booked,
+        "failures": int(ending.status is Status.FAILED),
+        "exchange_tokens": exchange_tokens,
+        "acts": acts or None,
+        **ending.columns(),
+    }
 
 
 def end_each(db: Connection, ends: Sequence[End]) -> list[Extra | None]:
     """Store how each turn ended, unless its writer has lost it."""
-    return _END.first_of_each(db, [end.values() for end in ends])
+    return _END.first_of_each(db, ends)
 
 
 def release(db: Connection, turn_id: int, owner: str) -> None:

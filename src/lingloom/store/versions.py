@@ -49,12 +49,8 @@ class Expected:
         if found is None:
             raise NotFound(self.kind, self.name)
         if found != self.version:
-            message = Phrase(
-                "Someone else has changed the {} {!r}. Load it again, then change it.",
-                Phrase(self.kind),
-                self.name,
-            )
-            raise Conflict("version_conflict", message, current=found)
+            message = "Someone else has changed the {} {!r}. Load it again, then change it."
+            raise Conflict("version_conflict", message, Phrase(self.kind), self.name, current=found)
 
 
 _EXPECTED: ContextVar[Expected | None] = ContextVar("expected", default=None)

@@ -6,8 +6,8 @@ from functools import partial, reduce
 
 from lingbase.errors import Refusal
 from lingbase.phrases import Phrase
-from lingloom.engine.caps import Permission, PlannedCall, ask_permission
-from lingloom.engine.run.charges import planned_call, prompt_step
+from lingloom.engine.caps import PlannedCall, ask_permission
+from lingloom.engine.run.charges import planned_call
 from lingloom.engine.run.context import Context
 from lingloom.engine.run.journal import Work
 from lingloom.errors import OverLimit
@@ -27,31 +27,21 @@ class Account:
     def __init__(self, context: Context) -> None:
         self.dropped: list[Step] = []
         """Calls that were in flight when the run was ended."""
-        self._claim = context.claim
+        self._context = context
         self._journal = context.journal
-        self._budget = context.budget
-        self._live = context.live
         self._database = context.services.database
         self._gateway = context.services.gateway
-        self._terms = context.terms
         self._in_flight: dict[StepKey, Amount] = {}
         self._unsent: set[StepKey] = set()
         self._waits: dict[StepKey, asyncio.TimerHandle] = {}
         self._asking = asyncio.Lock()
         self._bookings: list[asyncio.Future[None]] = []
 
-    async def priced(self, name: str, call: Call) -> Call:
-        await self._terms.refresh()
-        prices = await self._terms.prices(name, call.agent)
-        if prices == call.agent.prices:
-            return call
-        return call._replace(agent=call.agent.model_copy(update={"prices": prices}))
-
     def book(self, steps: Sequence[Step]) -> None:
         """Book calls that will not be recorded. This goes on even if the run is cancelled."""
         if steps:
             charge = usage.charge_of(steps)
-            self._bookings.append(self._database.keep(usage.book_extra, self._claim.payer, charge))
+            self._bookings.append(self._database.keep(usage.book_extra, self._context.claim.payer, charge))
 
     async def until_booked(self) -> None:
         while self._bookings:
@@ -59,15 +49,9 @@ class Account:
 
     def was_in_flight(self, key: StepKey) -> bool:
         """Whether the turn's last owner had sent this call when it crashed, as far as can be known."""
-        claim = self._claim
+        claim = self._context.claim
         is_first = claim.follows_crash and len(self._journal.steps) == len(claim.recorded)
         return is_first and flights.was_sent(claim.row.unsent, key)
-
-    def book_prompt(self, key: StepKey, call: Call) -> None:
-        """For a call that was lost to a crash. How much of its reply was written, nobody knows."""
-        step = prompt_step(key, call)
-        self._budget.tokens_left -= step.usage.total
-        self.book([step])
 
     async def when_permitted(self, key: StepKey, call: Call, send: Work[ReplyStep]) -> ReplyStep:
         """Send once there is a place at the connection and room under the caps, holding none meanwhile."""
@@ -81,7 +65,7 @@ class Account:
                         if key in self._unsent:
                             self._note_unsent(self._unsent - {key})
                         self._end_wait(key)
-                        with self._budget:
+                        with self._context.budget:
                             return await send()
                 self._begin_wait(key)
                 await asyncio.sleep(next(pauses, CAP_PAUSES[-1]))
@@ -90,29 +74,29 @@ class Account:
             self._in_flight.pop(key, None)
 
     async def _may_send(self, key: StepKey, call: Call) -> bool:
-        await self._terms.refresh()
-        if not self._terms.conversation.may_be_capped:
+        await self._context.terms.refresh()
+        if not self._context.terms.conversation.may_be_capped:
             return True
-        planned = planned_call(call, self._budget.output_limit(call.agent.max_output_tokens))
+        planned = planned_call(call, self._context.budget.output_limit(call.agent.max_output_tokens))
         async with self._asking:  # so that each of a turn's parallel calls sees those before it
             permission = await self._ask(planned)
-            if permission is Permission.SEND:
+            if permission is True:
                 self._in_flight[key] = planned.whole
         if isinstance(permission, OverLimit) and any(isinstance(s, ReplyStep) for s in self._journal.steps):
             raise BudgetSpent(permission.code)  # the turn keeps the work that it has paid for
         if isinstance(permission, Refusal):
             raise permission
-        return permission is Permission.SEND
+        return permission
 
-    async def _ask(self, planned: PlannedCall) -> Permission | Refusal:
+    async def _ask(self, planned: PlannedCall) -> bool | Refusal:
         await self.until_booked()
-        claim = self._claim._replace(conversation=self._terms.conversation)
+        claim = self._context.claim._replace(conversation=self._context.terms.conversation)
         unbooked = usage.charge_of(step for step in self._journal.steps if step.position >= claim.row.booked)
         in_flight = reduce(Amount.plus, self._in_flight.values(), Amount())
         return await self._database.write(ask_permission, claim, planned, Amount.charged(unbooked), in_flight)
 
     def _announce_wait(self, key: StepKey) -> None:
-        self._live.publish(Event("queued", Phrase("The model is busy with other requests.")))
+        self._context.live.publish(Event("queued", Phrase("The model is busy with other requests.")))
         self._begin_wait(key)
 
     def _begin_wait(self, key: StepKey) -> None:
@@ -128,4 +112,4 @@ class Account:
     def _note_unsent(self, unsent: set[StepKey]) -> None:
         if self._database.is_open:
             self._unsent = unsent
-            self._database.write(flights.note_unsent, self._claim.fence, unsent).cancel()
+            self._database.write(flights.note_unsent, self._context.claim.fence, unsent).cancel()

@@ -1,7 +1,9 @@
 """Asking an agent: its model, then the tools or the person that it asks for, then its model again."""
 
+import re
 from collections.abc import Sequence
 
+from lingbase.phrases import Phrase
 from lingloom.engine.demands import Demands
 from lingloom.engine.run import prompt
 from lingloom.engine.run.budget import SAFE_OUTPUT_TOKENS
@@ -11,7 +13,6 @@ from lingloom.engine.run.models import ModelCalls, ModelRequest
 from lingloom.engine.run.sources import NO_MATERIAL, SEARCH_TOOL, Material, Sources
 from lingloom.engine.run.stream import PARAGRAPH_BREAK
 from lingloom.engine.run.tools import ToolCalls
-from lingloom.engine.run.vision import needing_vision
 from lingloom.errors import ProviderError
 from lingloom.providers.base import Call, Prompt
 from lingloom.providers.failures import REJECTED
@@ -21,6 +22,11 @@ from lingloom.templates.base import Question
 from lingloom.text import exact_json
 
 IN_JSON = "Reply with only JSON that fits this schema:\n{schema}"
+
+_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
+_NO_VISION = Phrase(
+    "This team's model cannot look at images. Send the message again with its content as text."
+)
 
 
 class AgentLoop:
@@ -39,8 +45,6 @@ class AgentLoop:
         self._context = context
         self._output_limit = demands.max_output_tokens
         self._stops = demands.stop_sequences
-        vault = context.services.vault
-        self._endpoints = {stored[0]: vault.endpoint(*stored) for stored in context.claim.connections}
 
     async def ask(self, key: StepKey, node: Node, question: Question) -> ReplyStep:
         """The agent's last reply. If that is the answer, its text begins with what the agent said before."""
@@ -49,10 +53,15 @@ class AgentLoop:
         call = self._first_call(node, question, material)
         if self._stops and agent.model:  # a Coze run that is dropped would go on at the service
             question = question._replace(stops=self._stops)
-        if not material.images:
+        # Only OpenAI-style connections are sent images, and only their services know which models take them.
+        if material.images and call.endpoint.spec.kind not in ("openai", "environment"):
+            raise ProviderError("images_unsupported", _NO_VISION)
+        try:
             return await self._loop(key, node.agent, call, question)
-        with needing_vision(call):
-            return await self._loop(key, node.agent, call, question)
+        except ProviderError as error:
+            if material.images and error.code == REJECTED.code and _ABOUT_IMAGES.search(error.message):
+                raise ProviderError("images_unsupported", "{} {}", _NO_VISION, error.message) from None
+            raise
 
     async def _loop(self, key: StepKey, agent: str, call: Call, question: Question) -> ReplyStep:
         wants_tools, paragraphs = bool(call.tools), ""
@@ -63,11 +72,7 @@ class AgentLoop:
             # An answer that may yet be converted is not shown as it is written.
             is_shown = not (self.schema or self.client.choice.is_required)
             asked = question if is_shown else question._replace(is_last=False, opening=None)
-            theirs = (
-                self.client.offered(question, call)
-                if self.client.choice.names and not is_out_of_calls
-                else ()
-            )
+            theirs = () if is_out_of_calls else self.client.offered(question, call)
             request = ModelRequest(key, agent, call, asked, paragraphs, is_out_of_calls)
             reply = await (self._reply_with(theirs, request) if theirs else self.models.reply(request))
             if self._context.journal.is_replay:
@@ -123,7 +128,7 @@ class AgentLoop:
             brief = IN_JSON.format(schema=exact_json(self.schema))
             question = question._replace(schema=self.schema, brief=f"{question.brief}\n\n{brief}".strip())
         return Call(
-            self._endpoints[agent.connection],
+            self.models.endpoints[agent.connection],
             agent,
             prompt.first_prompt(self._context, node, question, material, self._tools.acts),
             user=claim.conversation.user_name,

@@ -4,7 +4,7 @@ from lingloom.engine.caps import PlannedCall
 from lingloom.messages import Message
 from lingloom.providers.base import Call, Reply
 from lingloom.specs import Prices
-from lingloom.steps import ReplyStep, StepKey, Usage
+from lingloom.steps import Usage
 from lingloom.store.spending import Amount
 from lingloom.text import estimate_tokens
 
@@ -24,13 +24,6 @@ def cost_of(prices: Prices | None, usage: Usage, cached_tokens: int = 0) -> floa
 def estimate_usage(call: Call, reply: Reply) -> Usage:
     said = Message("assistant", reply.text, tuple(reply.tool_calls))
     return Usage(call.tokens(), said.tokens() + estimate_tokens(reply.reasoning))
-
-
-def prompt_step(key: StepKey, call: Call) -> ReplyStep:
-    """An estimate for a call of whose reply nothing is known."""
-    usage, prices = estimate_usage(call, Reply("", "")), call.agent.prices
-    cost = cost_of(prices, usage)
-    return ReplyStep(key=key, usage=usage, cost=cost, free=bool(prices) and not cost, estimated=True)
 
 
 def planned_call(call: Call, output_limit: int | None) -> PlannedCall:

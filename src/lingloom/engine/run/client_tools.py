@@ -1,6 +1,7 @@
 """A client's own tools. The turn waits while the client runs them."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from lingbase.limits import MAX_TEXT_CHARS
 from lingloom.engine.demands import Demands
@@ -30,25 +31,20 @@ class ClientTools:
 
     def offered(self, question: Question, call: Call) -> list[PublishedTool]:
         """Where names clash, the agent's own tool is the one that is offered."""
-        if not (
-            call.agent.model
-            and (question.is_last if self._are_for_answer else question.may_act or self._is_due(question))
-        ):
+        if not (self.choice.names and call.agent.model):
+            return []
+        is_due = question.is_converting and self.choice.is_required
+        if not (question.is_last if self._are_for_answer else question.may_act or is_due):
             return []
         taken = {tool.name for tool in call.tools}
         return [self._tools[name] for name in self.choice.names if name not in taken]
-
-    def _is_due(self, question: Question) -> bool:
-        return question.is_converting and self.choice.is_required
 
     def results(self, calls: Sequence[ClientCallStep]) -> list[ToolStep]:
         """Raises `Waiting` once all the calls are recorded, so that the client gets them at once."""
         results = []
         for call in calls:
-            try:
+            with suppress(Waiting):
                 results.append(self._journal.wait(call.key, ToolStep, call))
-            except Waiting:
-                continue
         if len(results) < len(calls):
             raise Waiting
         for result in results:

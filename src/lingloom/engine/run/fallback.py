@@ -1,12 +1,11 @@
 """An agent's call as each of its models would get it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lingbase.phrases import Phrase, joined
-from lingloom.engine.run.context import Context
 from lingloom.errors import ProviderError
 from lingloom.messages import Message, ToolCall
-from lingloom.providers.base import Call
+from lingloom.providers.base import Call, Endpoint
 from lingloom.providers.environment import DEFAULT_MODEL
 from lingloom.steps import ReplyStep
 
@@ -15,9 +14,8 @@ Served = tuple[str, str | None]
 
 
 class Alternatives:
-    def __init__(self, context: Context) -> None:
-        self._vault = context.services.vault
-        self._connections = {stored[0]: stored for stored in context.claim.connections}
+    def __init__(self, endpoints: Mapping[str, Endpoint]) -> None:
+        self._endpoints = endpoints
         self._callers: dict[str, Served] = {}
         """By the id of a tool call."""
 
@@ -43,8 +41,9 @@ class Alternatives:
                 for message, caller in zip(call.prompt.messages, callers, strict=True)
             ]
             prompt = call.prompt._replace(messages=messages)
-            endpoint = self._vault.endpoint(*self._connections[agent.connection])
-            calls.append(call._replace(endpoint=endpoint, agent=agent, prompt=prompt))
+            calls.append(
+                call._replace(endpoint=self._endpoints[agent.connection], agent=agent, prompt=prompt)
+            )
         return calls
 
     def _caller(self, message: Message) -> Served | None:

@@ -13,7 +13,6 @@ from lingloom.engine.run.fallback import Alternatives, all_failed
 from lingloom.engine.run.journal import OutcomeUnknown, Waiting, Work
 from lingloom.engine.run.stream import StepListener, StopReached
 from lingloom.errors import ProviderError
-from lingloom.history import fit_history
 from lingloom.providers.base import Call, Reply
 from lingloom.providers.failures import OF_THE_REQUEST, SILENT, TOO_LONG, Failure
 from lingloom.providers.gateway import PassedOver
@@ -36,52 +35,50 @@ class ModelRequest(NamedTuple):
 class ModelCalls:
     def __init__(self, context: Context) -> None:
         self.account = Account(context)
-        self._claim = context.claim
-        self._journal = context.journal
+        self._context = context
         self._budget = context.budget
-        self._live = context.live
         self._gateway = context.services.gateway
-        self._alternatives = Alternatives(context)
-        self._test = context.test
+        vault = context.services.vault
+        self.endpoints = {stored[0]: vault.endpoint(*stored) for stored in context.claim.connections}
+        self._alternatives = Alternatives(self.endpoints)
 
     async def reply(self, request: ModelRequest) -> ReplyStep:
         key, call = request.key, request.call
         if call.agent.workflow_id:
             return await self._run_workflow(request)
         ask: Work[ReplyStep] = partial(self._ask_each, request)
-        if self._test:
-            ask = self._test.reusing(key, call, request.question, partial(self._ask_instead, request))
-        step = await self._journal.step(key, ask)
+        if test := self._context.test:
+            ask = test.reusing(
+                key, call, request.question, lambda asked: self._ask_each(request._replace(question=asked))
+            )
+        step = await self._context.journal.step(key, ask)
         self._alternatives.note(call, step)
         return step
 
     async def _run_workflow(self, request: ModelRequest) -> ReplyStep:
         key = request.key
-        if self._test:
-            self._test.allow_coze(key)
-        call = await self.account.priced(request.agent, request.call)
+        if self._context.test:
+            self._context.test.allow_coze(key)
+        call = await self._context.terms.priced(request.agent, request.call)
         when_permitted = partial(self.account.when_permitted, key, call)
         while True:
             try:
                 send = partial(self._send, request, call)
-                return await self._journal.effect(IntentStep(key=key), when_permitted, send)
+                return await self._context.journal.effect(IntentStep(key=key), when_permitted, send)
             except OutcomeUnknown:
                 self._require_resume(key)
-
-    async def _ask_instead(self, request: ModelRequest, question: Question) -> ReplyStep:
-        return await self._ask_each(request._replace(question=question))
 
     async def _ask_each(self, request: ModelRequest) -> ReplyStep:
         """Ask the agent's models in turn. Those that keep failing come last."""
         was_lost = self.account.was_in_flight(request.key)
         calls = self._alternatives.of(request.call)
         for index, call in enumerate(calls):
-            calls[index] = await self.account.priced(request.agent, call)
-        if was_lost:
-            self.account.book_prompt(request.key, calls[0])
+            calls[index] = await self._context.terms.priced(request.agent, call)
+        if was_lost:  # to a crash, and how much of its reply was written, nobody knows
+            self.account.book([self._spend(request.key, calls[0], Reply(""), time.monotonic(), {})])
         if len(calls) == 1:
             return await self._ask(request, calls[0])
-        said = self._live.answer_so_far()
+        said = self._context.live.answer_so_far()
         calls = [call._replace(has_fallback=True) for call in calls]
         errors: list[tuple[Call, ProviderError]] = []
         while calls:
@@ -94,7 +91,7 @@ class ModelCalls:
                 calls.append(as_last)
             except ProviderError as error:
                 errors.append((call, error))
-                if error.code in OF_THE_REQUEST or self._live.answer_so_far() != said:
+                if error.code in OF_THE_REQUEST or self._context.live.answer_so_far() != said:
                     break
         raise all_failed(errors)
 
@@ -107,43 +104,43 @@ class ModelCalls:
 
     async def _send_what_fits(self, request: ModelRequest, call: Call) -> ReplyStep:
         """While the service says that the prompt is too long, ask again with less history."""
-        said = self._live.answer_so_far()
+        said = self._context.live.answer_so_far()
         size = known = await self._gateway.prompt_limit(call)
         while True:
             room = None if size is None or size >= call.tokens() else max(0, size - call.request_tokens())
-            sent = call if room is None else with_less_history(call, room)
+            sent = call if room is None else call._replace(prompt=call.prompt.with_history_cut(room))
             try:
                 step = await self._send(request, sent, room)
                 break
             except ProviderError as error:
                 may_fit = error.code == TOO_LONG.code and sent.prompt.history
-                if not may_fit or self._live.answer_so_far() != said:
+                if not may_fit or self._context.live.answer_so_far() != said:
                     raise
             size = sent.tokens() * 3 // 4
         if size is not None and size != known:  # only success proves that the history was the cause
-            self._gateway.windows.remember(call, size)
+            self._gateway.note_prompt_limit(call, size)
         return step
 
     def _require_resume(self, key: StepKey) -> None:
         """`resume ID` is the approval to run an interrupted workflow again."""
         try:
-            self._journal.wait(key, ApprovalStep)
+            self._context.journal.wait(key, ApprovalStep)
         except Waiting:
             raise ProviderError(
                 "workflow_interrupted",
                 "The workflow of {!r} was interrupted and may have acted already. To run it again: lingloom "
                 "resume {}",
                 key.node,
-                self._claim.conversation.name,
+                self._context.claim.conversation.name,
             ) from None
 
     async def _send(self, request: ModelRequest, call: Call, history_room: int | None = None) -> ReplyStep:
         key, question = request.key, request.question
         state_name = f"state:{key.node}"
         output_limit = self._budget.output_limit(call.agent.max_output_tokens)
-        if (state := self._journal.memory.get(state_name)) is not None or output_limit:
+        if (state := self._context.journal.memory.get(state_name)) is not None or output_limit:
             call = call._replace(max_output_tokens=output_limit, state=state)
-        listener = StepListener(self._live, key, question, request.paragraphs, self._budget.share)
+        listener = StepListener(self._context.live, key, question, request.paragraphs, self._budget.share)
         started = time.monotonic()
         with observer.current.call(call, key) as observe:
             reply, limit = await self._complete(key, call, listener, started)
@@ -161,7 +158,7 @@ class ModelCalls:
             step = self._spend(key, call, reply, started, fields)
             observe(step)
         if reply.state is not None:
-            self._journal.remember(state_name, reply.state)
+            self._context.journal.remember(state_name, reply.state)
         return step
 
     async def _complete(
@@ -213,7 +210,3 @@ class ModelCalls:
             suggestions=tuple(reply.suggestions),
             **{"text": reply.text, **fields},
         )
-
-
-def with_less_history(call: Call, tokens: int) -> Call:
-    return call._replace(prompt=call.prompt._replace(history=fit_history(call.prompt.history, tokens)))

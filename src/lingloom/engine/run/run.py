@@ -45,14 +45,12 @@ class TurnRun:
             self.team, claim.recorded, claim.row.extra_input_tokens + claim.row.extra_output_tokens
         )
         self.journal = Journal(claim, services.database, live, self._budget, is_replay=is_replay)
-        demands = Demands.model_validate(self.options) if self.options else NO_DEMANDS
+        self._demands = Demands.model_validate(self.options) if self.options else NO_DEMANDS
         terms = Terms(claim, services.database, prices)
-        case = demands.test_case
+        case = self._demands.test_case
         test = UnderTest(case, services.database, services.gateway, self._budget) if case else None
-        self._loop = AgentLoop(
-            Context(services, claim, blueprint, live, self._budget, self.journal, terms, test), demands
-        )
-        self._demands = demands
+        context = Context(services, claim, blueprint, live, self._budget, self.journal, terms, test)
+        self._loop = AgentLoop(context, self._demands)
         self.prompts, self.account = self._loop.prompts, self._loop.models.account
         self.passages = self._loop.sources.passages
         self._attempts: dict[tuple[int, str], int] = {}

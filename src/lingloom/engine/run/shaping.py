@@ -89,10 +89,8 @@ class Shaper:
         try:
             return await self._run.ask(node, Question(messages, is_last=True, is_converting=True), round=0)
         except BudgetSpent as spent:
-            message = Phrase(
-                "The turn reached its {} limit before the answer had the required form.", spent.limit
-            )
-            raise Refusal(code, message) from None
+            message = "The turn reached its {} limit before the answer had the required form."
+            raise Refusal(code, message, spent.limit) from None
 
     def _converter(self, author: str) -> Node | None:
         """A model before a Coze bot, and the answer's author first. A workflow would act again."""

@@ -8,7 +8,8 @@ from sqlalchemy import Connection
 from lingloom.catalog import agents
 from lingloom.engine.claim import Claim
 from lingloom.errors import Unavailable
-from lingloom.specs import AgentSpec, Prices
+from lingloom.providers.base import Call
+from lingloom.specs import Prices
 from lingloom.store import conversations
 from lingloom.store.database import Database
 
@@ -48,10 +49,14 @@ class Terms:
             found = await self._database.read(conversations.find, self.conversation.name)
             self.conversation = found or self.conversation
 
-    async def prices(self, name: str, agent: AgentSpec) -> Prices | None:
+    async def priced(self, name: str, call: Call) -> Call:
         """An agent that has been deleted, or has moved to another model, keeps its revision's prices."""
-        listed = await self._prices.at(self.conversation.agents_stamp)
-        return listed.get((name, agent.connection, agent.target), agent.prices)
+        await self.refresh()
+        agent, listed = call.agent, await self._prices.at(self.conversation.agents_stamp)
+        prices = listed.get((name, agent.connection, agent.target), agent.prices)
+        if prices == agent.prices:
+            return call
+        return call._replace(agent=agent.model_copy(update={"prices": prices}))
 
 
 def _read_prices(db: Connection) -> _Listed:

@@ -71,24 +71,20 @@ class ToolCalls:
         """The results of the turn's acts so far."""
         self._sources = sources
         self._client = client
-        self._services = context.services
-        self._claim = context.claim
-        self._live = context.live
-        self._budget = context.budget
+        self._context = context
         self._journal = context.journal
-        self._test = context.test
         self._toolsets: dict[str, Toolset] = {}
         self._earlier = EarlierActs(context.journal)
 
     async def begin(self) -> None:
-        self.acts += await self._earlier.record(self._claim.row.number)
+        self.acts += await self._earlier.record(self._context.claim.row.number)
 
     async def results(
         self, reply: ReplyStep, agent: AgentSpec, tools: Mapping[str, PublishedTool]
     ) -> list[ToolStep]:
         """One for each call of the reply. Raises `Waiting` once all that can be done without a person is."""
         if self._journal.is_new(reply):
-            self._budget.check()  # nobody is asked to approve what the turn can no longer afford
+            self._context.budget.check()  # nobody is asked to approve what the turn can no longer afford
         calls = [
             self._checked(reply.key.later(number), call, tools)
             for number, call in enumerate(reply.tool_calls, 1)
@@ -125,7 +121,7 @@ class ToolCalls:
             problem = f"There is no such tool as {call.name!r}. {known}"
         elif arguments is None:
             problem = f"The arguments must be one JSON object, and these are not: {call.arguments[:200]}"
-        elif not (problem := self._services.toolbox.check(tool, arguments) or ""):
+        elif not (problem := self._context.services.toolbox.check(tool, arguments) or ""):
             return _Call(key, tool, arguments)
         text = f"{problem}\nThe call was not made."
         return ToolStep(key=key, tool=call.name, arguments=arguments or {}, status="error", text=text)
@@ -133,24 +129,23 @@ class ToolCalls:
     async def _harmless(self, call: _Call | ToolStep, agent: AgentSpec) -> ToolStep:
         if isinstance(call, _Call) and call.tool is SEARCH_TOOL:
             # The search is the recorded step. This result, which holds the passages' text, is never stored.
-            return call.result(
-                "ok", passages_text(await self._sources.search(call.key, agent, call.arguments["query"]))
-            )
+            found = await self._sources.search(call.key, agent, call.arguments["query"])
+            return call.result("ok", passages_text(found))
         given = await self._given_by_case(call) if isinstance(call, _Call) else None
         return given or await self._journal.step(call.key, partial(self._read, call))
 
     async def _given_by_case(self, call: _Call) -> ToolStep | None:
         """In a test run, the result that takes the place of the call."""
-        if not (self._test and self._test.answers(call.tool)):
+        if not (self._context.test and self._context.test.answers(call.tool)):
             return None
-        result = call.result("ok", self._test.result_of(call.tool))
+        result = call.result("ok", self._context.test.result_of(call.tool))
         return await self._journal.step(call.key, partial(self._read, result))
 
     async def _read(self, call: _Call | ToolStep) -> ToolStep:
         if isinstance(call, ToolStep):
             return call
         try:
-            return await self._when_ready(call, lambda: self._budget.in_time(self._send(call)))
+            return await self._when_ready(call, lambda: self._context.budget.in_time(self._send(call)))
         except CutOff as cut:
             return call.result("error", str(cut))
 
@@ -193,26 +188,26 @@ class ToolCalls:
         return await self._journal.step(call.key, denial)
 
     async def _when_ready(self, call: _Call, send: Work[ToolStep]) -> ToolStep:
-        services = self._services
+        services, conversation = self._context.services, self._context.claim.conversation
         if not self._toolsets:
             # Asked through the writer, which waits for a database that is restarting.
-            stored = await services.database.write(_LOAD_TOOLSETS, self._claim.conversation.revision_id)
+            stored = await services.database.write(_LOAD_TOOLSETS, conversation.revision_id)
             self._toolsets = {row[0]: services.vault.toolset(*row) for row in stored}
         await services.toolbox.prepare(self._toolsets[call.tool.toolset], call.tool)
-        with self._budget:
+        with self._context.budget:
             return await send()
 
     async def _send(self, call: _Call, *, is_repeat: bool = False) -> ToolStep:
-        conversation, row = self._claim.conversation, self._claim.row
+        conversation, row = self._context.claim.conversation, self._context.claim.row
         identity = repr((conversation.name, row.id, row.created_ms, *call.key))
         context = ToolContext(
             conversation.user_name, conversation.name, str(uuid.uuid5(uuid.NAMESPACE_OID, identity))
         )
-        self._live.publish(Event("tool_start", call.tool.name, call.key))
+        self._context.live.publish(Event("tool_start", call.tool.name, call.key))
         started = time.monotonic()
         with observer.current.tool(call.tool, call.key) as observe:
             toolset = self._toolsets[call.tool.toolset]
-            text, is_error = await self._services.toolbox.call(
+            text, is_error = await self._context.services.toolbox.call(
                 toolset, call.tool, call.arguments, context, is_repeat=is_repeat
             )
             took = int((time.monotonic() - started) * 1000)

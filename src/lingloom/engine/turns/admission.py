@@ -68,10 +68,8 @@ def _with_version(request: Request) -> Request:
     if not request.caller.is_admin:
         raise Forbidden("admin_required", "Only an admin can choose a revision. Ask {!r} itself.", team[:100])
     if not re.fullmatch(r"[0-9]{1,9}", version):
-        message = Phrase(
-            "{!r} is not the number of a revision. Name one as in {}@2.", version[:100], team[:100]
-        )
-        raise Refusal("invalid_revision", message)
+        message = "{!r} is not the number of a revision. Name one as in {}@2."
+        raise Refusal("invalid_revision", message, version[:100], team[:100])
     return request._replace(team=team, version=int(version))
 
 
@@ -122,15 +120,13 @@ def admit_one(
     if request.uploads:
         _check_uploads(db, conversation, is_answer=bool(waiting))
     if request.answers not in (None, waiting):
-        message = Phrase("Turn {} is not waiting for an answer, so this one came too late.", request.answers)
-        raise Conflict("late_answer", "{} Send it as a new message if it still matters.", message)
+        cause = Phrase("Turn {} is not waiting for an answer, so this one came too late.", request.answers)
+        raise Conflict("late_answer", "{} Send it as a new message if it still matters.", cause)
     if waiting:
         admitted = _answer(db, conversation, waiting, request.text, owner)
     elif len(ahead) > MAX_OPEN_TURNS:
-        message = Phrase(
-            "{} turns are already waiting in this conversation. Let them finish first.", MAX_OPEN_TURNS
-        )
-        raise OverLimit("too_many_turns", message, retry_after=5)
+        message = "{} turns are already waiting in this conversation. Let them finish first."
+        raise OverLimit("too_many_turns", message, MAX_OPEN_TURNS, retry_after=5)
     else:
         holder = owner if ahead else starter
         reserved = _reservation(db, conversation, request) if is_capped else None
@@ -257,9 +253,7 @@ def _repeated(
     if request.source != API_SOURCE:
         return turn
     if not _is_same(db, conversation, turn, request):
-        message = Phrase(
-            "This Idempotency-Key came with other messages before. Give each request a key of its own."
-        )
+        message = "This Idempotency-Key came with other messages before. Give each request a key of its own."
         raise Refusal("idempotency_key_reused", message)
     if turn.status is not Status.FAILED or number < conversation.turn_count:
         return turn
@@ -312,9 +306,7 @@ def _add_turn(
     return Admitted(turns.describe(conversation, row, []), claim, is_for_queue=owner == QUEUE)
 
 
-def _answer(
-    db: Connection, conversation: ConversationRow, number: int, text: str, owner: str | None
-) -> Admitted:
+def _answer(db: Connection, conversation: ConversationRow, number: int, text: str, owner: str) -> Admitted:
     row = turns.lock(db, conversation.id, number)
     recorded = steps.load(db, row.id)
     question = next(step for step in recorded if step.position == row.answer_position)

@@ -73,21 +73,13 @@ def answer(
         text=reason,
     )
     steps.add(db, steps.Fence(row.id, row.epoch), step)
-    _audit(db, approval, step)
+    action = "approval.approve" if is_approved else "approval.deny"
+    arguments = json.dumps(approval.arguments, ensure_ascii=False)[:AUDITED_CHARS]
+    detail = {"user": approval.user, "tool": approval.tool, "arguments": arguments}
+    audit.record(
+        db, caller.user, action, conversation.name, **detail, **({"reason": reason} if reason else {})
+    )
     if row.status == Status.WAITING:
         turns.reopen(db, row.id, Status.QUEUED, owner)
     conversations.touch(db, conversation.id)
     return turns.load_one(db, conversation, row.number)
-
-
-def _audit(db: Connection, approval: Approval, answer: ApprovalStep) -> None:
-    audit.record(
-        db,
-        answer.by,
-        "approval.approve" if answer.approved else "approval.deny",
-        approval.conversation,
-        user=approval.user,
-        tool=approval.tool,
-        arguments=json.dumps(approval.arguments, ensure_ascii=False)[:AUDITED_CHARS],
-        **({"reason": answer.text} if answer.text else {}),
-    )

@@ -61,10 +61,8 @@ def revive(
     conversation = require_access(conversations.lock(db, name), name, caller)
     check_standing(conversation, caller)
     if last_seen not in (None, conversation.turn_count):
-        message = Phrase(
-            "The last turn is {}, not {}, so nothing was resumed.", conversation.turn_count, last_seen
-        )
-        raise Conflict("not_last_turn", "{} Only the last turn can be.", message)
+        message = "The last turn is {}, not {}, so nothing was resumed. Only the last turn can be."
+        raise Conflict("not_last_turn", message, conversation.turn_count, last_seen)
     ahead = turns.open_in(db, conversation)
     numbers = [turn.number for turn in ahead]
     if not ahead:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from lingbase.errors import Refusal
 from lingloom.engine.claim import Claim
 from lingloom.engine.live import LiveTurn
-from lingloom.engine.turns import client_calls, commands, forks
+from lingloom.engine.turns import approvals, client_calls, commands, forks
 from lingloom.engine.turns.admission import Admitted, Request, admit
 from lingloom.engine.turns.ownership import QUEUE, claim_next, claim_queued
 from lingloom.engine.turns.room import Shares
@@ -118,24 +118,23 @@ class Engine:
         live.catch_up(turn)
         return live
 
-    def follow_written(self, write: asyncio.Future[Turn]) -> asyncio.Future[LiveTurn]:
-        """`follow` the turn that a write returns, whatever becomes of the caller."""
+    def decide(self, approval: str, caller: Caller, approved: bool, reason: str) -> asyncio.Future[LiveTurn]:
+        write = self._database.write(approvals.answer, approval, caller, approved, reason, self._liveness.me)
         return self._on_arrival(write, self.follow)
 
     def deliver(self, results: client_calls.Results, caller: Caller) -> asyncio.Future[LiveTurn | None]:
         write = self._database.write(client_calls.deliver, results, caller, self._liveness.me)
         return self._on_arrival(write, lambda turn: self.follow(turn) if turn else None)
 
-    def answers_so_far(self, conversation: str) -> dict[int, str]:
-        """By turn id, what followers in this process have been sent."""
-        queue = self._queues.get(conversation)
-        return {turn_id: live.answer_so_far() for turn_id, live in queue.turns.items()} if queue else {}
-
-    def cancel_local(self, stopped: list[Turn]) -> None:
-        """Act at once on turns that this process has just stopped."""
+    async def stop(self, job: Job[list[Turn]], name: str, caller: Caller, number: int | None) -> list[Turn]:
+        """Run `commands.stop` with what followers here have been sent, and end the local runs at once."""
+        lives = self._queues[name].turns.values() if name in self._queues else ()
+        begun = {live.turn.id: live.answer_so_far() for live in lives}
+        stopped = await self._database.write(job, name, caller, number, begun)
         for turn in stopped:
             if live := self.followed.get(turn.id):
                 live.catch_up(turn)
+        return stopped
 
     async def adopt_abandoned(self) -> list[LiveTurn]:
         found = await self._database.read(commands.abandoned, self._liveness, set(self.followed), self.room)

@@ -101,8 +101,8 @@ def _locked_original(db: Connection, how: Forking) -> ConversationRow:
     original = require_access(conversations.lock(db, how.original), how.original, how.caller)
     check_standing(original, how.caller)
     if original.source == "roundtable":
-        advice = Phrase("Go on with it by `lingloom continue`.")
-        raise Conflict("cannot_fork", "Conversation {!r} belongs to a mail thread. {}", original.name, advice)
+        message = "Conversation {!r} belongs to a mail thread. Go on with it by `lingloom continue`."
+        raise Conflict("cannot_fork", message, original.name)
     return original
 
 

@@ -122,7 +122,7 @@ def _end(conversation: ConversationRow, row: TurnRow, recorded: list[Step], endi
     acts = describe_acts(recorded)
     is_history = _is_history(conversation, ending, acts)
     tokens = estimate_tokens(row.input + acts) + estimate_tokens(answer or NO_ANSWER) if is_history else None
-    return turns.End(Fence(row.id, row.epoch), ending, next_position(recorded), tokens, acts)
+    return turns.end_of(Fence(row.id, row.epoch), ending, next_position(recorded), tokens, acts)
 
 
 def _book(
@@ -150,13 +150,8 @@ def end_wait(db: Connection, conversation: ConversationRow, number: int) -> bool
     turn = turns.load_one(db, conversation, number)
     if turn.client_calls:
         called = ", ".join(call.tool for call in turn.client_calls)
-        settle(
-            db,
-            conversation,
-            row,
-            list(turn.steps),
-            Ending(Status.DONE, text=turn.text or f"[Called {called}.]"),
-        )
+        ending = Ending(Status.DONE, text=turn.text or f"[Called {called}.]")
+        settle(db, conversation, row, list(turn.steps), ending)
     return bool(turn.client_calls)
 
 

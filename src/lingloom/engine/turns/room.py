@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from lingbase.phrases import Phrase
 from lingloom.errors import OverLimit
 
 
@@ -25,15 +24,12 @@ class Shares:
     def check(self, user: str, taken: int) -> None:
         """Refuse one more turn, if there is no room for it beside the `taken` of all users."""
         if self._turns[user] >= self._share:
-            message = Phrase(
-                "This server has {:,} of your turns under way. Let some end first.", self._turns[user]
-            )
+            message = "This server has {:,} of your turns under way. Let some end first."
+            raise OverLimit("overloaded", message, self._turns[user], retry_after=2)
         # Turns that come from other processes can take a user past their share. That costs others no room.
-        elif taken >= self._max_turns and taken - self._excess() >= self._max_turns:
-            message = Phrase("This server is busy with {:,} turns. Try again shortly.", self._max_turns)
-        else:
-            return
-        raise OverLimit("overloaded", message, retry_after=2)
+        if taken >= self._max_turns and taken - self._excess() >= self._max_turns:
+            message = "This server is busy with {:,} turns. Try again shortly."
+            raise OverLimit("overloaded", message, self._max_turns, retry_after=2)
 
     def _excess(self) -> int:
         return max(0, max(self._turns.values(), default=0) - self._share)

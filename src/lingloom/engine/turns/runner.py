@@ -5,7 +5,7 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from lingbase.errors import Refusal, describe_os_error
 from lingloom.engine import observer
@@ -17,7 +17,6 @@ from lingloom.engine.run.run import TurnRun
 from lingloom.engine.run.terms import PriceList
 from lingloom.engine.turns.ownership import book_cut_off_calls, finish
 from lingloom.errors import Unavailable, own_fault
-from lingloom.history import fit_history
 from lingloom.providers.base import Prompt
 from lingloom.records import Problem, Status, Turn
 from lingloom.specs import Blueprint
@@ -32,11 +31,6 @@ log = logging.getLogger("lingloom.engine")
 CACHED_REVISIONS = 64
 
 
-class _Running(NamedTuple):
-    epoch: int
-    scope: asyncio.Timeout
-
-
 class Runner:
     def __init__(self, services: Services, program_for: Callable[[str], Program]) -> None:
         self._services = services
@@ -44,16 +38,17 @@ class Runner:
         self._prices = PriceList(services.database)
         self._program_for = program_for
         self._blueprints: OrderedDict[int, Blueprint] = OrderedDict()
-        self._running: dict[int, _Running] = {}
+        self._running: dict[int, tuple[int, asyncio.Timeout]] = {}
+        """The epoch and the scope of each run, by turn id."""
 
     def is_running(self, turn_id: int) -> bool:
         return turn_id in self._running
 
     def cancel(self, turn_id: int, before_epoch: int | None = None) -> None:
         """End the calls of a run that has lost its turn."""
-        running = self._running.get(turn_id)
-        if running and (before_epoch is None or running.epoch < before_epoch) and not running.scope.expired():
-            running.scope.reschedule(0)
+        epoch, scope = self._running.get(turn_id, (0, None))
+        if scope and (before_epoch is None or epoch < before_epoch) and not scope.expired():
+            scope.reschedule(0)
 
     async def run(self, claim: Claim, live: LiveTurn) -> None:
         """Afterwards `live` has ended, unless the turn was lost, or was answered meanwhile and goes on."""
@@ -79,7 +74,7 @@ class Runner:
         for step in claim.recorded:
             room = step.history_room if isinstance(step, ReplyStep) else None
             if room is not None and (prompt := run.prompts.get(step.key)):
-                run.prompts[step.key] = prompt._replace(history=fit_history(prompt.history, room))
+                run.prompts[step.key] = prompt.with_history_cut(room)
         return run.prompts
 
     async def blueprint(self, revision_id: int, *, patiently: bool = False) -> Blueprint:
@@ -117,7 +112,7 @@ class Runner:
         scope = asyncio.timeout(None)  # never due by itself: it lets `cancel` end this part of the task alone
         try:
             async with scope:
-                self._running[claim.row.id] = _Running(claim.row.epoch, scope)
+                self._running[claim.row.id] = claim.row.epoch, scope
                 return await run.finish(self._program_for(run.team.template))
         except Unavailable:
             raise

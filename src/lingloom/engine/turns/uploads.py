@@ -8,7 +8,6 @@ import stat
 from collections.abc import Sequence
 
 from lingbase.errors import Refusal, describe_os_error
-from lingbase.phrases import Phrase
 from lingloom.documents.base import MB, Unreadable, is_image
 from lingloom.documents.reader import Reader
 from lingloom.messages import Attachment, File
@@ -28,10 +27,8 @@ async def read_uploads(reader: Reader, given: Sequence[Attachable]) -> list[Uplo
     if isinstance(given, str | os.PathLike | Attachment):
         raise TypeError("attachments must be a list")
     if len(given) > MAX_ATTACHMENTS:
-        message = Phrase(
-            "A message can have {} attachments, and this one has {}.", MAX_ATTACHMENTS, len(given)
-        )
-        raise Refusal("too_many_attachments", message)
+        message = "A message can have {} attachments, and this one has {}."
+        raise Refusal("too_many_attachments", message, MAX_ATTACHMENTS, len(given))
     loaded = [await asyncio.to_thread(_loaded, each) for each in given]
     return [await _read(reader, attachment) for attachment in loaded]
 

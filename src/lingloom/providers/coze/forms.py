@@ -96,11 +96,8 @@ def _converted(words: str, kind: str) -> Any:
         case "boolean":
             return _BOOLEANS[words.casefold().rstrip(".。")]
         case "array":
-            return (
-                items
-                if isinstance(items := wire.parsed(words), list)
-                else [*map(str.strip, _COMMA.split(words))]
-            )
+            items = wire.parsed(words)
+            return items if isinstance(items, list) else [*map(str.strip, _COMMA.split(words))]
         case "object" if isinstance(value := wire.parsed(words), dict):
             return value
     if not words or kind in _HINTS:

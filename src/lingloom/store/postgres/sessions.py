@@ -5,7 +5,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import make_conninfo
-from sqlalchemy import URL
+from sqlalchemy import URL, Engine, create_engine
 
 NOW_MS = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 """The database's clock, which is the only one that all machines share."""
@@ -27,6 +27,17 @@ def conninfo(url: URL, purpose: str) -> str:
     address = url.translate_connect_args(username="user", database="dbname")
     given = {name: ",".join(values) for name, values in url.normalized_query.items()}
     return make_conninfo("", **{**_DEFAULTS, "application_name": f"lingloom {purpose}", **address, **given})
+
+
+def open_engine(url: URL, readers: int) -> Engine:
+    return create_engine(
+        url,
+        creator=lambda: psycopg.connect(conninfo(url, "reader")),
+        pool_size=readers,
+        pool_pre_ping=True,
+        pool_use_lifo=True,
+        hide_parameters=True,
+    )
 
 
 def connect(url: URL, purpose: str, settings: Mapping[str, str]) -> psycopg.Connection[Any]:
