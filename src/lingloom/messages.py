@@ -81,10 +81,10 @@ class Message(NamedTuple):
         """An estimate for all the text that a model reads of it."""
         tokens = estimate_tokens(self.content)
         for part in self.parts:
-            if isinstance(part, ToolCall):
-                tokens += estimate_tokens(part.name + part.arguments)
-            elif isinstance(part, ToolResult):
+            if isinstance(part, ToolResult):
                 tokens += estimate_tokens(part.text)
+            elif isinstance(part, ToolCall):
+                tokens += estimate_tokens(part.name + part.arguments)
         return tokens
 
     @property

@@ -22,7 +22,8 @@ class Claim(NamedTuple):
     recorded: list[Step]
     client_system: str
     history: list[Exchange]
-    connections: list[tuple[str, str, str | None]]
+    connections: list[revisions.Sealed]
+    toolsets: list[revisions.Sealed]
     taken_at: float
     """By `time.monotonic`."""
     follows_crash: bool = False
@@ -46,8 +47,8 @@ def payer_of(conversation: ConversationRow, row: TurnRow) -> Payer:
 
 def load_claim(db: Connection, conversation: ConversationRow, row: TurnRow, recorded: list[Step]) -> Claim:
     system, history = load_context(db, conversation, row.number)
-    endpoints = once_a_batch(db, revisions.connections_of, conversation.revision_id)
-    return Claim(conversation, row, recorded, system, history, endpoints, time.monotonic())
+    services = once_a_batch(db, revisions.services_of, conversation.revision_id)
+    return Claim(conversation, row, recorded, system, history, *services, time.monotonic())
 
 
 def load_context(db: Connection, conversation: ConversationRow, number: int) -> tuple[str, list[Exchange]]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, literal, select, union_all
 
 from lingloom.specs import AgentSpec, Blueprint
 from lingloom.store.schema import catalog
@@ -15,14 +15,20 @@ from lingloom.times import now_ms
 _TEAM = Prepared(
     select(teams.c.revision_id, teams.c.enabled, teams.c.audience).filter_by(name=bindparam("name"))
 )
-_CONNECTIONS, _TOOLSETS = (
-    Prepared(
-        select(*table.c["name", "spec", "sealed_token"])
-        .join(used)
-        .where(used.c.revision_id == bindparam("id"))
+_uses = ((catalog.connections, revision_connections), (catalog.toolsets, revision_toolsets))
+_SERVICES = Prepared(
+    union_all(
+        *(
+            select(literal(kind), *table.c["name", "spec", "sealed_token"])
+            .join(used)
+            .where(used.c.revision_id == bindparam("id"))
+            for kind, (table, used) in enumerate(_uses)
+        )
     )
-    for table, used in ((catalog.connections, revision_connections), (catalog.toolsets, revision_toolsets))
 )
+
+Sealed = tuple[str, str, str | None]
+"""The name, spec and sealed token of a connection or a toolset."""
 
 
 def digest(blueprint: Blueprint) -> str:
@@ -78,11 +84,9 @@ def offered_teams(db: Connection) -> list[Any]:
     return list(db.execute(statement.order_by(teams.c.name)))
 
 
-def connections_of(db: Connection, revision_id: int) -> list[tuple[str, str, str | None]]:
-    """The name, spec and sealed token of each connection, as they stand now."""
-    return list(_CONNECTIONS.run(db, id=revision_id))
-
-
-def toolsets_of(db: Connection, revision_id: int) -> list[tuple[str, str, str | None]]:
-    """The name, spec and sealed token of each toolset, as they stand now."""
-    return list(_TOOLSETS.run(db, id=revision_id))
+def services_of(db: Connection, revision_id: int) -> tuple[list[Sealed], list[Sealed]]:
+    """Its connections and its toolsets, as they stand now."""
+    found: tuple[list[Sealed], list[Sealed]] = ([], [])
+    for row in _SERVICES.run(db, id=revision_id):
+        found[row[0]].append(row[1:])
+    return found

@@ -126,9 +126,15 @@ def batching(db: Connection) -> Iterator[None]:
             tally.write(db, key, rows[key])
 
 
+def batch_answers(db: Connection) -> dict[Any, Any]:
+    """What has been read for all the writes of a group commit."""
+    answers: dict[Any, Any] = db.info.get("answers", {})
+    return answers
+
+
 def once_a_batch(db: Connection, read: Callable[..., T], /, *args: Hashable) -> T:
     """Share a read among the writes of a group commit. None is acknowledged yet, so any order is fair."""
-    answers: dict[Any, T] = db.info.get("answers", {})
+    answers: dict[Any, T] = batch_answers(db)
     if (key := (read, args)) not in answers:
         answers[key] = read(db, *args)
     return answers[key]

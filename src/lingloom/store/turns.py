@@ -1,7 +1,7 @@
 """Turns: their order, their owners and their endings."""
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from lingloom.store.rows import ConversationRow, OpenTurn, Place, TurnRow, TurnS
 from lingloom.store.schema.accounts import users
 from lingloom.store.schema.catalog import revisions
 from lingloom.store.schema.log import IS_OPEN, conversations, receipts, steps, turns
-from lingloom.store.sql import Prepared, Query, binds
+from lingloom.store.sql import Prepared, Query, batch_answers, binds
 from lingloom.store.steps import HAS_CLIENT_CALL, HOLDS_FENCE, Fence
 from lingloom.times import now_ms, to_datetime
 
@@ -242,17 +242,26 @@ def release(db: Connection, turn_id: int, owner: str) -> None:
     db.execute(turns.update().filter_by(id=turn_id, owner=owner).values(owner=None))
 
 
+def read_ahead(db: Connection, locked: Iterable[ConversationRow | None]) -> None:
+    """Get from PostgreSQL in one exchange the pages that `history` will want for their next turns."""
+    keys = [(row.id, row.turn_count + 1) for row in locked if row and row.is_last_turn_done]
+    if db.dialect.name == "postgresql" and len(keys) > 1:
+        each = [{"conversation_id": id, "before": before} for id, before in keys]
+        pages = map(list, _HISTORY.run_many(db, each, returning=True).results())
+        batch_answers(db).update(zip(keys, pages, strict=True))
+
+
 def history(db: Connection, conversation_id: int, before: int, budget: int) -> list[Exchange]:
     """The latest exchanges, oldest first, back to the first that passes the budget of tokens."""
     found: list[Exchange] = []
     while before > 1 and budget >= 0:
         full_page = len(found) + _HISTORY_PAGE
-        cursor = _HISTORY.run(db, conversation_id=conversation_id, before=before)
-        for exchange in map(Exchange._make, cursor):
+        page = batch_answers(db).pop((conversation_id, before), None)
+        page = page or _HISTORY.run(db, conversation_id=conversation_id, before=before)
+        for exchange in map(Exchange._make, page):
             found.append(exchange)
             if (budget := budget - exchange.tokens) < 0:
                 break
-        cursor.close()
         before = found[-1].turn if len(found) == full_page else 0
     found.reverse()
     return found

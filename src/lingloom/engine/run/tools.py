@@ -28,8 +28,6 @@ from lingloom.steps import (
     ToolStatus,
     ToolStep,
 )
-from lingloom.store import revisions
-from lingloom.store.writer import Brief
 from lingloom.text import parse_json
 from lingloom.times import now_ms
 from lingloom.tools.base import CutOff, ToolContext, Toolset
@@ -37,7 +35,6 @@ from lingloom.tools.base import CutOff, ToolContext, Toolset
 IDEMPOTENT_TRIES = 3
 """After so many calls without a result, even an idempotent tool waits for a person."""
 
-_LOAD_TOOLSETS = Brief(revisions.toolsets_of)
 _DENIALS: dict[RequestReason, tuple[ToolStatus, str]] = {
     "approval": ("denied", "A person denied this call, so it was not made."),
     "outcome_unknown": (
@@ -188,11 +185,9 @@ class ToolCalls:
         return await self._journal.step(call.key, denial)
 
     async def _when_ready(self, call: _Call, send: Work[ToolStep]) -> ToolStep:
-        services, conversation = self._context.services, self._context.claim.conversation
+        services = self._context.services
         if not self._toolsets:
-            # Asked through the writer, which waits for a database that is restarting.
-            stored = await services.database.write(_LOAD_TOOLSETS, conversation.revision_id)
-            self._toolsets = {row[0]: services.vault.toolset(*row) for row in stored}
+            self._toolsets = {row[0]: services.vault.toolset(*row) for row in self._context.claim.toolsets}
         await services.toolbox.prepare(self._toolsets[call.tool.toolset], call.tool)
         with self._context.budget:
             return await send()

@@ -27,7 +27,7 @@ from lingloom.text import estimate_tokens, storable, to_json
 MAX_OPEN_TURNS = 100
 MAX_ID_CHARS = 400
 TITLE_CHARS = 80
-LOCKED_AT_ONCE = 16
+LOCKED_AT_ONCE = 32
 """Few, since a refusal undoes the locks that were taken for the messages after it."""
 
 
@@ -89,6 +89,7 @@ def _admit_each(db: Connection, arrivals: Sequence[tuple[Request, str, str]]) ->
     """Takes the last three arguments of `admit_one`."""
     for some in in_batches(arrivals, LOCKED_AT_ONCE):
         locked = conversations.lock_each(db, [request.conversation for request, _, _ in some])
+        turns.read_ahead(db, locked.values())
         for request, owner, starter in some:
             name = request.conversation  # a second message must see what the first has changed
             found = locked.pop(name) if name in locked else conversations.lock(db, name)
