@@ -96,7 +96,8 @@ def test_it_takes_our_settings(imported):
 
 def test_its_page_needs_no_other_host_and_no_inline_script(imported):
     assert 'src="/assets/index-' in imported["page"]
-    assert re.findall(r'(?:href|src)="(?:https?:)?//[^"]*|<script(?![^>]*src=)', imported["page"]) == []
+    runs_inline = '<script(?![^>]*src=| type="application/json")'
+    assert re.findall(rf'(?:href|src)="(?:https?:)?//[^"]*|{runs_inline}', imported["page"]) == []
 
 
 def test_our_data_layer_is_whole_and_its_settings_route_takes_what_we_pass(imported):

@@ -165,7 +165,7 @@ async def _serve(name, place, passes):
 
 
 def _add_points(session):
-    transaction, complete, grow = session.transaction, OpenAIProvider.complete, ReplyWriter._grow
+    transaction, complete = session.transaction, OpenAIProvider.complete
     answer = approvals.answer
 
     @contextmanager
@@ -180,10 +180,13 @@ def _add_points(session):
         await complete(self, call, reply)
         point("after a reply")
 
-    def doomed_grow(self, size):
-        if not self.has_begun:
-            point("during a reply")
-        grow(self, size)
+    def doomed(take):
+        def doomed_take(self, piece):
+            if not self.has_begun:
+                point("during a reply")
+            take(self, piece)
+
+        return doomed_take
 
     def doomed_answer(*arguments):
         written = answer(*arguments)
@@ -191,4 +194,6 @@ def _add_points(session):
         return written
 
     session.transaction, approvals.answer = doomed_transaction, doomed_answer
-    OpenAIProvider.complete, ReplyWriter._grow = doomed_complete, doomed_grow
+    OpenAIProvider.complete = doomed_complete
+    ReplyWriter.write = doomed(ReplyWriter.write)
+    ReplyWriter.count_arguments = doomed(ReplyWriter.count_arguments)

@@ -55,7 +55,8 @@ async def test_publishing_freezes_the_tools_with_their_rules(loom, apply, docume
     refund = (await loom.catalog.team("solo")).published.tools["writer"][-1]
     assert (refund.toolset, refund.approver, refund.is_idempotent) == ("shop", "group:Staff", True)
     revision = (await loom.database.read(revisions.find_team, "solo")).revision_id
-    assert [row[0] for row in await loom.database.read(revisions.toolsets_of, revision)] == ["shop"]
+    _, toolsets = await loom.database.read(revisions.services_of, revision)
+    assert [row[0] for row in toolsets] == ["shop"]
     assert not any(applied.changed for applied in await apply())
 
 

@@ -86,7 +86,7 @@ async def test_people_sign_in_through_a_provider_behind_a_proxy_under_a_path(hom
                 page = await new_page(chromium, public, locale="zh-CN")
                 await page.goto(f"{public}/admin")
                 await sign_in_as(page, "outsider")
-                await expect(page.get_by_role("alert")).to_contain_text("in no group that may use this")
+                await expect(page.get_by_role("alert")).to_contain_text("不属于任何可使用本系统的分组")
                 forged = await page.request.get(f"{public}/auth/callback?code=any&state=another")
                 assert forged.status == 401
                 await page.goto(f"{public}/admin/keys")
