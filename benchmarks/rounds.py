@@ -124,7 +124,7 @@ def first_turn_times(engines: Started) -> Figures:
     """Median milliseconds of 15 turns that each start a conversation."""
     figures: Figures = {}
     untimed(engines, [f"warm-up{n}" for n in range(10)])
-    for number in range(ROUNDS):
+    for number in range(4 * ROUNDS):  # a round is too short to outlast a slow moment of the machine
         _in_turn(engines, partial(_median_ms, [f"c{number}-{n}" for n in range(2 * AROUND + 1)]), figures)
     return figures
 

@@ -115,7 +115,8 @@ _END = Query(
     .returning(*turns.c[EXTRA_COLUMNS]),
 )
 _IS_HISTORY = (_IN_CONVERSATION, turns.c.number < bindparam("before"), turns.c.exchange_tokens.is_not(None))
-_HISTORY = Prepared(
+_newest_first = turns.c.number.desc()
+_history = (
     select(
         turns.c.number,
         turns.c.input + func.coalesce(turns.c.acts, ""),
@@ -125,9 +126,18 @@ _HISTORY = Prepared(
     )
     .outerjoin(steps, (steps.c.turn_id == turns.c.id) & (steps.c.position == turns.c.answer_position))
     .where(*_IS_HISTORY)
-    .order_by(turns.c.number.desc())
+    .order_by(_newest_first)
     .limit(_HISTORY_PAGE)
 )
+_later = func.sum(turns.c.exchange_tokens).over(order_by=_newest_first) - turns.c.exchange_tokens
+_sums = select(turns.c.number, _later.label("later")).where(*_IS_HISTORY).order_by(_newest_first)
+_page = _sums.limit(_HISTORY_PAGE).subquery()
+_oldest_wanted = select(func.min(_page.c.number)).where(_page.c.later <= bindparam("budget"))
+# SQLite reads a row only when it is taken. PostgreSQL sends them all, so it must know where to stop.
+_HISTORY = {
+    "sqlite": Prepared(_history),
+    "postgresql": Prepared(_history.where(turns.c.number >= _oldest_wanted.scalar_subquery())),
+}
 _open, _head = turns.alias("open_turns"), turns.alias("head")
 _HEAD_ID = (
     select(_open.c.id)
@@ -244,20 +254,21 @@ def release(db: Connection, turn_id: int, owner: str) -> None:
 
 def read_ahead(db: Connection, locked: Iterable[ConversationRow | None]) -> None:
     """Get from PostgreSQL in one exchange the pages that `history` will want for their next turns."""
-    keys = [(row.id, row.turn_count + 1) for row in locked if row and row.is_last_turn_done]
+    keys = [(c.id, c.turn_count + 1, c.context_tokens) for c in locked if c and c.is_last_turn_done]
     if db.dialect.name == "postgresql" and len(keys) > 1:
-        each = [{"conversation_id": id, "before": before} for id, before in keys]
-        pages = map(list, _HISTORY.run_many(db, each, returning=True).results())
+        each = [{"conversation_id": id, "before": before, "budget": budget} for id, before, budget in keys]
+        pages = map(list, _HISTORY["postgresql"].run_many(db, each, returning=True).results())
         batch_answers(db).update(zip(keys, pages, strict=True))
 
 
 def history(db: Connection, conversation_id: int, before: int, budget: int) -> list[Exchange]:
     """The latest exchanges, oldest first, back to the first that passes the budget of tokens."""
     found: list[Exchange] = []
+    statement = _HISTORY[db.dialect.name]
     while before > 1 and budget >= 0:
         full_page = len(found) + _HISTORY_PAGE
-        page = batch_answers(db).pop((conversation_id, before), None)
-        page = page or _HISTORY.run(db, conversation_id=conversation_id, before=before)
+        page = batch_answers(db).pop((conversation_id, before, budget), None)
+        page = page or statement.run(db, conversation_id=conversation_id, before=before, budget=budget)
         for exchange in map(Exchange._make, page):
             found.append(exchange)
             if (budget := budget - exchange.tokens) < 0:

@@ -60,6 +60,16 @@ async def test_a_history_of_many_short_turns_is_whole(loom, service):
     assert [turn.turn for turn in await loom.show("c", last=5, before=3)] == [1, 2]
 
 
+async def test_conversations_that_go_on_at_once_each_see_their_own_latest_exchanges(loom, service):
+    service.script = lambda request: "ok"
+    await change_agent(loom, "writer", "solo", context_tokens=25)
+    for letter in "abcd":
+        service.requests.clear()
+        await asyncio.gather(*(loom.ask("solo", (name + letter) * 20, conversation=name) for name in "xyz"))
+    seen = sorted(said(request)[::2] for request in service.requests)
+    assert seen == [[(name + letter) * 20 for letter in "bcd"] for name in "xyz"]
+
+
 async def test_refused_messages_in_a_burst_cost_the_others_nothing(loom):
     teams = ["solo", "solo", "nobody"] * 15
     asked = (loom.ask(team, str(n), conversation=f"{team}{n % 20}") for n, team in enumerate(teams))
