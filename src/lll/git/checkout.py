@@ -15,7 +15,7 @@ from os.path import exists, join
 from lingbase.errors import Refusal
 from lingbase.files import replace_file
 from lll.git.command import Git
-from lll.git.protected import Change, is_test_configuration
+from lll.git.protected import Change, Protection
 from lll.store.rows import Row
 from lll.texts import excerpt, json_bytes, one_line, read_object
 
@@ -30,7 +30,9 @@ class Checkout:
     def __init__(self, folder: str, variables: Mapping[str, str], *, excluded: str | None = None) -> None:
         self.folder, self.git = folder, Git(folder, variables)
         is_inside = excluded and excluded.startswith(folder + os.sep)
-        self.scope = ["--", ".", f":(exclude,literal){excluded}"] if is_inside else []
+        self._excluded = [f":(exclude,literal){excluded}"] if is_inside else []
+        self.scope = ["--", ".", *self._excluded] if is_inside else []
+        self.protection = Protection()
 
     @property
     def head(self) -> str:
@@ -43,7 +45,7 @@ class Checkout:
     def snapshot(self, *, with_ignored: bool = True, with_setup: bool = False) -> str:
         """Store the files as they are, and return their tree. The index and the branch stay as they are.
 
-        `with_ignored` adds test configuration that git ignores: it can change a check, but is in no commit.
+        `with_ignored` adds protected files that git ignores: they can change a check, but are in no commit.
         `with_setup` adds the files that the setup command left, of which the same is true.
         """
         with self._spare_index() as git:
@@ -95,10 +97,10 @@ class Checkout:
         return self.git.entries("diff", "--name-only", "--diff-filter=U")
 
     def reset(self, commit: str, *options: str) -> None:
-        """Drop every change, and check out a commit. Ignored files stay, except test configuration."""
+        """Drop every change, and check out a commit. Ignored files stay, except protected ones."""
         self.git("checkout", "-q", "--force", *options, commit)
         self.git("clean", "-q", "-f", "-d")
-        for path in self._ignored_configuration(self.git):
+        for path in self._ignored_protected(self.git):
             os.unlink(join(self.folder, path))
         with suppress(FileNotFoundError):
             os.unlink(self._record("lll-setup.json"))
@@ -207,15 +209,28 @@ class Checkout:
 
     def _new_files(self, git: Git, *, with_ignored: bool = True, with_setup: bool = False) -> list[str]:
         untracked = git.entries("ls-files", "-o", "--exclude-standard", *self.scope)
-        untracked += self._ignored_configuration(git) if with_ignored else []
+        untracked += self._ignored_protected(git) if with_ignored else []
         from_setup = set(() if with_setup else self.read_setup().get("files", ()))
         return [path for path in untracked if path not in from_setup and CACHES.isdisjoint(path.split("/"))]
 
-    def _ignored_configuration(self, git: Git) -> list[str]:
+    def _ignored_protected(self, git: Git) -> list[str]:
         """Folders that are ignored whole are not searched: they hold libraries and the output of builds."""
         options = ("--porcelain", "--no-renames", "--ignore-submodules", "--ignored=matching", "-uall")
-        ignored = (entry[3:] for entry in git.entries("status", *options, *self.scope) if entry[0] == "!")
-        return [path for path in ignored if not path.endswith("/") and is_test_configuration(path)]
+        ignored = {entry[3:] for entry in git.entries("status", *options, *self.scope) if entry[0] == "!"}
+        if named := [f":(literal){path}" for path in self.protection.named_paths]:
+            ignored.update(git.entries("ls-files", "-o", "-i", "--exclude-standard", *named, *self._excluded))
+        return sorted(
+            path
+            for path in ignored
+            if not path.endswith("/") and (self.protection.is_configuration(path) or self._is_script(path))
+        )
+
+    def _is_script(self, path: str) -> bool:
+        """A check may also run a program that was compiled from the work, and that one has to change."""
+        if path not in self.protection.scripts or not os.path.isfile(file := join(self.folder, path)):
+            return False
+        with open(file, "rb") as opened:
+            return b"\0" not in opened.read(8000)  # git's own test for text
 
     @contextmanager
     def _spare_index(self) -> Iterator[Git]:

@@ -51,23 +51,33 @@ class Touched(NamedTuple):
     new_tests: list[Change]
 
 
-def find_touched(
-    changes: Iterable[Change], checks: Iterable[Check], *, protect: Sequence[str], may_edit: Sequence[str]
-) -> Touched:
-    scripts = {script for check in checks for script in _scripts(check)}
-    touched = Touched([], [])
-    for change in changes:
-        if _matches(change.path, may_edit):
-            continue
-        if _matches(change.path, (*_CONFIGURATION, *protect)):
-            touched.protected.append(change)
-        elif change.path in scripts or _matches(change.path, _TESTS):
-            (touched.new_tests if change.is_added else touched.protected).append(change)
-    return touched
+class Protection:
+    """The usual test files, the scripts that the checks run, and the owner's `globs`."""
 
+    def __init__(self, checks: Iterable[Check] = (), globs: Sequence[str] = ()) -> None:
+        self.scripts = {script for check in checks for script in _scripts(check)}
+        self.globs = globs
 
-def is_test_configuration(path: str) -> bool:
-    return _matches(path, _CONFIGURATION)
+    @property
+    def named_paths(self) -> list[str]:
+        """Those that can be looked up in the checkout, with no search."""
+        paths = {*self.scripts, *(posixpath.normpath(glob.lstrip("/")) for glob in self.globs)}
+        return sorted(path for path in paths if path.split("/")[0] not in ("", ".", ".."))
+
+    def is_configuration(self, path: str) -> bool:
+        """Whether even adding this file changes what a check proves."""
+        return _matches(path, (*_CONFIGURATION, *self.globs))
+
+    def touched(self, changes: Iterable[Change], may_edit: Sequence[str]) -> Touched:
+        touched = Touched([], [])
+        for change in changes:
+            if _matches(change.path, may_edit):
+                continue
+            if self.is_configuration(change.path):
+                touched.protected.append(change)
+            elif change.path in self.scripts or _matches(change.path, _TESTS):
+                (touched.new_tests if change.is_added else touched.protected).append(change)
+        return touched
 
 
 def folders_entered(command: str) -> list[str]:

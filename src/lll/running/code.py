@@ -9,7 +9,8 @@ from os.path import join
 from lingbase.errors import Refusal
 from lll.definitions import uses_worktree
 from lll.executors import is_agents_work
-from lll.git.protected import Change, Check, Touched, find_touched
+from lll.git.checkout import Checkout
+from lll.git.protected import Change, Check, Protection, Touched
 from lll.git.repository import Repository
 from lll.git.submodules import edited_submodules
 from lll.running.attempt import Attempt
@@ -48,35 +49,41 @@ class Code:
         self._is_agents = is_agents_work(task)
         # Read before the worker starts, which could edit them.
         settings = repository_settings(attempt.workdir, task["repo"])
-        self._protect = [*settings.get("protect", ()), *(task.get("protect") or ())]
+        protect = [*settings.get("protect", ()), *(task.get("protect") or ())]
         settings |= without_none({"setup_cmd": task.get("setup_cmd")})
         self._integration = Integration(attempt.shell, repository, settings, attempt.workdir.warn)
-        if uses_worktree(task):
-            self._enter_worktree(settings.get("setup_cmd"), is_new)
-        else:
-            self._enter_main_checkout(is_new)
-        folder = os.path.relpath(os.path.realpath(attempt.cwd), os.path.realpath(self._checkout.folder))
+        self._checkout = checkout = self._enter_worktree(is_new) if uses_worktree(task) else repository.main
+        folder = os.path.relpath(os.path.realpath(attempt.cwd), os.path.realpath(checkout.folder))
         self._check = Check(task["claimed_check"], folder) if task.get("claimed_check") else None
         shared = self._integration.check if task.get("delivery") == "merge" else None
         self.checks = list(dict.fromkeys(filter(None, (self._check, shared))))
+        checkout.protection = Protection(self.checks, protect)
+        if uses_worktree(task):
+            self._prepare_worktree(settings.get("setup_cmd"), is_new)
+        else:
+            self._prepare_main_checkout(is_new)
         for check in self.checks:
             self._checker.refuse_other_checkout(check)
 
-    def _enter_worktree(self, setup: str | None, is_new: bool) -> None:
+    def _enter_worktree(self, is_new: bool) -> Checkout:
         attempt = self._attempt
-        self._checkout = checkout = open_worktree(attempt, self._repository, may_restart=is_new)
+        checkout = open_worktree(attempt, self._repository, may_restart=is_new)
         place = {"worktree": attempt.workdir.layout.relative(checkout.folder), "branch": checkout.branch}
         attempt.outcome.place = place
         attempt.record(**place)
         attempt.cwd = os.path.normpath(join(checkout.folder, attempt.task.get("cwd") or ""))
-        self._checker = Checker(attempt.shell, self._repository, checkout, setup)
+        return checkout
+
+    def _prepare_worktree(self, setup: str | None, is_new: bool) -> None:
+        attempt = self._attempt
+        self._checker = Checker(attempt.shell, self._repository, self._checkout, setup)
         if is_new or setup:
             self._checker.set_up("setup.log")
         attempt.variables |= self._checker.variables
         attempt.variables["LLL_CONFLICTS"] = "\n".join(attempt.task.get("conflicts") or ())
 
-    def _enter_main_checkout(self, is_new: bool) -> None:
-        attempt, self._checkout = self._attempt, self._repository.main
+    def _prepare_main_checkout(self, is_new: bool) -> None:
+        attempt = self._attempt
         self._checkout.swap_back(attempt.task["id"])
         self._checker = Checker(attempt.shell, self._repository, self._checkout, None)
         if is_new and not attempt.task.get("baseline"):
@@ -158,8 +165,8 @@ class Code:
         attempt, task = self._attempt, self._attempt.task
         attempt.stage = "protected"
         before, after = self._checkout.as_set_up(base), self._checkout.snapshot(with_setup=True)
-        changes, may_edit = self._checkout.changes(before, after), task.get("may_edit") or ()
-        touched = find_touched(changes, self.checks, protect=self._protect, may_edit=may_edit)
+        changes = self._checkout.changes(before, after)
+        touched = self._checkout.protection.touched(changes, task.get("may_edit") or ())
         paths = [change.path for change in touched.protected]
         digest = sha256(ascii(touched.protected).encode()).hexdigest()[:32]
         if not paths or task.get("accepted") == digest:

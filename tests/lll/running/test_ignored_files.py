@@ -1,6 +1,7 @@
-"""Test configuration that git ignores still decides what a check proves."""
+"""A protected file that git ignores still decides what a check proves."""
 
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -16,7 +17,7 @@ ALWAYS_PASS = "echo 'def pytest_sessionfinish(session): session.exitstatus = 0' 
 def project(project, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     test = "import calc\n\ndef test_add():\n    assert calc.add(1, 2) == 3\n"
-    commit(project.repo, {"tests/test_calc.py": test, ".gitignore": "/conftest.py\n/env/\n"})
+    commit(project.repo, {"tests/test_calc.py": test, ".gitignore": "/conftest.py\n/env/\n*.local\n"})
     check = f"{shlex.quote(sys.executable)} -m pytest -q -p no:cacheprovider tests"
     project.loop("init", "--force", "--verify", check, "--delivery", "local-commit")
     return project
@@ -95,3 +96,40 @@ def test_a_second_setup_command_does_not_adopt_the_agents_edit(project):
 def test_a_change_to_the_setups_other_files_is_no_excuse_for_only_adding_configuration(project):
     project.agent("touch tests/conftest.py; echo more >> made.txt", "--setup", "touch made.txt")
     assert "Its only work" in project.loop("run drain")["waiting"]["T001"]
+
+
+def ignored_file(project, where, making):
+    """Give a task's options for a file that the setup command makes, or that the user's checkout has."""
+    if where == "worktree":
+        return ["--setup", making]
+    subprocess.run(making, shell=True, cwd=project.repo, check=True)
+    return ["--no-worktree"]
+
+
+@pytest.mark.parametrize("where", ["worktree", "checkout"])
+@pytest.mark.parametrize("path", ["ours.local", "env/ours.sh"])
+@pytest.mark.parametrize(
+    "options", [["--verify", "sh {}"], ["--verify", "cat {} | sh", "--protect", "{}"]], ids=["run", "named"]
+)
+def test_an_ignored_script_cannot_be_rewritten_to_pass(project, where, path, options):
+    given = ignored_file(project, where, f"mkdir -p env; echo false > {path}")
+    project.agent(f"touch new; echo true > {path}", *given, *(word.format(path) for word in options))
+    assert project.loop("run drain")["counts"] == {"blocked": 1}
+    assert project.loop.tasks()["T001"]["to_accept"]["files"] == [path]
+    assert project.loop("task accept", "T001")["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("where", ["worktree", "checkout"])
+def test_an_ignored_program_that_is_built_from_the_work_may_change(project, where):
+    given = ignored_file(project, where, "cp /bin/false built.local")
+    project.agent("touch new; cp /bin/true built.local", *given, "--verify", "./built.local")
+    assert project.loop("run drain")["counts"] == {"succeeded": 1}
+
+
+def test_a_protected_ignored_file_is_not_committed(project):
+    project.agent(ADD_MUL, "--setup", "echo secret > key.local", "--protect", "*.local", "--protect", "../x")
+    assert project.loop("run drain")["counts"] == {"succeeded": 1}
+    assert (
+        git(project.repo, "show", "--name-only", "--format=", project.loop.tasks()["T001"]["commit"])
+        == "calc.py"
+    )
