@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 from sqlalchemy import make_url, select
@@ -20,6 +20,11 @@ from tests.support.postgres import query
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.databases("postgresql")
+
+_IN_PIPELINE = """
+    SELECT pid FROM pg_stat_activity
+    WHERE datname = current_database() AND state = 'active' AND wait_event = 'ClientRead'
+"""
 
 
 def append(connection, name, text):
@@ -172,6 +177,52 @@ async def test_a_frozen_writer_loses_its_locks_and_its_write_still_counts_once(d
     thawed.set()
     await late
     assert await database.read(value, "a") == "awake frozen"
+
+
+class StallingWire(Wire):
+    """Once the server is asked for the results of an open pipeline, it hears nothing more until `goes_on`."""
+
+    def __init__(self, port):
+        super().__init__(port, b"H\0\0\0\4")
+        self.has_stalled, self.goes_on = asyncio.Event(), asyncio.Event()
+
+    async def serve(self, client_reader, client):
+        server_reader, server = await asyncio.open_connection("127.0.0.1", self.port)
+        replies = asyncio.create_task(self._copy(server_reader, client))
+        while not replies.done() and (data := await client_reader.read(65536)):
+            server.write(data)
+            if data.endswith(self.mark):
+                self.has_stalled.set()
+                await self.goes_on.wait()
+        replies.cancel()
+        client.close()
+        server.close()
+
+
+@asynccontextmanager
+async def stalled_burst(loom, postgres, postgres_url):
+    """Another process has locked conversations a and b for a message each. It goes on after the block."""
+    for name in "ab":
+        await loom.ask("solo", "First", conversation=name)
+    wire = StallingWire(postgres.port)
+    async with await asyncio.start_server(wire.serve, "127.0.0.1", 0) as proxy:
+        url = make_url(postgres_url).set(port=proxy.sockets[0].getsockname()[1])
+        async with Loom(settings=Settings.load(database_url=str(url))) as remote:
+            burst = asyncio.gather(*(remote.ask("solo", "Stalled", conversation=name) for name in "ab"))
+            try:
+                await eventually(lambda: wire.has_stalled.is_set() and query(postgres_url, _IN_PIPELINE))
+                yield
+            finally:
+                wire.goes_on.set()
+                await burst
+
+
+async def test_a_burst_whose_session_is_ended_is_stored_over_a_new_one(loom, postgres, postgres_url, caplog):
+    async with stalled_burst(loom, postgres, postgres_url):
+        query(postgres_url, f"SELECT pg_terminate_backend(({_IN_PIPELINE}))")
+        await eventually(lambda: "writes wait for the database" in caplog.text)
+    for name in "ab":
+        assert [turn.input for turn in await loom.show(name)] == ["First", "Stalled"]
 
 
 async def test_a_write_that_always_ends_its_session_fails_alone(database):

@@ -126,8 +126,10 @@ class WritingSession:
     def _roll_back(self, error: Exception) -> bool:
         """Return whether the same writes are worth another try."""
         cause = error.orig if isinstance(error, DBAPIError) else error
-        with suppress(psycopg.Error):
+        try:
             self._driver.rollback()
+        except psycopg.Error:  # a session that is ended in the middle of a pipeline can still look open
+            self._driver.close()
         if self._driver.closed:
             self._drop(error)
             self._losses = (self._losses + 1) % MAX_LOSSES
