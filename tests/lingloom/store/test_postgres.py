@@ -225,6 +225,17 @@ async def test_a_burst_whose_session_is_ended_is_stored_over_a_new_one(loom, pos
         assert [turn.input for turn in await loom.show(name)] == ["First", "Stalled"]
 
 
+async def test_a_process_that_freezes_in_a_burst_loses_its_locks(loom, postgres, postgres_url, monkeypatch):
+    monkeypatch.setitem(writing._SETTINGS, "idle_in_transaction_session_timeout", "500ms")
+    async with Loom() as awake:
+        async with stalled_burst(loom, postgres, postgres_url):
+            asking = asyncio.create_task(awake.ask("solo", "Awake", conversation="a"))
+            answered, _ = await asyncio.wait([asking], timeout=20)
+        await asking
+    assert answered
+    assert sorted(turn.input for turn in await loom.show("a")) == ["Awake", "First", "Stalled"]
+
+
 async def test_a_write_that_always_ends_its_session_fails_alone(database):
     def hang_up(connection):
         connection.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")

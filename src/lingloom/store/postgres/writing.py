@@ -42,6 +42,14 @@ _COUNT_COMMIT = f"""
     ON CONFLICT (writer) DO UPDATE SET serial = commits.serial + 1, seen_ms = excluded.seen_ms
     RETURNING serial
 """
+# No time-out runs in the middle of a pipeline, which `executemany` opens. Whoever meets a lock applies one.
+_END_FROZEN_WRITERS = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user
+        AND application_name = current_setting('application_name')
+        AND state = 'active' AND wait_event = 'ClientRead'
+        AND state_change < now() - current_setting('idle_in_transaction_session_timeout')::interval
+"""
 # After a failover, the old address may lead to a standby for a while.
 _MAY_PASS = (errors.LockNotAvailable, errors.DeadlockDetected, errors.ReadOnlySqlTransaction)
 _DRIVER_ERRORS = (DBAPIError, psycopg.Error)
@@ -130,6 +138,9 @@ class WritingSession:
             self._driver.rollback()
         except psycopg.Error:  # a session that is ended in the middle of a pipeline can still look open
             self._driver.close()
+        if isinstance(cause, errors.LockNotAvailable):
+            with suppress(psycopg.Error):
+                self._driver.execute(_END_FROZEN_WRITERS)
         if self._driver.closed:
             self._drop(error)
             self._losses = (self._losses + 1) % MAX_LOSSES
