@@ -97,8 +97,10 @@ def lock(db: Connection, name: str) -> ConversationRow | None:
 
 
 def lock_each(db: Connection, names: Sequence[str]) -> dict[str, ConversationRow | None]:
-    found = _LOCK.first_of_each(db, [{"name": storable(name)} for name in names])
-    return dict(zip(names, found, strict=True))
+    """In one order for all processes, since two that waited for each other would both start over."""
+    in_order = sorted(set(names))
+    found = _LOCK.first_of_each(db, [{"name": storable(name)} for name in in_order])
+    return dict(zip(in_order, found, strict=True))
 
 
 def start(db: Connection, name: str, *, user: str, revision_id: int, source: str, title: str) -> None:

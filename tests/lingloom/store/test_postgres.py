@@ -4,6 +4,7 @@ import asyncio
 import threading
 from contextlib import asynccontextmanager, suppress
 
+import psycopg
 import pytest
 from sqlalchemy import make_url, select
 
@@ -160,6 +161,21 @@ async def test_batches_that_lock_rows_in_opposite_orders_both_commit(database, o
 
     await asyncio.gather(*batch(database, "a", "b"), *batch(other, "b", "a"))
     assert [await database.read(value, name) for name in "ab"] == ["xx", "xx"]
+
+
+async def test_a_burst_locks_conversations_in_the_same_order_as_any_other(loom, postgres_url):
+    """Or two servers could each hold what the other waits for, try after try."""
+    for name in "ab":
+        await loom.ask("solo", "First", conversation=name)
+    lock = "SELECT name FROM conversations WHERE name = %s FOR UPDATE SKIP LOCKED"
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+    with psycopg.connect(postgres_url) as other_server:
+        other_server.execute(lock, ["a"])
+        burst = asyncio.gather(*(loom.ask("solo", "Second", conversation=name) for name in "ba"))
+        await eventually(lambda: query(postgres_url, waiting))
+        taken = other_server.execute(lock, ["b"]).fetchall()
+    assert [turn.turn for turn in await burst] == [2, 2]
+    assert taken == [("b",)]
 
 
 async def test_a_frozen_writer_loses_its_locks_and_its_write_still_counts_once(database, other, monkeypatch):
