@@ -252,6 +252,25 @@ async def test_a_process_that_freezes_in_a_burst_loses_its_locks(loom, postgres,
     assert sorted(turn.input for turn in await loom.show("a")) == ["Awake", "First", "Stalled"]
 
 
+async def test_another_program_that_shares_the_address_is_not_taken_for_a_frozen_writer(
+    loom, postgres_url, monkeypatch
+):
+    monkeypatch.setitem(writing._SETTINGS, "idle_in_transaction_session_timeout", "200ms")
+    await loom.ask("solo", "First", conversation="a")
+    url = make_url(postgres_url).update_query_dict({"application_name": "shop"}).render_as_string(False)
+    async with Loom(settings=Settings.load(database_url=url)) as shared:
+        with psycopg.connect(url, autocommit=True) as program, psycopg.connect(postgres_url) as holder:
+            program.execute("CREATE TEMPORARY TABLE own (n int)")
+            with program.cursor().copy("COPY own FROM STDIN") as slow_import:
+                holder.execute("SELECT 1 FROM conversations FOR UPDATE")
+                asking = asyncio.create_task(shared.ask("solo", "Second", conversation="a"))
+                await asyncio.sleep(1)
+                holder.rollback()
+                await asking
+                slow_import.write_row([1])
+            assert program.execute("SELECT n FROM own").fetchall() == [(1,)]
+
+
 async def test_a_write_that_always_ends_its_session_fails_alone(database):
     def hang_up(connection):
         connection.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")

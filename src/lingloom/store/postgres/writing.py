@@ -43,10 +43,12 @@ _COUNT_COMMIT = f"""
     RETURNING serial
 """
 # No time-out runs in the middle of a pipeline, which `executemany` opens. Whoever meets a lock applies one.
+# The name can come from an address that other programs share, so a writer is also known by its tables.
 _END_FROZEN_WRITERS = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user
         AND application_name = current_setting('application_name')
+        AND pid IN (SELECT pid FROM pg_locks WHERE relation IN ('commits'::regclass, 'steps'::regclass))
         AND state = 'active' AND wait_event = 'ClientRead'
         AND state_change < now() - current_setting('idle_in_transaction_session_timeout')::interval
 """
