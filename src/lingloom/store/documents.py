@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from lingloom.errors import Conflict
 from lingloom.store import files, passages
 from lingloom.store.passages import Piece
 from lingloom.store.schema.knowledge import documents, knowledge_bases
-from lingloom.store.sql import Prepared, binds, find, in_batches
+from lingloom.store.sql import Prepared, binds, in_batches
 from lingloom.text import storable
 from lingloom.times import now_ms
 
@@ -25,6 +25,18 @@ _ADD_PRIVATE_BASE = Prepared(
     .inline()
     .values(binds(knowledge_bases, "conversation_id", "downloads", "version")),
     "ON CONFLICT (conversation_id) DO NOTHING",
+)
+_RAISE_VERSION = Prepared(
+    knowledge_bases.update()
+    .filter_by(id=bindparam("base_id"))
+    .values(version=knowledge_bases.c.version + 1)
+    .returning(knowledge_bases.c.name)
+)
+_BY_NAME = Prepared(select(*documents.c["id", "digest"]).filter_by(**binds(documents, "base_id", "name")))
+_ADD = Prepared(
+    documents.insert()
+    .values(binds(documents, "base_id", "name", "digest", "source", "updated_ms"))
+    .returning(documents.c.id)
 )
 
 
@@ -49,13 +61,12 @@ def add(
     name = storable(name)
     is_named = _begin_change(db, base_id)
     values = {"digest": digest, "source": source, "updated_ms": now_ms()}
-    if is_named and (old := find(db, documents, base_id=base_id, name=name)):
+    if is_named and (old := _BY_NAME.first(db, base_id=base_id, name=name)):
         document_id: int = old.id
         db.execute(documents.update().filter_by(id=document_id).values(values))
         files.drop_unused(db, [old.digest])
     else:
-        row = {"base_id": base_id, "name": name, **values}
-        document_id = db.execute(documents.insert().returning(documents.c.id), row).scalar_one()
+        document_id = _ADD.first(db, base_id=base_id, name=name, **values).id
     passages.put(db, base_id, document_id, name, pieces)
     return document_id
 
@@ -86,7 +97,6 @@ def file_of(db: Connection, document_id: int) -> tuple[str, bytes] | None:
 
 def _begin_change(db: Connection, base_id: int) -> bool:
     """Return whether the base has a name. The update also locks it, so that changes take turns."""
-    raised = knowledge_bases.update().filter_by(id=base_id).values(version=knowledge_bases.c.version + 1)
-    if (base := db.execute(raised.returning(knowledge_bases.c.name)).one_or_none()) is None:
+    if (base := _RAISE_VERSION.first(db, base_id=base_id)) is None:
         raise Conflict("knowledge_deleted", "The knowledge base was deleted meanwhile.")
     return base.name is not None
