@@ -1,5 +1,8 @@
 """The controls at a turn's message and answer, in real Chromium."""
 
+import asyncio
+import re
+
 from playwright.async_api import expect
 
 from lingloom.specs import AgentSpec
@@ -117,21 +120,32 @@ async def test_regenerating_editing_and_updating_each_fork_and_lose_no_text(site
     assert [chat.title for chat in chats] == ["改过的问题 (2)", "改过的问题", "第一问 (2)", "第一问"]
 
 
-async def test_a_form_with_nothing_typed_stays_open_on_a_new_socket(site, chromium):
-    page = await chromium.open(site.server, (await site.user()).name)
-    sockets = []
+async def test_an_open_form_and_the_refusal_of_its_request_outlast_a_new_socket(site, chromium):
+    user = await site.user()
+    page = await chromium.open(site.server, user.name)
+    sockets, forks = [], asyncio.Queue()
 
     def relay(socket):
         socket.connect_to_server()
         sockets.append(socket)
 
+    async def reconnect():
+        async with page.expect_response(re.compile(r"project/fork\?")):  # asked when the chat is resumed
+            await sockets[-1].close()
+
     await page.route_web_socket("**/socket.io/**", relay)
+    await page.route("**/project/fork/again?*", forks.put)
     await page.goto("/?team=solo")
     await ask(page, "Hello")
     await expect(page.get_by_label("Regenerate")).to_be_visible()
     await page.get_by_label("Edit", exact=True).click()
-    edited = page.locator(".edit textarea")
-    before = await edited.element_handle()
-    await sockets[-1].close()
-    await page.wait_for_function("box => !box.isConnected", arg=before)
-    await expect(edited).to_have_value("Hello")
+    await reconnect()
+    await expect(page.locator(".edit textarea")).to_have_value("Hello")
+
+    chromium.expect("status of 429")
+    await site.loom.accounts.update_user(user.name, daily_tokens=1)
+    await page.get_by_role("button", name="Send in a copy").click()
+    held = await forks.get()
+    await reconnect()
+    await held.continue_()
+    await expect(page.locator(".turn-forms .failed")).to_contain_text("tokens")

@@ -9,36 +9,43 @@ const PLACES = {
   user_message: { buttons: ".group > .bg-accent", forms: ":scope > .flex-col" },
 };
 const makers = [];
-/** By the entry's id. They are made once, so an open form outlasts Chainlit's renders. */
+/** Made once, so a form and its request outlast renders and new sockets. Keyed by turn, as those change entries' ids. */
 const controls = new Map();
 let chat = {};
 
-/** `make(turn)` returns the `buttons` and `forms` to add to each entry of this type. */
+/** `make(turn)` returns the `buttons` and `forms` to add to each entry of this type, and may give a `refresh`. */
 export const addControls = (type, make) => makers.push({ type, make });
 
 function note({ id, type, output, metadata }) {
   if (!metadata?.turn) return;
   if (metadata.turn.conversation !== chat.id) enter(metadata.turn.conversation, metadata.turn.revision);
-  drop(id);
   const turn = { ...metadata.turn, text: output, isOfOtherRevision: metadata.turn.revision !== chat.revision };
+  const key = `${type}/${turn.turn}`;
+  if (controls.get(key)?.source !== JSON.stringify(turn)) create(key, type, turn);
+  controls.get(key).id = id;
+  for (const each of controls.get(key).made) each.refresh?.();
+}
+
+function create(key, type, turn) {
+  drop(key);
   const made = makers.filter((maker) => maker.type === type).map(({ make }) => make(turn));
   const part = (name) => element("div", { className: `turn-${name}` }, ...made.flatMap((each) => each[name] ?? []));
-  controls.set(id, { type, buttons: part("buttons"), forms: part("forms") });
+  controls.set(key, { type, source: JSON.stringify(turn), made, buttons: part("buttons"), forms: part("forms") });
 }
 
-function drop(id) {
-  for (const name of ["buttons", "forms"]) controls.get(id)?.[name].remove();
-  controls.delete(id);
+function drop(key) {
+  for (const name of ["buttons", "forms"]) controls.get(key)?.[name].remove();
+  controls.delete(key);
 }
 
-/** Entries of different chats share ids. */
+/** Different chats share the numbers of their turns. */
 function enter(id, revision) {
-  [...controls.keys()].forEach(drop);
+  if (id !== chat.id) [...controls.keys()].forEach(drop);
   chat = { id, revision };
 }
 
 function place() {
-  for (const [id, { type, buttons, forms }] of controls) {
+  for (const { id, type, buttons, forms } of controls.values()) {
     if (buttons.isConnected && forms.isConnected) continue;
     const entry = document.getElementById(`step-${id}`);
     const neighbour = entry?.querySelector(PLACES[type].buttons);
@@ -56,7 +63,7 @@ on("new_message", (entry) => {
   note(entry);
   place();
 });
-on("delete_message", ({ id }) => drop(id));
+on("delete_message", ({ id }) => controls.forEach((each, key) => each.id === id && drop(key)));
 onRender(place);
 
 export function iconButton(name, label, onclick) {
@@ -72,7 +79,10 @@ export async function request(method, path, query, body) {
   throw new Error(reply?.detail ?? t("The server cannot be reached. Try again."));
 }
 
-/** A line that says how some work went. `during(work)` runs one at a time, and shows what it returns or throws. */
+/**
+ * A line that says how some work went. `during(work)` runs one at a time, and shows what it returns or throws.
+ * `quietly(work)` waits in the same queue, and leaves the line as it is.
+ */
 export function statusLine() {
   const line = element("p", { role: "status" });
   let last = Promise.resolve();
@@ -84,5 +94,6 @@ export function statusLine() {
       Object.assign(line, { textContent: error.message, className: "failed" });
     }
   }
-  return { line, during: (work) => (last = last.then(() => run(work))) };
+  const quietly = (work) => (last = last.then(work));
+  return { line, quietly, during: (work) => quietly(() => run(work)) };
 }

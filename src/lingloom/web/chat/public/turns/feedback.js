@@ -16,8 +16,8 @@ on("first_interaction", ({ interaction, thread_id }) => {
 
 addControls("assistant_message", ({ conversation, turn, isOfOtherRevision }) => {
   if (isOfOtherRevision) return {};
-  const [query, ratings] = [{ conversation, turn }, stored];
-  const { line, during } = statusLine();
+  const query = { conversation, turn };
+  const { line, during, quietly } = statusLine();
   const thumbs = Object.entries(LABELS).map(([thumb, label]) =>
     Object.assign(iconButton(`thumb-${thumb}`, label, () => during(() => press(thumb))), { value: thumb }),
   );
@@ -29,7 +29,7 @@ addControls("assistant_message", ({ conversation, turn, isOfOtherRevision }) => 
     submitLabel: t("Send comment"),
     submit: (text) => during(() => send(text)),
   });
-  let rating;
+  let rating, ratings;
 
   async function show(now) {
     rating = (await ratings)[turn] = now;
@@ -54,7 +54,11 @@ addControls("assistant_message", ({ conversation, turn, isOfOtherRevision }) => 
     return t("Thank you. Your feedback is saved.");
   }
 
+  function refresh() {
+    ratings = stored;
+    quietly(async () => show((await ratings)[turn]));
+  }
+
   reopen.hidden = true;
-  during(async () => show((await ratings)[turn]));
-  return { buttons: [...thumbs, reopen], forms: [comment.form, line] };
+  return { buttons: [...thumbs, reopen], forms: [comment.form, line], refresh };
 });

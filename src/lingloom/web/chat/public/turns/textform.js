@@ -1,9 +1,6 @@
 import { draftOf, keep } from "../drafts.js";
 import { element, t } from "../page.js";
 
-/** By key, the text that each open form began with. A new socket makes all forms anew, even during a page's load. */
-const opened = new Map();
-
 /** A form with one text. What is typed is kept under `key`, like a message's draft, until `done` or Cancel. */
 export function textForm({ name, key, label, submitLabel, submit }) {
   const box = element("textarea", { ariaLabel: label, placeholder: label, rows: 3 });
@@ -11,13 +8,10 @@ export function textForm({ name, key, label, submitLabel, submit }) {
   const send = element("button", { type: "submit" }, submitLabel);
   const form = element("form", { className: name });
   // Closed, it is empty, so that its labels are no part of the text of the message that holds it.
-  function close() {
-    opened.delete(key);
-    form.replaceChildren();
-  }
+  const close = () => form.replaceChildren();
 
-  function show() {
-    box.value = draftOf(key) || opened.get(key);
+  function show(text) {
+    box.value = draftOf(key) || text;
     form.replaceChildren(box, element("div", {}, cancel, send));
   }
 
@@ -27,8 +21,7 @@ export function textForm({ name, key, label, submitLabel, submit }) {
   }
 
   function open(text) {
-    opened.set(key, text);
-    show();
+    show(text);
     box.focus();
   }
 
@@ -39,6 +32,6 @@ export function textForm({ name, key, label, submitLabel, submit }) {
     await submit(box.value);
     send.disabled = box.readOnly = false;
   };
-  if (draftOf(key) || opened.has(key)) show();
+  if (draftOf(key)) show();
   return { form, open, close, done };
 }
