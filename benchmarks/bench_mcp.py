@@ -18,22 +18,18 @@ from lingloom import Loom
 from lingloom.mcp.results import encode
 from tests.support.mcp_client import MAX_RESULT_BYTES, Agent, connected
 from tests.support.openai_service import OpenAIService
+from tests.support.processes import children
 from tests.support.teams import team_file
 
 ROUNDS = 3
-
-
-def server_process() -> Path:
-    """The folder in /proc of the server, which is this process's only child."""
-    (pid,) = " ".join(path.read_text() for path in Path("/proc/self/task").glob("*/children")).split()
-    return Path("/proc", pid)
 
 
 class Timed:
     """An agent that keeps each call's milliseconds, the server's peak memory and the largest result."""
 
     def __init__(self, agent: Agent, ids: dict[str, str]) -> None:
-        self.agent, self.ids, self.server = agent, ids, server_process()
+        (server,) = children("lingloom")
+        self.agent, self.ids, self.server = agent, ids, Path("/proc", str(server.pid))
         self.ms: dict[str, list[float]] = defaultdict(list)
         self.mb: dict[str, float] = defaultdict(float)
         self.bytes = 0
@@ -85,6 +81,7 @@ async def use_work(call: Timed) -> None:
 
     await call("workdirs")
     await call("resume", **where)
+    await call("report", **where)
     await call("task_list", **where)
     await call("task_show", **where, task_id="T001")
     await call("task_add", **where, title="数书", goal="Count the books")
