@@ -65,22 +65,19 @@ class Route(NamedTuple):
     url: URL
     headers: CIMultiDict[str]
     proxy: str | None
-    timeout: aiohttp.ClientTimeout
     max_silence: float
 
 
 class Response:
     """An open response. Leaving its `with` block before the end of the body hangs up."""
 
-    def __init__(self, response: aiohttp.ClientResponse, route: Route) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, max_silence: float) -> None:
         self._response = response
-        self._route = route
         self._parser = EventParser()
         self._first = b""
         self._has_ended = False
         self.status = response.status
-        self.max_silence: float | None = None
-        """The longest silence from now on, if it is less than the request's."""
+        self.max_silence = max_silence
 
     def __enter__(self) -> "Response":
         return self
@@ -147,10 +144,12 @@ class Response:
             chunk, self._first = self._first, b""
             return chunk
         try:
+            if chunk := self._response.content.read_nowait():  # what has come already needs no timer
+                return chunk
             async with asyncio.timeout(self.max_silence):
                 return await self._response.content.readany()
         except TimeoutError:
-            raise _silence(self.max_silence or self._route.max_silence) from None
+            raise _silence(self.max_silence) from None
         except _NETWORK_ERRORS:
             raise Failure(failures.CUT_OFF, Phrase("the connection was lost")) from None
 
@@ -181,7 +180,7 @@ class Http:
             route = self._routes[key] = _plan_route(endpoint, path, timeout_factor)
         session = self._session or self._open()
         try:
-            # aiohttp's own clock starts only once the request is sent, which a stuck service can prevent.
+            # Not aiohttp's clock, which starts only once the request is sent: a service can prevent that.
             async with asyncio.timeout(route.max_silence):
                 response = await session.request(
                     "GET" if body is None else "POST",
@@ -190,12 +189,11 @@ class Http:
                     data=None if body is None else _payload(to_json(body)),
                     headers=route.headers,
                     proxy=route.proxy,
-                    timeout=route.timeout,
                     allow_redirects=False,
                 )
         except _NETWORK_ERRORS as error:
             raise _describe(error, route) from None
-        return Response(response, route)
+        return Response(response, route.max_silence)
 
     async def close(self) -> None:
         session, self._session = self._session, None
@@ -209,7 +207,11 @@ class Http:
             pool = aiohttp.UnixConnector(self._socket, limit=0, force_close=True)
         else:
             pool = aiohttp.TCPConnector(limit=0)
-        self._session = aiohttp.ClientSession(connector=pool, cookie_jar=aiohttp.DummyCookieJar())
+        self._session = aiohttp.ClientSession(
+            connector=pool,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+        )
         return self._session
 
 
@@ -230,9 +232,7 @@ def _plan_route(endpoint: Endpoint, path: str, timeout_factor: int) -> Route:
         url = URL(spec.url + path)
     except ValueError as error:
         raise Failure(failures.UNREACHABLE._replace(transient=False), str(error)) from None
-    seconds = spec.timeout_seconds * timeout_factor
-    timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=seconds)
-    return Route(endpoint, url, headers, proxy_for(url), timeout, seconds)
+    return Route(endpoint, url, headers, proxy_for(url), spec.timeout_seconds * timeout_factor)
 
 
 def proxy_for(url: URL) -> str | None:
