@@ -57,12 +57,12 @@ async def ms_and_mb(call: Callable[[int], Awaitable[object]]) -> tuple[float, fl
         started = time.perf_counter()
         await call(number)
         times.append(time.perf_counter() - started)
-        if times[-1] > SLOW_SECONDS:
+        if number > 1 and times[-1] > SLOW_SECONDS:  # the first run may be slow only for its cold caches
             break
     tracemalloc.start()
     try:
         await call(0)
-        return statistics.median(times) * 1000, tracemalloc.get_traced_memory()[1] / 2**20
+        return statistics.median_low(times) * 1000, tracemalloc.get_traced_memory()[1] / 2**20
     finally:
         tracemalloc.stop()
 
@@ -202,6 +202,7 @@ async def _catalog(catalog: Catalog, home: Path) -> Calls:
         "export": lambda _: catalog.export(),
         "is_on_trial_model": lambda _: asyncio.to_thread(catalog.is_on_trial_model, agent),
         "own_counts": lambda _: catalog.own_counts(),
+        "unpriced_agents": lambda _: catalog.unpriced_agents(),
         "acting_as": lambda _: catalog.acting_as("same1").agent("writer"),
         "save_connection": lambda n: catalog.save_connection(f"new{n}", service, "token"),
         "connections": lambda _: catalog.connections(),
